@@ -1,0 +1,128 @@
+"""The files of an output folder that hold and build the model's C."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import torch
+from torch import Tensor
+
+from cortex_m.codegen.c_data import C_TYPES, CData, numbers
+from cortex_m.codegen.memory import Plan
+from cortex_m.codegen.statements import Statements
+from cortex_m.codegen.streaming import Chain
+from cortex_m.errors import CompileError
+from cortex_m.kernels import sources
+from cortex_m.ops.program import Layer, Port, Program, Value
+from cortex_m.targets import Target
+
+KERNEL_FOLDER = "cm_kernels"
+ARENA_ALIGN = 16
+_PATTERN_BYTES = 509  # a prime, so that repeating it does not repeat rows or channels
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_C_HEADERS = frozenset(
+    "assert ctype errno features float inttypes limits math stdarg stdbool stddef stdint stdio "
+    "stdlib string time".split()
+)
+
+
+@dataclass(frozen=True)
+class Emitted:
+    files: dict[str, bytes]
+    layer_flash: dict[Layer, int]
+    constant_bytes: int
+
+
+def check_name(name: str) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name)):
+        raise CompileError(
+            f"name {name!r} must be a C identifier: a letter, then up to 63 letters, digits and "
+            "underscores"
+        )
+    if name.lower() in _C_HEADERS or re.fullmatch(r"cm(_.*)?", name.lower()):
+        raise CompileError(f"name {name!r} would clash with a header of C or of the kernels")
+
+
+def _fnv1a(data: bytes) -> int:
+    digest = 0x811C9DC5
+    for byte in data:
+        digest = (digest ^ byte) * 0x01000193 & 0xFFFFFFFF
+    return digest
+
+
+def _self_test(program: Program, example: list[Tensor]) -> dict[str, object]:
+    """A stretch of a real input, repeated to fill it, and a digest of the outputs for that."""
+    patterns, inputs = [], []
+    for value, tensor in zip(program.inputs, example, strict=True):
+        data = tensor.flatten().view(torch.int8)
+        start = max(0, len(data) - _PATTERN_BYTES) // 4 * 2
+        patterns.append(data[start : start + _PATTERN_BYTES])
+        repeated = patterns[-1].repeat(-(-len(data) // len(patterns[-1])))[: len(data)]
+        inputs.append(repeated.view(value.dtype).reshape(1, *value.shape))
+    outputs = b"".join(output.contiguous().numpy().tobytes() for output in program.run(inputs))
+    return {"patterns": list(map(numbers, patterns)), "digest": f"0x{_fnv1a(outputs):08X}u"}
+
+
+def _port(plan: Plan, port: Port, value: Value) -> dict[str, object]:
+    names = {(0, 2, 3, 1): "NHWC", (0, 2, 1): "NLC"}
+    plain = port.dim_order == tuple(sorted(port.dim_order))
+    return {
+        "address": plan.address(value),
+        "bytes": value.nbytes,
+        "count": value.count,
+        "c_type": C_TYPES[value.dtype],
+        "shape": list(port.shape),
+        "stored_shape": list(port.stored_shape),
+        "dim_order": list(port.dim_order),
+        "layout": "row-major" if plain else names.get(port.dim_order, "permuted"),
+        "scale": f"{port.quantization.scale:.9e}f",
+        "zero_point": port.quantization.zero_point,
+        "limits": port.quantization.limits,
+    }
+
+
+def emit(plan: Plan, target: Target, name: str, example: list[Tensor]) -> Emitted:
+    """`example` holds one call's inputs, as the device takes them."""
+    program, data = plan.program, CData("CONSTANT")
+    statements = Statements(plan, data)
+    parts = {part for call in plan.storage.calls for part in call.parts}
+    streams = any(isinstance(step, Chain) for step in plan.steps)
+    kernel_files = sources.files_for(parts | ({"copy"} if streams else set()), target.isa)
+    context = {
+        "name": name,
+        "NAME": name.upper(),
+        "target": target,
+        "kernel_folder": KERNEL_FOLDER,
+        "kernel_sources": [path for path in kernel_files if path.endswith((".c", ".S"))],
+        "uses_cmsis_nn": any(path.startswith("cmsis_nn/") for path in kernel_files),
+        "arena_bytes": plan.arena_bytes,
+        "arena_align": ARENA_ALIGN,
+        "layer_count": len(program.layers),
+        "inputs": [_port(plan, *pair) for pair in zip(program.input_ports, program.inputs, strict=True)],
+        "outputs": [_port(plan, *pair) for pair in zip(program.output_ports, program.outputs, strict=True)],
+        "data": data,
+        "statements": statements.lines,
+        "self_test": _self_test(program, example),
+    }
+    templates = {
+        f"{name}.h": "model.h",
+        f"{name}.c": "model.c",
+        f"{name}_constants.inc": "constants.inc",
+        f"{name}_self_test.c": "self_test.c",
+        "CMakeLists.txt": "CMakeLists.txt",
+        "zephyr/module.yml": "module.yml",
+    }
+    files = {
+        path: _TEMPLATES.get_template(f"{template}.jinja").render(context).encode()
+        for path, template in templates.items()
+    }
+    files |= {f"{KERNEL_FOLDER}/{path}": (sources.ROOT / path).read_bytes() for path in kernel_files}
+    return Emitted(files, statements.flash, data.array_bytes)

@@ -1,0 +1,190 @@
+"""Lays a schedule's buffers and scratch out in the arena."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cortex_m.codegen import overlap
+from cortex_m.codegen.calls import Call
+from cortex_m.codegen.placement import ALIGNMENT, Block, Interval, extent, keep_apart, place
+from cortex_m.codegen.storage import Buffer, Storage
+from cortex_m.codegen.streaming import Chain
+from cortex_m.kernels.contracts import lookback
+from cortex_m.kernels.geometry import round_up
+from cortex_m.kernels.tiling import Tiling
+from cortex_m.ops.program import Program, Value
+
+Step = Call | Chain
+
+
+def calls_of(step: Step) -> list[Call]:
+    return [stage.call for stage in step.stages] if isinstance(step, Chain) else [step]
+
+
+def modest_tiling(call: Call, tolerance: float) -> Tiling:
+    """The smallest that costs at most `tolerance` of the call's work more than the fastest."""
+    limit = call.tilings[-1].overhead + tolerance * call.work
+    return next(tiling for tiling in call.tilings if tiling.overhead <= limit)
+
+
+def lifetimes(program: Program, storage: Storage, steps: list[Step]) -> dict[Buffer, list[int]]:
+    """The first and last step that each buffer is live in. The caller's are -1 and the end."""
+    spans: dict[Buffer, list[int]] = {}
+
+    def touch(values: Iterable[Value], step: int) -> None:
+        for value in values:
+            if value.data is None:
+                spans.setdefault(storage.places[value].buffer, [step, step])[1] = step
+
+    touch(program.inputs, -1)
+    for index, step in enumerate(steps):
+        for call in calls_of(step):
+            touch([*call.layer.inputs, *call.layer.outputs], index)
+    touch(program.outputs, len(steps))
+    return spans
+
+
+def unsafe_distances(
+    call: Call, buffer: Buffer, storage: Storage, tiling: Tiling, backward: bool
+) -> list[Interval]:
+    """Where the call's output must not start, from the start of a buffer that dies in the call."""
+    unsafe, size = [], call.output.nbytes
+    within = [v for v in call.layer.inputs if v.data is None and storage.places[v].buffer is buffer]
+    if not (call.overlaps and all(map(call.is_strided, within))):
+        return [(-size, buffer.size)]
+    for value, reading in call.readings:
+        if value.data is not None or (operand := storage.places[value]).buffer is not buffer:
+            continue
+        stride = reading.window.input_channels if operand.is_dense else operand.stride
+        low, high = -size, (operand.runs - 1) * operand.stride + operand.run
+        if reading.ordered:
+            behind = lookback(reading.window, tiling)
+            low = max(low, overlap.forward_limit(reading.window, behind, stride))
+        if backward and not reading.elementwise:
+            high = min(high, overlap.backward_limit(reading.window, stride))
+        parts = [(low, 0), (0, high)] if reading.elementwise and operand.is_dense else [(low, high)]
+        unsafe += [(operand.offset + a, operand.offset + b) for a, b in parts if a + 1 < b]
+    return unsafe
+
+
+@dataclass
+class Plan:
+    """`backward` holds the calls that take their rows from the last to the first."""
+
+    program: Program
+    storage: Storage
+    steps: list[Step]
+    arena_bytes: int
+    blocks: dict[Block, int]
+    offsets: dict[Buffer, int]
+    tilings: dict[Call, Tiling]
+    scratch: dict[Call, int] = field(default_factory=dict)
+    backward: set[Call] = field(default_factory=set)
+
+    def address(self, value: Value) -> int:
+        place = self.storage.places[value]
+        return self.offsets[place.buffer] + place.offset
+
+    @property
+    def extra_work(self) -> float:
+        """Rough instructions that tiling, streaming and running backward add."""
+        chains = [step for step in self.steps if isinstance(step, Chain)]
+        return (
+            sum(tiling.overhead for tiling in self.tilings.values())
+            + sum(stage.extra_work for chain in chains for stage in chain.stages)
+            + sum(200 * call.rows / overlap.backward_rows(call.window) for call in self.backward)
+            + sum(call.work for call in self.tilings)
+        )
+
+
+class _Planner:
+    def __init__(self, program: Program, storage: Storage, steps: list[Step]) -> None:
+        self.storage, self.steps = storage, steps
+        lines = {
+            storage.places[stage.call.output].buffer: stage.buffer_bytes
+            for step in steps
+            if isinstance(step, Chain)
+            for stage in step.stages[:-1]
+        }
+        self.buffers = {
+            buffer: Block(buffer, lines.get(buffer, buffer.size), *span)
+            for buffer, span in lifetimes(program, storage, steps).items()
+        }
+
+    def reusable(self, index: int) -> list[tuple[Block, Block]]:
+        """Pairs of a step's output and a buffer that it may overlap, since that dies in it."""
+        step = self.steps[index]
+        last = calls_of(step)[-1]
+        output = self.storage.places[last.output]
+        if not (last.readings and output.is_whole):
+            return []
+        operands = [value for call in calls_of(step) for value in call.layer.inputs]
+        buffers = dict.fromkeys(self.storage.places[v].buffer for v in operands if v.data is None)
+        dying = [self.buffers[b] for b in buffers if self.buffers[b].first < index == self.buffers[b].last]
+        return [(self.buffers[output.buffer], block) for block in dying]
+
+    def unsafe(self, step: Step, operand: Block, tiling: Tiling, backward: bool) -> list[Interval]:
+        assert isinstance(operand.key, Buffer)
+        if isinstance(step, Chain):
+            return [(step.forward_limit(operand.key), operand.size)]
+        return unsafe_distances(step, operand.key, self.storage, tiling, backward)
+
+    def is_safe(self, index: int, offsets: dict[Block, int], tiling: Tiling, backward: bool) -> bool:
+        return not any(
+            low < offsets[output] - offsets[operand] < high
+            for output, operand in self.reusable(index)
+            for low, high in self.unsafe(self.steps[index], operand, tiling, backward)
+        )
+
+
+def _largest_gap(blocks: dict[Block, int], step: int, arena_bytes: int) -> tuple[int, int]:
+    """(size, offset) of the most room that the buffers leave during a step."""
+    taken = sorted((at, at + b.size) for b, at in blocks.items() if b.first <= step <= b.last)
+    gaps, end = [], 0
+    for start, stop in [*taken, (arena_bytes, arena_bytes)]:
+        gaps.append((start - end, end))
+        end = max(end, round_up(stop, ALIGNMENT))
+    return max(gaps)
+
+
+def plan_memory(
+    program: Program,
+    storage: Storage,
+    steps: list[Step],
+    tolerances: list[float],
+    backward: bool,
+    room: int = 0,
+) -> Plan:
+    """Places each step with a modest tiling, then lets tiles grow into what is free below the
+    peak, or below `room` if that is more."""
+    planner = _Planner(program, storage, steps)
+    tilings, scratch = {}, []
+    for index, (step, tolerance) in enumerate(zip(steps, tolerances, strict=True)):
+        tilings.update({call: modest_tiling(call, tolerance) for call in calls_of(step)})
+        if size := max(tilings[call].scratch_bytes for call in calls_of(step)):
+            scratch.append(Block(step, size, index, index))
+    keep_apart([*planner.buffers.values(), *scratch])
+    for index, step in enumerate(steps):
+        for output, operand in planner.reusable(index):
+            output.forbid(operand, planner.unsafe(step, operand, tilings[calls_of(step)[-1]], backward))
+
+    placed = place([*planner.buffers.values(), *scratch])
+    blocks = {block: placed[block] for block in planner.buffers.values()}
+    offsets = {buffer: placed[block] for buffer, block in planner.buffers.items()}
+    plan = Plan(program, storage, steps, extent(placed), blocks, offsets, tilings)
+    limit = max(room // ALIGNMENT * ALIGNMENT, plan.arena_bytes)
+    for index, step in enumerate(steps):
+        size, offset = _largest_gap(blocks, index, limit)
+        for call in calls_of(step):
+            if isinstance(step, Call) and not planner.is_safe(index, placed, tilings[call], False):
+                plan.backward.add(call)
+            for tiling in reversed(call.tilings):
+                fits = tiling.scratch_bytes <= max(size, 0)
+                if tiling is tilings[call] or (
+                    fits and (call in plan.backward or planner.is_safe(index, placed, tiling, False))
+                ):
+                    break
+            tilings[call], plan.scratch[call] = tiling, offset
+            if tiling.scratch_bytes:
+                plan.arena_bytes = max(plan.arena_bytes, offset + tiling.scratch_bytes)
+    plan.arena_bytes = round_up(plan.arena_bytes, ALIGNMENT)
+    return plan

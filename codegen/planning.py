@@ -1,0 +1,113 @@
+"""Chooses the schedule and the memory plan."""
+
+from dataclasses import replace
+
+from cortex_m.codegen import budget, lowering  # noqa: F401 - importing registers the lowerings
+from cortex_m.codegen.calls import LOWERINGS, Call
+from cortex_m.codegen.checker import check_plan
+from cortex_m.codegen.lowering.cmsis_nn import with_cmsis_nn
+from cortex_m.codegen.memory import Plan, calls_of, plan_memory
+from cortex_m.codegen.ordering import lowest_peak_order
+from cortex_m.codegen.storage import Storage
+from cortex_m.errors import CompileError
+from cortex_m.ops.program import Layer, Program
+
+# Running backward takes more calls, so it has to save this much of the arena.
+_WORTH_RUNNING_BACKWARD = 0.04
+# Estimates leave fragmentation out, so schedules are tried for these shares of the way from the
+# least estimate to the budget, and for these multiples of the least.
+_SHARES = (1.0, 0.9, 0.75, 0.5, 0.25)
+_MULTIPLES = (1.0, 1.01, 1.03, 1.06, 1.12, 1.25)
+
+
+class BudgetError(CompileError):
+    """No schedule fits `ram_budget`. `smallest` is the least budget that one does."""
+
+    def __init__(self, message: str, smallest: int) -> None:
+        super().__init__(message)
+        self.smallest = smallest
+
+
+def lower(program: Program, isa: str, kernels: str) -> dict[Layer, Call]:
+    """The call for every layer that computes. Data movement is left to `Storage`."""
+    computing = [layer for layer in program.layers if layer.operator.name in LOWERINGS]
+    calls = {layer: LOWERINGS[layer.operator.name](layer, isa) for layer in computing}
+    if kernels == "cmsis-nn":
+        return {layer: with_cmsis_nn(call, isa) for layer, call in calls.items()}
+    return calls
+
+
+def _layer_by_layer(program: Program, storage: Storage, room: int) -> Plan:
+    tolerances = [budget.TOLERANCES[0]] * len(storage.calls)
+    forward, either = (
+        plan_memory(program, storage, list(storage.calls), tolerances, backward, room)
+        for backward in (False, True)
+    )
+    saves = either.arena_bytes < forward.arena_bytes * (1 - _WORTH_RUNNING_BACKWARD)
+    return either if saves or either.arena_bytes <= room < forward.arena_bytes else forward
+
+
+def _streamed(program: Program, storage: Storage, ram_budget: int, ceiling: int) -> list[Plan]:
+    """Plans that aim at the budget; if none fits, also those that aim at the least memory."""
+    options = budget.list_options(program, storage, ceiling)
+    least = budget.least_memory(options)
+    aims = [least + int((ram_budget - least) * share) for share in _SHARES if ram_budget > least]
+    plans, tried = [], []
+    for aim in [*aims, *(int(least * multiple) for multiple in reversed(_MULTIPLES))]:
+        chosen = budget.fastest_within(options, aim)
+        if chosen in tried:
+            continue
+        tried.append(chosen)
+        steps, tolerances = [o.step for o in chosen], [o.tolerance for o in chosen]
+        plans.append(plan_memory(program, storage, steps, tolerances, True, ram_budget))
+        if plans[-1].arena_bytes <= ram_budget:
+            break
+    return plans
+
+
+def _too_small(plan: Plan, ram_budget: int) -> BudgetError:
+    def needs(index: int) -> int:
+        live = [(at, at + b.size) for b, at in plan.blocks.items() if b.first <= index <= b.last]
+        covered = end = 0
+        for start, stop in sorted(live):
+            covered, end = covered + max(0, stop - max(start, end)), max(end, stop)
+        return covered + max(call.tilings[0].scratch_bytes for call in calls_of(plan.steps[index]))
+
+    culprit = "the model's inputs and outputs set that size"
+    if plan.steps:
+        calls = calls_of(plan.steps[max(range(len(plan.steps)), key=needs)])
+        layer = max(calls, key=lambda call: call.output.nbytes).layer
+        culprit = f"layer {layer.module or layer.operator.name!r} sets that size"
+    return BudgetError(
+        f"no schedule fits in {ram_budget:,} bytes of RAM. The smallest ram_budget that works is "
+        f"{plan.arena_bytes} bytes; {culprit}",
+        plan.arena_bytes,
+    )
+
+
+def plan_program(
+    program: Program, isa: str, kernels: str = "native", ram_budget: int | None = None
+) -> Plan:
+    """The plan with the least RAM that costs no real speed, or the fastest within a budget."""
+    computing = lower(program, isa, kernels)
+    # The search counts whole tensors, so its order is only a candidate.
+    orders = [program.layers, *filter(program.layers.__ne__, [lowest_peak_order(program)])]
+    layouts: list[tuple[Program, Storage]] = []
+    for ordered in (replace(program, layers=layers) for layers in orders):
+        shared, copied = (Storage(ordered, computing, share) for share in (True, False))
+        # A concatenation's buffer lives from its first part on, which can cost more than copying.
+        differ = len(shared.calls) != len(copied.calls)
+        layouts += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
+
+    plans = [_layer_by_layer(*layout, ram_budget or 0) for layout in layouts]
+    best = min(plans, key=lambda plan: plan.arena_bytes * (1 + len(plan.storage.calls) / 1e4))
+    if ram_budget is not None:
+        if min(plan.arena_bytes for plan in plans) > ram_budget:
+            ceiling = min(plan.arena_bytes for plan in plans)
+            plans += [p for layout in layouts for p in _streamed(*layout, ram_budget, ceiling)]
+        fitting = [plan for plan in plans if plan.arena_bytes <= ram_budget]
+        if not fitting:
+            raise _too_small(min(plans, key=lambda plan: plan.arena_bytes), ram_budget)
+        best = min(fitting, key=lambda plan: plan.extra_work)
+    check_plan(best)
+    return best

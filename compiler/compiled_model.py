@@ -1,0 +1,103 @@
+"""The result of compiling: it runs on the host, and saves and reopens as a folder."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from cortex_m.compiler.pte_reader import read_pte
+from cortex_m.compiler.samples import as_calls, as_float, check_finite
+from cortex_m.errors import CompileError
+from cortex_m.ops.arithmetic import Quantization
+from cortex_m.ops.program import Port, Program
+from cortex_m.report import summary
+from cortex_m.report.stored import read_report, report_files, write_folder
+
+
+class CompiledModel:
+    """`report` holds what report.json does, and `pte` the bytes of model.pte."""
+
+    def __init__(self, program: Program, report: dict[str, Any], files: dict[str, bytes]) -> None:
+        self.report = report
+        self.pte = files["model.pte"]
+        self._program = program
+        self._files = files
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Runs any number of samples in the device's exact arithmetic: float in, float out.
+
+        Shapes and layout are PyTorch's. Several outputs come as a flat tuple.
+        """
+        given = tree_leaves(inputs, is_leaf=lambda x: not isinstance(x, tuple))
+        results = self.decode(self.run_integers(self.encode(*given)))
+        first = tuple(np.shape(given[0]))
+        own_axis = len(first) > len(self._program.input_ports[0].shape)
+        if not own_axis:  # the calls' batches join up again
+            results = [x.flatten(0, 1) if x.dim() > 1 else x[0] if len(x) == 1 else x for x in results]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def encode(self, *inputs: Any) -> list[Tensor]:
+        """Float inputs as the device takes them: integers, [calls, *shape in memory]."""
+        ports = self._program.input_ports
+        if len(inputs) != len(ports):
+            raise CompileError(f"the model has {len(ports)} inputs, but was given {len(inputs)}")
+        encoded = []
+        for position, (x, port) in enumerate(zip(inputs, ports, strict=True)):
+            what = "the input" if len(ports) == 1 else f"input {position}"
+            calls = as_calls(as_float(x, what), port.shape, what)
+            if not len(calls):
+                raise CompileError(f"{what} is empty")
+            check_finite(calls, what)
+            encoded.append(port.encode(calls))
+        if len({len(calls) for calls in encoded}) > 1:
+            raise CompileError("the inputs have different numbers of samples")
+        return encoded
+
+    def run_integers(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """From what `encode` returns to the integers that the device leaves as its outputs."""
+        chunks = zip(*(x.split(self._program.samples_at_once) for x in inputs), strict=True)
+        results = [self._program.run(chunk) for chunk in chunks]
+        return [torch.cat(parts) for parts in zip(*results, strict=True)]
+
+    def decode(self, outputs: Sequence[Any]) -> list[Tensor]:
+        """The device's outputs as floats, [calls, *PyTorch's shape]."""
+        ports = self._program.output_ports
+        return [port.decode(torch.as_tensor(x)) for port, x in zip(ports, outputs, strict=True)]
+
+    def summary(self) -> str:
+        return summary.of_compile(self.report)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes the output folder. Files of an earlier compile are replaced, and others kept."""
+        write_folder(Path(folder), {**self._files, **report_files(self.report)})
+        return Path(folder)
+
+    def __repr__(self) -> str:
+        return f"<CompiledModel {self.report['name']!r} for {self.report['target']}>"
+
+
+def _port(described: dict[str, Any]) -> Port:
+    dtype = getattr(torch, described["dtype"])
+    quantization = Quantization(described["scale"], described["zero_point"], dtype)
+    shape, order = tuple(described["shape"]), tuple(described["dim_order"])
+    return Port(shape, order, quantization, described["is_index"])
+
+
+def load(folder: str | os.PathLike[str]) -> CompiledModel:
+    """Reopens a folder that `save` or `cortex-m compile` wrote."""
+    report = read_report(Path(folder))
+    try:
+        files = {name: (Path(folder) / name).read_bytes() for name in report["files"] if name != "report.html"}
+    except OSError as error:
+        raise CompileError(f"{error.filename} is missing or unreadable; compile the model again") from None
+    program = read_pte(files["model.pte"])
+    program.input_ports, program.output_ports = (list(map(_port, report[k])) for k in ("inputs", "outputs"))
+    values, ports = program.inputs + program.outputs, program.input_ports + program.output_ports
+    if [value.shape for value in values] != [port.stored_shape for port in ports]:
+        raise CompileError(f"model.pte and report.json in {folder} are not of the same model")
+    return CompiledModel(program, report, files)

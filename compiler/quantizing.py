@@ -1,0 +1,91 @@
+"""From a float graph to a program of `cm::` operators, by way of PT2E and ExecuTorch."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExportedProgram, to_edge
+from torch.fx import GraphModule
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from cortex_m.compiler.console import progress, stage
+from cortex_m.compiler.samples import Calibration, Call
+from cortex_m.errors import CompileError
+from cortex_m.ops import aten
+from cortex_m.passes import CortexMPassManager, FuseResidualAddPass, RemoveDeadChannelsPass
+from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
+
+InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    weights: str
+    module_weights: Mapping[str, str]
+    input_quantization: InputQuantization
+    equalize: bool
+    bias_correction: bool
+    adaptive_rounding: bool
+    robust_ranges: bool
+
+    def quantizer(self) -> CortexMQuantizer:
+        quantizer = CortexMQuantizer(self.weights, robust_ranges=self.robust_ranges)
+        for module, scheme in self.module_weights.items():
+            quantizer.set_module_weights(module, scheme)
+        fixed: Any = self.input_quantization or []
+        try:
+            for position, pair in enumerate([fixed] if fixed and isinstance(fixed[0], int | float) else fixed):
+                if pair is not None:
+                    quantizer.set_input(position, *pair)
+        except TypeError:
+            raise CompileError(
+                f"input_quantization must be (scale, zero_point), or one such pair or None for "
+                f"each input, not {fixed!r}"
+            ) from None
+        return quantizer
+
+
+def is_converted(model: GraphModule) -> bool:
+    return any(aten.name_of(node) == "quantize_per_tensor" for node in model.graph.nodes)
+
+
+def quantize(model: GraphModule, calibration: Calibration, settings: Settings) -> tuple[GraphModule, GraphModule]:
+    """The converted graph, and a float one whose tensors have the same names and meanings."""
+    quantizer = settings.quantizer()
+    quantizer.check(canonicalize(model))
+    if settings.equalize:
+        equalize(model, progress(calibration, "Equalising"), quantizer)
+    reference = copy.deepcopy(model)
+    round_weights(
+        model,
+        progress(calibration, "Rounding weights"),
+        quantizer,
+        bias_correction=settings.bias_correction,
+        adaptive_rounding=settings.adaptive_rounding,
+    )
+    prepared = prepare_pt2e(model, quantizer)
+    with torch.no_grad():
+        for arguments in progress(calibration, "Calibrating"):
+            prepared(*arguments)
+    with stage("Choosing scales"):
+        return convert_pt2e(prepared), reference
+
+
+def lower(
+    converted: GraphModule, example: Call, target: str, kernels: str, remove_dead_channels: bool
+) -> ExportedProgram:
+    skipped = {RemoveDeadChannelsPass: not remove_dead_channels, FuseResidualAddPass: kernels != "native"}
+    passes = [entry for entry in CortexMPassManager.default_passes if not skipped.get(entry)]
+    with stage("Converting to integer operators"):
+        config = EdgeCompileConfig(_check_ir_validity=False)
+        edge = to_edge(torch.export.export(converted, example), compile_config=config)
+        return CortexMPassManager(edge, passes, target=target, integer_io=True).transform()
+
+
+def to_pte(lowered: ExportedProgram) -> tuple[bytes, int]:
+    """The file, and the bytes that ExecuTorch plans for it."""
+    with stage("Writing the .pte"):
+        program = EdgeProgramManager(lowered).to_executorch()
+        return program.buffer, sum(program.executorch_program.execution_plan[0].non_const_buffer_sizes)

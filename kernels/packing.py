@@ -1,0 +1,65 @@
+"""How each micro-kernel wants its weights: a [channels, depth] matrix, padded and reordered.
+
+Stored `.pte` files name these layouts, so a layout never changes. A new one takes a new name.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cortex_m.kernels.geometry import round_up
+
+FORMAT_VERSION = 1
+
+Bytes = NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Blocks of `channels` channels; within one, `run` weights of each channel in turn."""
+
+    channels: int
+    run: int
+    depth_multiple: int
+    # paired: two channels interleave byte by byte, in depth order 0, 2, 1, 3.
+    # columns: a 3x3 filter by columns of four bytes, after a zero word.
+    order: Literal["plain", "paired", "columns"] = "plain"
+    # unsigned: plus 128. borrowed: a pair's halfword is exactly 256 * odd + even.
+    encoding: Literal["plain", "unsigned", "borrowed"] = "plain"
+
+    def padded_depth(self, depth: int) -> int:
+        return round_up(depth, self.depth_multiple)
+
+    def size(self, channels: int, depth: int) -> int:
+        if self.order == "columns":
+            return round_up(channels, 2) * 16 + 4
+        return round_up(channels, self.channels) * self.padded_depth(depth)
+
+    def _positions(self, channels: int, depth: int) -> NDArray[np.int64]:
+        channel, k = np.arange(channels)[:, None], np.arange(depth)[None, :]
+        if self.order == "columns":
+            return channel * 16 + 4 + k % 3 * 4 + k // 3
+        block = channel // self.channels * self.channels * self.padded_depth(depth)
+        run, lane = k // self.run * self.channels * self.run, channel % self.channels
+        if self.order == "paired":
+            return block + run + lane // 2 * 8 + k % 2 * 4 + (k & 2) + lane % 2
+        return block + run + lane * self.run + k % self.run
+
+    def pack(self, matrix: Bytes) -> Bytes:
+        packed = np.zeros(self.size(*matrix.shape), np.int8)
+        packed[self._positions(*matrix.shape)] = matrix
+        if self.encoding == "unsigned":
+            packed ^= np.int8(-128)
+        elif self.encoding == "borrowed":
+            packed[1::2] -= packed[0::2] < 0
+        return packed
+
+    def unpack(self, packed: Bytes, channels: int, depth: int) -> Bytes:
+        packed = packed.copy()
+        if self.encoding == "unsigned":
+            packed ^= np.int8(-128)
+        elif self.encoding == "borrowed":
+            packed[1::2] += packed[0::2] < 0
+        return packed[self._positions(channels, depth)]

@@ -1,0 +1,73 @@
+"""Float stand-ins for what `to_edge` would otherwise take apart. None is left after conversion."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cortex_m.ops.dialect import LIBRARY
+
+
+def _define(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    name = schema.partition("(")[0]
+    LIBRARY.define(schema)
+    LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"cm::{name}", fake, lib=LIBRARY)
+
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.inputs = inputs
+
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        """Runs the layer again under autograd, for quantisation-aware training."""
+        inputs = [x.detach().requires_grad_() if torch.is_tensor(x) else x for x in ctx.inputs]
+        tensors = [x for x in inputs if torch.is_tensor(x)]
+        with torch.enable_grad():
+            found = iter(torch.autograd.grad(compute(*inputs), tensors, gradients))
+        return tuple(next(found) if torch.is_tensor(x) else None for x in inputs)
+
+    torch.library.register_autograd(f"cm::{name}", backward, setup_context=remember, lib=LIBRARY)
+    return getattr(torch.ops.cm, name).default
+
+
+def _recurrent(
+    run: Callable[..., Any], x: Tensor, state: list[Tensor], weights: list[Tensor], reverse: bool
+) -> tuple[Tensor, ...]:
+    initial = [part[None].contiguous() for part in state]
+    sequence, *last = run(
+        x.flip(1) if reverse else x,
+        initial if len(initial) > 1 else initial[0],
+        weights,
+        has_biases=True,
+        num_layers=1,
+        dropout=0.0,
+        train=torch.is_grad_enabled(),
+        bidirectional=False,
+        batch_first=True,
+    )
+    return (sequence.flip(1) if reverse else sequence).contiguous(), *(s[0].clone() for s in last)
+
+
+def _recurrent_fake(x: Tensor, state: list[Tensor]) -> tuple[Tensor, ...]:
+    return x.new_empty(*x.shape[:2], state[0].shape[1]), *(x.new_empty(s.shape) for s in state)
+
+
+# One direction of one layer: input [batch, steps, features], states [batch, units].
+_WEIGHTS = "Tensor input_weight, Tensor hidden_weight, Tensor input_bias, Tensor hidden_bias"
+
+float_lstm = _define(
+    f"float_lstm(Tensor input, Tensor hidden, Tensor cell, {_WEIGHTS}, bool reverse)"
+    " -> (Tensor, Tensor, Tensor)",
+    lambda x, hidden, cell, *rest: _recurrent(torch.lstm, x, [hidden, cell], [*rest[:4]], rest[4]),
+    lambda x, hidden, cell, *rest: _recurrent_fake(x, [hidden, cell]),
+)
+float_gru = _define(
+    f"float_gru(Tensor input, Tensor hidden, {_WEIGHTS}, bool reverse) -> (Tensor, Tensor)",
+    lambda x, hidden, *rest: _recurrent(torch.gru, x, [hidden], [*rest[:4]], rest[4]),
+    lambda x, hidden, *rest: _recurrent_fake(x, [hidden]),
+)
+float_prelu = _define(
+    "float_prelu(Tensor input, Tensor weight) -> Tensor",
+    lambda x, weight: torch.prelu(x, weight).contiguous(),
+    lambda x, weight: x.new_empty(x.shape),
+)

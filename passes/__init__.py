@@ -1,0 +1,13 @@
+"""Passes that turn a quantised edge program into `cm::` operators."""
+
+from cortex_m.passes.convert_to_cortex_m_pass import ConvertToCortexMPass
+from cortex_m.passes.fuse_residual_add_pass import FuseResidualAddPass
+from cortex_m.passes.pass_manager import CortexMPassManager
+from cortex_m.passes.remove_dead_channels_pass import RemoveDeadChannelsPass
+
+__all__ = [
+    "ConvertToCortexMPass",
+    "CortexMPassManager",
+    "FuseResidualAddPass",
+    "RemoveDeadChannelsPass",
+]

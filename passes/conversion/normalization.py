@@ -1,0 +1,107 @@
+"""Softmax and layer normalisation."""
+
+import math
+from types import SimpleNamespace
+
+import torch
+from torch.fx import Node
+
+from cortex_m.ops import normalization
+from cortex_m.ops.arithmetic import INT32_MAX, Quantization
+from cortex_m.passes.conversion.builder import Builder
+from cortex_m.passes.conversion.registry import converter
+from cortex_m.passes.conversion.values import NotConvertible, Pending, Stored, Unavailable
+from cortex_m.passes.conversion.weights import constant
+
+_LONGEST_NORMALIZED = 1 << 16
+
+
+def _with_last(x: Stored, axes: list[int]) -> tuple[int, ...]:
+    return (*(axis for axis in x.natural_order() if axis not in axes), *axes)
+
+
+@converter(
+    "_softmax",
+    written_as="`Softmax`",
+    runs_as="`softmax`",
+    notes="Along any axis. The output's scale is 1/256.",
+)
+def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
+    x = builder.operand(a.self)
+    order, scale = _with_last(x, [a.dim % len(x.shape)]), x.quantization.scale
+    result = builder.emit(
+        normalization.softmax,
+        input=builder.place(x, order),
+        exponentials=normalization.exponentials(scale),
+        input_scale=scale,
+    )
+    return Stored.of(result, normalization.SOFTMAX_OUTPUT, order)
+
+
+@converter("_log_softmax", written_as="`LogSoftmax`", runs_as="`log_softmax`", notes="Along any axis.")
+def _log_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    x = builder.operand(a.self)
+    order, scale = _with_last(x, [a.dim % len(x.shape)]), x.quantization.scale
+
+    def build(to: Quantization, clamp: tuple[int, int]) -> Stored:
+        # The kernel's 32 bits allow 64 output steps for each of the input's.
+        fitting = to if scale <= 64 * to.scale else Quantization(scale / 64, to.zero_point)
+        result = builder.emit(
+            normalization.log_softmax,
+            input=builder.place(x, order),
+            exponentials=normalization.exponentials(scale),
+            input_step=round(scale / fitting.scale * 65536),
+            octave_step=min(round(math.log(2) / fitting.scale * 65536), INT32_MAX),
+            output_zero_point=to.zero_point,
+        )
+        return builder.clamp(builder.requantize(Stored.of(result, fitting, order), to), clamp)
+
+    return Pending(build)
+
+
+@converter(
+    "native_layer_norm",
+    written_as="`LayerNorm`",
+    runs_as="`layer_norm`",
+    notes="Over up to 65,536 elements.",
+)
+def _layer_norm(builder: Builder, node: Node, a: SimpleNamespace) -> list[Pending | Unavailable]:
+    x, length, module = builder.operand(a.input), math.prod(a.normalized_shape), builder.module
+    if length > _LONGEST_NORMALIZED:
+        raise NotConvertible(f"it normalises more than {_LONGEST_NORMALIZED} elements")
+    rank = len(x.shape)
+    axes = [axis for axis in x.natural_order() if axis >= rank - len(a.normalized_shape)]
+    order = _with_last(x, axes)
+
+    def flat(given: object, default: float) -> torch.Tensor:
+        if given is None:
+            return torch.full((length,), default, dtype=torch.float64)
+        values = constant(given, "weight and bias").value.double()
+        return values.permute([axis - min(axes) for axis in axes]).flatten()
+
+    weight, bias = flat(a.weight, 1.0), flat(a.bias, 0.0)
+
+    def build(to: Quantization, clamp: tuple[int, int]) -> Stored:
+        builder.module = module
+        gain, offset = weight / to.scale, bias / to.scale
+        largest = max(float(gain.abs().max()), float(offset.abs().max()) / (1 << 14), 1.0)
+        shift = 15 - math.frexp(largest)[1]
+        if shift < 1:
+            raise NotConvertible("its output barely varies on the calibration data")
+        epsilon = a.eps / x.quantization.scale**2 * 256 * length**2
+        result = builder.emit(
+            normalization.layer_norm,
+            input=builder.place(x, order, (-1, length)),
+            gain=(gain * 2 ** (15 + shift)).round().to(torch.int32),
+            offset=(offset * 2**shift).round().to(torch.int32),
+            epsilon=min(max(round(epsilon), 1), 1 << 62),
+            shift=shift,
+            output_zero_point=to.zero_point,
+            clamp=list(clamp),
+        )
+        stored = Stored.of(result, to)
+        index = stored.index.reshape([x.shape[axis] for axis in order])
+        return stored.with_index(index.permute([order.index(axis) for axis in range(rank)]))
+
+    statistic = Unavailable("layer normalisation cannot return its statistics")
+    return [Pending(build), statistic, statistic]

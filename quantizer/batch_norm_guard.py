@@ -1,0 +1,45 @@
+"""Stops `prepare_pt2e` from folding a batch normalisation where that changes the model.
+
+torchao folds one into the layer before it even if that layer's output, or its weight, has another
+reader: `y + bn(y)` comes out as `2 * bn(y)`. It does so before any quantizer sees the graph, so the
+only place to intervene is its own function. A clone between the two hides such a pair from it.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+
+import torch
+from torch.fx import GraphModule, Node
+from torchao.quantization.pt2e import quantize_pt2e
+
+from cortex_m.ops import aten
+
+_BATCH_NORMS = ("batch_norm", "_native_batch_norm_legit_no_training")
+
+
+def _is_shared(layer: Node) -> bool:
+    constants = layer.all_input_nodes[1:]
+    return len(layer.users) > 1 or any(c.op != "get_attr" or len(c.users) > 1 for c in constants)
+
+
+def _guarded(fuse: Callable[[GraphModule], None]) -> Callable[[GraphModule], None]:
+    @wraps(fuse)
+    def fuse_where_safe(model: GraphModule) -> None:
+        for node in list(model.graph.nodes):
+            if aten.name_of(node) not in _BATCH_NORMS:
+                continue
+            layer = node.all_input_nodes[0]
+            if aten.name_of(layer).startswith(("conv", "linear")) and _is_shared(layer):
+                with model.graph.inserting_before(node):
+                    clone = model.graph.call_function(torch.ops.aten.clone.default, (layer,))
+                clone.meta = dict(layer.meta)
+                node.update_arg(0, clone)
+        fuse(model)
+
+    return fuse_where_safe
+
+
+def install_batch_norm_guard() -> None:
+    for name in ("_fuse_conv_bn_", "_fuse_linear_bn_"):
+        if hasattr(quantize_pt2e, name):
+            setattr(quantize_pt2e, name, _guarded(getattr(quantize_pt2e, name)))

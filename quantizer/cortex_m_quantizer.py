@@ -1,0 +1,131 @@
+"""The PT2E quantizer."""
+
+import math
+
+import torch
+from torch.fx import GraphModule, Node
+from torchao.quantization.pt2e.quantizer import (
+    QuantizationAnnotation,
+    Quantizer,
+    SharedQuantizationSpec,
+)
+from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
+
+from cortex_m.errors import CompileError
+from cortex_m.ops import aten
+from cortex_m.ops.arithmetic import Quantization
+from cortex_m.quantizer import roles, specs
+from cortex_m.quantizer.canonicalize import canonicalize
+from cortex_m.quantizer.editing import activations_of
+from cortex_m.quantizer.roles import Role
+from cortex_m.quantizer.scale_plan import ScalePlan
+
+WEIGHT_SCHEMES = ("per-tensor", "per-channel")
+
+
+def _is_per_channel(weights: str) -> bool:
+    if weights not in WEIGHT_SCHEMES:
+        raise CompileError(f"unknown weights {weights!r}; choose from {', '.join(WEIGHT_SCHEMES)}")
+    return weights == "per-channel"
+
+
+def _annotation(node: Node) -> QuantizationAnnotation:
+    return node.meta.setdefault(Q_ANNOTATION_KEY, QuantizationAnnotation(_annotated=True))
+
+
+class CortexMQuantizer(Quantizer):
+    """Asymmetric int8 activations and symmetric int8 weights, for everything in a graph.
+
+    Biases stay float until conversion, which knows how large each may be. Pass `is_qat=True` for
+    `prepare_qat_pt2e`. With `robust_ranges` off, a range is the observed minimum to maximum.
+    """
+
+    def __init__(
+        self, weights: str = "per-tensor", *, is_qat: bool = False, robust_ranges: bool = True
+    ) -> None:
+        super().__init__()
+        self._per_channel = {"": _is_per_channel(weights)}
+        self._is_qat = is_qat
+        self._robust_ranges = robust_ranges
+        self._fixed_inputs: dict[int, Quantization] = {}
+
+    def set_module_weights(self, module: str, weights: str) -> "CortexMQuantizer":
+        """Sets the scheme for the module at this path, and those inside it."""
+        self._per_channel[module] = _is_per_channel(weights)
+        return self
+
+    def set_input(self, position: int, scale: float, zero_point: int) -> "CortexMQuantizer":
+        """Fixes an input's quantisation, instead of calibrating it."""
+        if not (math.isfinite(scale) and scale > 0 and zero_point in range(-128, 128)):
+            raise CompileError(
+                f"input {position} needs a scale above 0 and a whole zero point from -128 to 127, "
+                f"not {scale} and {zero_point}"
+            )
+        self._fixed_inputs[position] = Quantization(float(scale), int(zero_point))
+        return self
+
+    def _governing(self, node: Node) -> list[str]:
+        path = aten.origin_of(node)["module"] + "."
+        return [name for name in self._per_channel if not name or path.startswith(name + ".")]
+
+    def is_per_channel(self, node: Node) -> bool:
+        return self._per_channel[max(self._governing(node), key=len)]
+
+    def transform_for_annotation(self, model: GraphModule) -> GraphModule:
+        return canonicalize(model)
+
+    def check(self, model: GraphModule) -> ScalePlan:
+        """Raises one CompileError for all that a canonical graph has and cannot run in integers."""
+        plan = ScalePlan(model.graph, self._fixed_inputs)
+        if plan.problems:
+            raise aten.unsupported(plan.problems)
+        named = {name for node in roles.computed_nodes(model.graph) for name in self._governing(node)}
+        if unknown := sorted(set(self._per_channel) - named - {""}):
+            raise CompileError(f"weights are set for {unknown[0]!r}, but no such module is run")
+        inputs = len(model.graph.find_nodes(op="placeholder"))
+        if unknown_inputs := sorted(set(self._fixed_inputs) - set(range(inputs))):
+            raise CompileError(f"cannot fix input {unknown_inputs[0]}: the model has {inputs}")
+        return plan
+
+    def annotate(self, model: GraphModule) -> GraphModule:
+        plan = self.check(model)
+
+        def observed() -> object:
+            return specs.activation_spec(self._is_qat, self._robust_ranges)
+
+        for node, fixed in plan.fixed.items():
+            leader = plan.leader(node)
+            if leader is not node:
+                _annotation(node).output_qspec = SharedQuantizationSpec(leader)
+            else:
+                _annotation(node).output_qspec = specs.fixed_spec(fixed) if fixed else observed()
+
+        for node in roles.computed_nodes(model.graph):
+            role, inputs = roles.role_of(node), activations_of(node)
+            edges: dict[Node, object] = {}
+            if role is Role.RECURRENT:
+                inputs = inputs[:1]
+            if role is not Role.MOVEMENT and not plan.is_wide(node):
+                edges.update({item: observed() for item in inputs if plan.is_wide(item)})
+            if role is Role.WEIGHTED:
+                # Training's fusion expects the input first and the weight second.
+                if not edges:
+                    edges[inputs[0]] = SharedQuantizationSpec(plan.leader(inputs[0]))
+                axis = int(aten.name_of(node) in roles.TRANSPOSED_CONVOLUTIONS)
+                edges.update(self._weight_edges(node, node.args[1:2], axis))
+            elif role is Role.RECURRENT:
+                edges.update(self._weight_edges(node, node.args[-5:-3], 0))
+            if edges:
+                _annotation(node).input_qspec_map = edges
+        return model
+
+    def _weight_edges(self, node: Node, weights: tuple, axis: int) -> dict[Node, object]:
+        channel_axis = axis if self.is_per_channel(node) else None
+        return {weight: specs.weight_spec(self._is_qat, channel_axis) for weight in weights}
+
+    def validate(self, model: GraphModule) -> None:
+        for node in model.graph.find_nodes(op="placeholder"):
+            value = node.meta.get("val")
+            if node.users and not (torch.is_tensor(value) and value.dtype == torch.float32):
+                kind = getattr(value, "dtype", type(value).__name__)
+                raise CompileError(f"input {node.name!r} is {kind}; inputs must be float32 tensors")

@@ -1,0 +1,125 @@
+"""Reading and changing a float graph."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Interpreter, Node, map_arg
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_leaves
+
+from cortex_m.ops import aten
+
+Calls = Iterable[Sequence[Tensor]]
+
+_CONSTANT = "cm_constant"
+_INHERITED = ("nn_module_stack", "stack_trace", "source_fn_stack", "torch_fn", "custom")
+
+
+def is_constant(item: Any) -> bool:
+    """Whether an argument is the same for every input of the model."""
+    if not isinstance(item, Node):
+        return True
+    if _CONSTANT not in item.meta:
+        op = aten.aten_operator(item)
+        random = op is not None and torch.Tag.nondeterministic_seeded in op.tags
+        inputs = [] if aten.name_of(item).startswith("new_") else item.all_input_nodes
+        item.meta[_CONSTANT] = (
+            item.op != "placeholder" and not random and all(map(is_constant, inputs))
+        )
+    return item.meta[_CONSTANT]
+
+
+def activations_of(node: Node) -> list[Node]:
+    return [item for item in node.all_input_nodes if not is_constant(item)]
+
+
+def evaluate(item: Any) -> Any:
+    """The value of a constant argument."""
+    if not isinstance(item, Node):
+        return item
+    if item.op == "get_attr":
+        return operator.attrgetter(item.target)(item.graph.owning_module).detach()  # type: ignore[arg-type]
+    if not is_constant(item):  # only its type is read
+        return torch.zeros(aten.shape_of(item), dtype=item.meta["val"].dtype)
+    args, kwargs = map_arg((item.args, item.kwargs), evaluate)
+    return item.target(*args, **kwargs)  # type: ignore[operator]
+
+
+def add_constant(beside: Node, value: Tensor, trainable: bool = False) -> Node:
+    module = beside.graph.owning_module
+    assert module is not None
+    name = next(n for i in range(1 << 30) if not hasattr(module, n := f"{beside.name}_{i}"))
+    if trainable:
+        module.register_parameter(name, torch.nn.Parameter(value.float().contiguous()))
+    else:
+        module.register_buffer(name, value)
+    with beside.graph.inserting_before(beside):
+        node = beside.graph.get_attr(name)
+    node.meta["val"] = torch.empty_like(value.float() if trainable else value, device="meta")
+    return node
+
+
+def set_weights(layer: Node, weight: Tensor, bias: Tensor | None) -> None:
+    """Gives a convolution or linear layer parameters of its own. The old ones are not changed."""
+    arguments, module = list(aten.arguments_of(layer).values()), layer.graph.owning_module
+    old = arguments[1:3]
+    arguments[1] = add_constant(layer, weight, trainable=True)
+    arguments[2] = None if bias is None else add_constant(layer, bias, trainable=True)
+    layer.args, layer.kwargs = tuple(arguments), {}
+    for node in filter(None, old):
+        if node.op == "get_attr" and not node.users:
+            layer.graph.erase_node(node)
+            if node.target.startswith(layer.name) and "." not in node.target:
+                delattr(module, node.target)
+
+
+def replace(node: Node, compute: Callable[..., Any], inputs: Sequence[Node] | None = None) -> None:
+    """Puts the operators that `compute` calls in `node`'s place.
+
+    `compute` gets the node's own arguments in schema order, or else `inputs`.
+    """
+    sources = list(node.all_input_nodes if inputs is None else inputs)
+    arguments = list(aten.arguments_of(node).values()) if inputs is None else sources
+
+    def traced(*tensors: Tensor) -> Any:
+        return compute(*map_arg(arguments, dict(zip(sources, tensors, strict=True)).__getitem__))
+
+    examples = [torch.zeros(aten.shape_of(n), dtype=n.meta["val"].dtype) for n in sources]
+    traced_module = make_fx(traced, pre_dispatch=True)(*examples)
+    traced_module.graph.eliminate_dead_code()
+    copies = dict(zip(traced_module.graph.find_nodes(op="placeholder"), sources, strict=True))
+    inherited = {key: node.meta[key] for key in _INHERITED if key in node.meta}
+    for part in traced_module.graph.nodes:
+        if part.op == "get_attr":
+            copies[part] = add_constant(node, getattr(traced_module, part.target))
+        elif part.op == "call_function":
+            with node.graph.inserting_before(node):
+                copies[part] = node.graph.node_copy(part, copies.__getitem__)
+            copies[part].meta = {"val": part.meta.get("val"), **inherited}
+
+    results = tree_leaves(traced_module.graph.output_node().args[0])
+    if isinstance(node.meta.get("val"), list | tuple):
+        for item in list(node.users):
+            item.replace_all_uses_with(copies[results[item.args[1]]])  # type: ignore[index]
+            node.graph.erase_node(item)
+    else:
+        node.replace_all_uses_with(copies[results[0]])
+    node.graph.erase_node(node)
+
+
+def watch(model: GraphModule, calls: Calls, see: Callable[[Node, Any], None]) -> None:
+    """Runs the float model on each call's flat arguments, showing `see` every node's result."""
+
+    class Watcher(Interpreter):
+        def run_node(self, n: Node) -> Any:
+            result = super().run_node(n)
+            see(n, result)
+            return result
+
+    watcher = Watcher(model)
+    with torch.no_grad():
+        for arguments in calls:
+            watcher.run(*arguments, enable_io_processing=False)

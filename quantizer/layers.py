@@ -1,0 +1,95 @@
+"""Convolutions and linear layers of a float graph, seen alike."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.fx import GraphModule, Node
+
+from cortex_m.ops import aten
+from cortex_m.quantizer import roles
+from cortex_m.quantizer.editing import evaluate, set_weights
+
+
+@dataclass(frozen=True)
+class WeightedLayer:
+    """Weights are float64 [groups, outputs of a group, inputs of a group, taps]."""
+
+    node: Node
+
+    @classmethod
+    def of(cls, node: Node) -> "WeightedLayer | None":
+        return cls(node) if roles.role_of(node) is roles.Role.WEIGHTED else None
+
+    @classmethod
+    def all_in(cls, model: GraphModule) -> list["WeightedLayer"]:
+        return list(filter(None, map(cls.of, roles.computed_nodes(model.graph))))
+
+    @property
+    def input(self) -> Node:
+        return self.node.all_input_nodes[0]
+
+    @property
+    def groups(self) -> int:
+        return aten.arguments_of(self.node).get("groups", 1)
+
+    @property
+    def is_transposed(self) -> bool:
+        return aten.name_of(self.node) in roles.TRANSPOSED_CONVOLUTIONS
+
+    @property
+    def reads_zeros(self) -> bool:
+        return self.is_transposed or any(aten.arguments_of(self.node).get("padding", ()))
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return aten.shape_of(self.node.args[1])  # type: ignore[arg-type]
+
+    @property
+    def channel_axis(self) -> int:
+        """Of the input and the output, counted from the end."""
+        return min(1 - len(self._shape), -1)
+
+    def weight(self) -> Tensor:
+        weight = evaluate(self.node.args[1]).double()
+        weight = weight.reshape(self.groups, len(weight) // self.groups, self._shape[1], -1)
+        return weight.transpose(1, 2) if self.is_transposed else weight
+
+    def bias(self) -> Tensor:
+        bias = evaluate(aten.arguments_of(self.node)["bias"])
+        channels = aten.shape_of(self.node)[self.channel_axis]
+        return torch.zeros(channels, dtype=torch.float64) if bias is None else bias.double().expand(channels)
+
+    def store(self, weight: Tensor, bias: Tensor) -> None:
+        weight = weight.transpose(1, 2) if self.is_transposed else weight
+        set_weights(self.node, weight.reshape(self._shape), bias)
+
+    def patches(self, x: Tensor) -> Tensor:
+        """What each output multiplies: [groups, inputs of a group * taps, outputs]."""
+        if aten.name_of(self.node) == "linear":
+            return x.reshape(-1, x.shape[-1]).T[None]
+        a, axes = aten.arguments_of(self.node), len(self._shape) - 2
+
+        def pair(values: list[int], neutral: int) -> list[int]:
+            return [neutral] * (2 - axes) + (list(values) * 2)[:axes]
+
+        images = x.reshape(-1, x.shape[self.channel_axis], *pair(list(x.shape[-axes:]), 1))
+        columns = F.unfold(
+            images,
+            pair(list(self._shape[2:]), 1),
+            pair(a["dilation"], 1),
+            pair(a["padding"], 0),
+            pair(a["stride"], 1),
+        )
+        return columns.transpose(0, 1).reshape(self.groups, columns.shape[1] // self.groups, -1)
+
+
+def unshared_layers(model: GraphModule) -> list[WeightedLayer]:
+    """The layers whose weights no other layer repeats, and so may change without costing flash."""
+    by_content: dict[tuple[float, ...], list[WeightedLayer]] = {}
+    for layer in WeightedLayer.all_in(model):
+        weight = layer.weight().flatten()
+        key = (len(weight), float(weight.sum()), *weight[:8].tolist())
+        by_content.setdefault(key, []).append(layer)
+    return [layers[0] for layers in by_content.values() if len(layers) == 1]

@@ -1,0 +1,108 @@
+"""What each float operator is to the quantizer, and why the others cannot run in integers."""
+
+from enum import Enum, auto
+
+import torch
+from torch.fx import Node
+
+from cortex_m.ops import aten
+from cortex_m.quantizer.editing import activations_of, is_constant
+
+
+class Role(Enum):
+    WEIGHTED = auto()  # has weights, and an output scale of its own
+    RESCALING = auto()  # has an output scale of its own
+    SAME_SCALE = auto()  # its inputs and output share a scale
+    MOVEMENT = auto()  # only picks elements
+    POINTWISE = auto()  # a table, if it reads one tensor
+    SOFTMAX = auto()
+    RECURRENT = auto()
+    INDEX = auto()
+
+
+CONVOLUTIONS = ("conv1d", "conv2d")
+TRANSPOSED_CONVOLUTIONS = ("conv_transpose1d", "conv_transpose2d")
+
+_ROLES = {
+    Role.WEIGHTED: (*CONVOLUTIONS, *TRANSPOSED_CONVOLUTIONS, "linear"),
+    Role.RESCALING: "mean sum mm bmm log_softmax layer_norm batch_norm float_prelu".split(),
+    Role.SAME_SCALE: (
+        "cat constant_pad_nd max_pool2d avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d amax "
+        "upsample_bilinear2d"
+    ).split(),
+    Role.MOVEMENT: (*aten.MOVEMENT, "getitem", "dropout", "feature_dropout"),
+    Role.SOFTMAX: ("softmax",),
+    Role.RECURRENT: ("float_lstm", "float_gru"),
+    Role.INDEX: ("argmax",),
+}
+_ROLE_OF = {name: role for role, names in _ROLES.items() for name in names}
+
+# Pointwise operators that also run on two different tensors.
+BINARY_ROLES = {
+    "add": Role.RESCALING,
+    "sub": Role.RESCALING,
+    "mul": Role.RESCALING,
+    "minimum": Role.SAME_SCALE,
+    "maximum": Role.SAME_SCALE,
+}
+
+_OUTSIDE = "return its input from the model, and finish this step in your own code"
+ADVICE = {
+    "div": "multiply by a reciprocal instead, as a * b.reciprocal(), or divide by a constant",
+    "where": "blend with a gate instead, as g * a + (1 - g) * b",
+    "conv3d": "fold the depth into the channels and use Conv2d",
+    "embedding": "look the vectors up in your own code, and pass them to the model",
+    "group_norm": "use BatchNorm2d, which folds away, or LayerNorm",
+    "instance_norm": "use BatchNorm2d, which folds away, or LayerNorm",
+    "rms_norm": "use LayerNorm",
+    "upsample_bicubic2d": "use mode='bilinear'",
+    "rnn_tanh": "use GRU or LSTM",
+    "rnn_relu": "use GRU or LSTM",
+    "lstm": "leave out proj_size, and put a Linear after it",
+    "cumsum": "multiply by a constant triangular matrix",
+    "topk": _OUTSIDE,
+    "sort": _OUTSIDE,
+    "nonzero": _OUTSIDE,
+    "cond": "control flow must not depend on the data; compile each branch as its own model",
+    "while_loop": "control flow must not depend on the data",
+}
+
+
+def role_of(node: Node) -> Role | None:
+    """None for an operator that is not supported in this form."""
+    role = _ROLE_OF.get(aten.name_of(node), Role.POINTWISE if aten.is_pointwise(node) else None)
+    data = {Role.RECURRENT: 3, Role.MOVEMENT: 1, Role.WEIGHTED: 1}.get(role)  # type: ignore[arg-type]
+    if aten.name_of(node) in ("layer_norm", "batch_norm", "float_prelu"):
+        data = 1
+    if data is not None and not set(activations_of(node)) <= set(
+        arg for arg in node.args[:data] if isinstance(arg, Node)
+    ):
+        return None
+    return role
+
+
+def advice_for(node: Node) -> str:
+    written = aten.origin_of(node)["operator"]
+    if aten.name_of(node) in _ROLE_OF and role_of(node) is None:
+        return "its weights and indices must be constant"
+    return ADVICE.get(written) or ADVICE.get(aten.name_of(node), "")
+
+
+def is_float(node: Node) -> bool:
+    value = node.meta.get("val")
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def is_clamp(node: Node) -> bool:
+    """Whether a node only limits its input to fixed bounds."""
+    names = ("relu", "relu6", "hardtanh", "clamp", "clamp_min", "clamp_max")
+    return aten.name_of(node) in names and len(node.all_input_nodes) == 1
+
+
+def only_user(node: Node) -> Node | None:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
+def computed_nodes(graph: torch.fx.Graph) -> list[Node]:
+    """The operators that depend on the model's input."""
+    return [node for node in graph.nodes if node.op == "call_function" and not is_constant(node)]

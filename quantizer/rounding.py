@@ -1,0 +1,117 @@
+"""Rounds weights with the calibration data in view, and corrects biases for what is left.
+
+Adaptive rounding takes a layer's inputs one at a time, and lets the weights not yet rounded make up
+for each error, as far as their inputs are correlated (Frantar et al., "GPTQ", 2022). The mean error
+needs no such help: bias correction removes it.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node
+
+from cortex_m.quantizer.cortex_m_quantizer import CortexMQuantizer
+from cortex_m.quantizer.editing import Calls, watch
+from cortex_m.quantizer.layers import WeightedLayer, unshared_layers
+
+# Covariances take depth^2 memory and depth^3 time, so deeper layers round to nearest.
+_DEEPEST = 2400
+_BLOCK = 64
+
+
+class _Moments:
+    """Of a layer's patches, about the first call's mean so that float32 keeps its precision."""
+
+    def __init__(self, first: Tensor, covariance: bool) -> None:
+        groups, depth, _ = first.shape
+        self.origin = first.mean(2, keepdim=True)
+        self.count = 0
+        self.total = torch.zeros(groups, depth, 1, dtype=torch.float64)
+        self.products = torch.zeros(groups, depth, depth) if covariance else None
+
+    def add(self, patches: Tensor) -> None:
+        patches = patches - self.origin
+        self.count += patches.shape[2]
+        self.total += patches.sum(2, keepdim=True)
+        if self.products is not None:
+            self.products.baddbmm_(patches, patches.mT)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.origin + self.total / self.count
+
+    def scatter(self, about_mean: bool) -> Tensor:
+        assert self.products is not None
+        offset = self.total / self.count
+        covariance = self.products.double() / self.count - offset @ offset.mT
+        return covariance if about_mean else covariance + self.mean @ self.mean.mT
+
+
+def _round_adaptively(weight: Tensor, scatter: Tensor, samples: int) -> Tensor:
+    """`weight` is [groups, outputs, depth], in steps. The largest keep their place at ±127."""
+    depth = weight.shape[2]
+    variance = scatter.diagonal(dim1=1, dim2=2)
+    # The fewer the samples, the less their correlations are trusted.
+    damping = (0.01 + 0.1 * min(depth / samples, 10)) * variance.mean(1).clamp(min=0) + 1e-20
+    order = variance.sum(0).argsort(descending=True, stable=True)
+    scatter = scatter[:, order][:, :, order] + damping[:, None, None] * torch.eye(depth)
+    lower, failed = torch.linalg.cholesky_ex(scatter.flip(1, 2))
+    if failed.any():
+        return weight.round()
+    # Row i of the inverse's upper Cholesky factor spreads error i over the later weights.
+    spread = torch.linalg.solve_triangular(lower.flip(1, 2), torch.eye(depth).double(), upper=True)
+    spread = spread / spread.diagonal(dim1=1, dim2=2)[..., None]
+
+    weight = weight[:, :, order].clone()
+    pinned, nearest = weight.abs() > 126.999, weight.round()
+    for start in range(0, depth, _BLOCK):
+        end = min(start + _BLOCK, depth)
+        errors = torch.empty_like(weight[:, :, start:end])
+        for i in range(start, end):
+            column = weight[:, :, i]
+            chosen = torch.where(pinned[:, :, i], nearest[:, :, i], column.round().clamp(-127, 127))
+            errors[:, :, i - start] = column - chosen
+            weight[:, :, i:end] -= errors[:, :, i - start, None] * spread[:, None, i, i:end]
+        weight[:, :, end:] -= errors @ spread[:, start:end, end:]
+    return weight.round()[:, :, order.argsort()]
+
+
+def round_weights(
+    model: GraphModule,
+    calls: Calls,
+    quantizer: CortexMQuantizer,
+    *,
+    bias_correction: bool = True,
+    adaptive_rounding: bool = True,
+) -> None:
+    """Puts a canonical graph's weights on their int8 grid, in place. `calls` is read once."""
+    layers = {layer for layer in WeightedLayer.all_in(model) if not layer.is_transposed}
+    adaptive = set(unshared_layers(model)) if adaptive_rounding else set()
+    moments: dict[WeightedLayer, _Moments] = {}
+
+    def see(node: Node, result: Any) -> None:
+        for layer in map(WeightedLayer, node.users):
+            if layer in layers and layer.input is node:
+                patches = layer.patches(result)
+                if layer not in moments:
+                    covariance = layer in adaptive and patches.shape[1] <= _DEEPEST
+                    moments[layer] = _Moments(patches, covariance)
+                moments[layer].add(patches)
+
+    if not (bias_correction or adaptive_rounding):
+        return
+    watch(model, calls, see)
+    for layer, seen in moments.items():
+        shape, weight, bias = layer.weight().shape, layer.weight().flatten(2), layer.bias()
+        peaks = weight.abs().amax(2, keepdim=True)
+        steps = ((peaks if quantizer.is_per_channel(layer.node) else peaks.max()) / 127).clamp(min=1e-30)
+        if seen.products is None:
+            rounded = (weight / steps).round() * steps
+        else:
+            scatter = seen.scatter(about_mean=bias_correction)
+            rounded = _round_adaptively(weight / steps, scatter, seen.count) * steps
+        if bias_correction:
+            bias = bias + ((weight - rounded) @ seen.mean).flatten()
+        layer.store(rounded.reshape(shape), bias)
+    model.recompile()

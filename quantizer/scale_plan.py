@@ -1,0 +1,149 @@
+"""Decides which tensors of a canonical graph are quantised, and which of them share a scale."""
+
+from torch.fx import Graph, Node
+
+from cortex_m.ops import aten
+from cortex_m.ops.arithmetic import Quantization
+from cortex_m.ops.normalization import SOFTMAX_OUTPUT
+from cortex_m.ops.sequence import CELL_STATE, HIDDEN_STATE
+from cortex_m.quantizer import roles
+from cortex_m.quantizer.editing import activations_of, evaluate, is_constant
+from cortex_m.quantizer.roles import Role
+
+STATES = (HIDDEN_STATE, CELL_STATE)
+
+
+def _table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:
+    """Pointwise nodes that are functions of one quantised tensor; and those that end a chain."""
+    scalar = {
+        node: all(
+            evaluate(item).unique().numel() == 1 and len(aten.shape_of(item)) <= len(aten.shape_of(node))
+            for item in node.all_input_nodes
+            if is_constant(item)
+        )
+        for node in nodes
+        if roles.role_of(node) is Role.POINTWISE
+    }
+    ends = {
+        node
+        for node in scalar
+        if roles.is_clamp(node) and roles.only_user(source := node.all_input_nodes[0])
+        and source not in scalar
+    }
+    while True:
+        root: dict[Node, Node] = {}
+        for node in filter(scalar.get, scalar):
+            roots = {item if item in ends else root.get(item, item) for item in activations_of(node)}
+            if len(roots) == 1 and aten.shape_of(first := roots.pop()) == aten.shape_of(node):
+                root[node] = first
+        escaping = {node for node in root if not all(user in root for user in node.users)}
+        if escaping <= ends:
+            return set(root), ends
+        ends |= escaping
+
+
+class ScalePlan:
+    """`fixed` maps the quantised tensors to their fixed quantisation, or None if it is observed."""
+
+    def __init__(self, graph: Graph, fixed_inputs: dict[int, Quantization]) -> None:
+        self.fixed: dict[Node, Quantization | None] = {}
+        self.problems: list[tuple[Node, str]] = []
+        self._leaders: dict[Node, Node] = {}
+        self._scale_from: dict[Node, Node] = {}
+        self._absorbed: set[Node] = set()
+
+        nodes = roles.computed_nodes(graph)
+        self._in_chain, self._chain_ends = _table_chains(nodes)
+        states = {
+            self._moved_from(state): quantization
+            for node in nodes
+            if roles.role_of(node) is Role.RECURRENT
+            for state, quantization in self.states_of(node)
+        }
+        for position, node in enumerate(graph.find_nodes(op="placeholder")):
+            if roles.is_float(node):
+                self._quantize(node, fixed_inputs.get(position, states.get(node)))
+        for node in nodes:
+            if node not in self._absorbed:
+                self._visit(node)
+
+    @staticmethod
+    def states_of(node: Node) -> list[tuple[Node, Quantization]]:
+        given = node.args[1 : 3 if aten.name_of(node) == "float_lstm" else 2]
+        return [pair for pair in zip(given, STATES, strict=False) if not is_constant(pair[0])]  # type: ignore[misc]
+
+    @staticmethod
+    def _moved_from(node: Node) -> Node:
+        while roles.role_of(node) is Role.MOVEMENT:
+            node = node.all_input_nodes[0]
+        return node
+
+    def leader(self, node: Node) -> Node | None:
+        """The first quantised tensor with the same scale as `node`, if it has one."""
+        leader = self._scale_from.get(node)
+        while leader in self._leaders:
+            leader = self._leaders[leader]
+        return leader
+
+    def is_wide(self, node: Node) -> bool:
+        return self.fixed.get(self.leader(node)) in STATES  # type: ignore[arg-type]
+
+    def _quantize(self, node: Node, fixed: Quantization | None = None) -> None:
+        self.fixed[node] = fixed
+        self._scale_from[node] = node
+
+    def _visit(self, node: Node) -> None:
+        name, role, inputs = aten.name_of(node), roles.role_of(node), activations_of(node)
+        if node in self._in_chain:
+            if node in self._chain_ends and roles.is_float(node):
+                self._quantize(node)
+            elif node in self._chain_ends:
+                self.problems.append((node, "a comparison can only be used within a function of one tensor"))
+            return
+        if role is Role.POINTWISE:
+            role = roles.BINARY_ROLES.get(name)
+        if name == "getitem" and roles.role_of(inputs[0]) is Role.RECURRENT:
+            self._quantize(node, (None, *STATES)[node.args[1]])  # type: ignore[index]
+        elif role is Role.MOVEMENT and inputs[0] in self._scale_from:
+            self._scale_from[node] = self._scale_from[inputs[0]]
+        elif role is Role.SAME_SCALE:
+            self._share(node, inputs)
+        elif role in (Role.WEIGHTED, Role.RESCALING):
+            self._quantize(self._absorb_followers(node))
+        elif role is Role.SOFTMAX:
+            self._quantize(node, SOFTMAX_OUTPUT)
+        elif role is None:
+            self.problems.append((node, roles.advice_for(node)))
+
+    def _absorb_followers(self, node: Node) -> Node:
+        """Extends a layer over its clamp, and the batch normalisation that training keeps apart."""
+        user = roles.only_user(node)
+        if user and aten.name_of(node).startswith("conv") and aten.name_of(user) == "batch_norm":
+            if aten.arguments_of(user)["training"]:
+                self._absorbed.add(node := user)
+                user = roles.only_user(node)
+        if user and roles.is_clamp(user):
+            self._absorbed.add(node := user)
+            self._chain_ends.add(node)
+        return node
+
+    def _share(self, node: Node, inputs: list[Node]) -> None:
+        leaders = {self.leader(item) for item in inputs}
+        result = node
+        if not roles.is_float(node):  # it also returns indices
+            result = next((user for user in node.users if user.args[1] == 0), node)
+            self._absorbed.add(result)
+        kinds = {self.fixed.get(leader) for leader in leaders}  # type: ignore[arg-type]
+        # A constant operand or padding may lie outside a fixed range.
+        adds_values = len(inputs) < len(node.all_input_nodes) or (
+            aten.name_of(node) == "constant_pad_nd" and aten.arguments_of(node)["value"]
+        )
+        keeps_width = aten.name_of(node) in ("cat", "constant_pad_nd")
+        if len(kinds) == 1 and None not in kinds and not adds_values:
+            if keeps_width or not self.is_wide(inputs[0]):
+                self._quantize(result, kinds.pop())
+                return
+        self._quantize(result)
+        observed = [x for x in leaders if x is not None and self.fixed[x] is None]
+        first, *others = sorted([*observed, result])
+        self._leaders.update(dict.fromkeys(others, first))

@@ -1,0 +1,38 @@
+"""The PT2E quantisation specs that the annotator hands out."""
+
+import torch
+from torchao.quantization import pt2e
+from torchao.quantization.pt2e.quantizer import FixedQParamsQuantizationSpec, QuantizationSpec
+
+from cortex_m.ops.arithmetic import Quantization
+from cortex_m.quantizer.observers import RangeObserver
+
+# The observers' default of 1e-7 for the least scale would flush small weights to zero.
+_LEAST_SCALE = 1e-30
+
+
+def activation_spec(is_qat: bool, robust: bool) -> QuantizationSpec:
+    if is_qat:
+        observer = pt2e.FakeQuantize.with_args(observer=pt2e.MovingAverageMinMaxObserver)
+    else:
+        observer = RangeObserver.with_args(robust=robust)
+    return QuantizationSpec(torch.int8, observer, -128, 127, torch.per_tensor_affine)
+
+
+def weight_spec(is_qat: bool, channel_axis: int | None) -> QuantizationSpec:
+    per_tensor = channel_axis is None
+    observer = pt2e.MinMaxObserver if per_tensor else pt2e.PerChannelMinMaxObserver
+    if is_qat:
+        moving = pt2e.MovingAverageMinMaxObserver, pt2e.MovingAveragePerChannelMinMaxObserver
+        observer = pt2e.FakeQuantize.with_args(observer=moving[not per_tensor], averaging_constant=1)
+    scheme = torch.per_tensor_symmetric if per_tensor else torch.per_channel_symmetric
+    return QuantizationSpec(
+        torch.int8, observer.with_args(eps=_LEAST_SCALE), -127, 127, scheme, channel_axis
+    )
+
+
+def fixed_spec(fixed: Quantization) -> FixedQParamsQuantizationSpec:
+    low, high = fixed.limits
+    return FixedQParamsQuantizationSpec(
+        fixed.dtype, fixed.scale, fixed.zero_point, low, high, torch.per_tensor_affine
+    )

@@ -1,0 +1,293 @@
+"""The many ways to write a layer, each rewritten in the few operators that have a role.
+
+A rule looks at a node, and returns the function to trace in its place, or None to leave it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.fx import Node
+
+from cortex_m.ops import aten, float_operators
+from cortex_m.quantizer.editing import evaluate, is_constant
+
+Replacement = Callable[..., Any]
+Rule = Callable[[Node], Replacement | None]
+
+RULES: dict[str, Rule] = {}
+ATEN = torch.ops.aten
+
+# What a masked attention logit loses. Minus infinity has no int8 scale, and this leaves a masked
+# position about 1e-7 of the weight that it would have had.
+MASKED = -16.0
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def _always(replacement: Replacement, *names: str) -> None:
+    rule(*names)(lambda node: replacement)
+
+
+_always(lambda x, *_: x, "clone", "contiguous", "detach", "alias", "lift_fresh_copy")
+_always(float_operators.float_prelu, "prelu")
+_always(lambda x, dim, _: ATEN.softmax.int(x, dim), "_softmax")
+_always(lambda x, dim, _: ATEN.log_softmax.int(x, dim), "_log_softmax")
+_always(lambda x, dim, keep: -ATEN.amax(-x, dim, keep), "amin")
+_always(lambda x, dim, keep: ATEN.argmax(-x, dim, keep), "argmin")
+_always(ATEN.adaptive_avg_pool2d.default, "_adaptive_avg_pool2d")
+_always(lambda x, other, alpha: other - (x if alpha == 1 else x * alpha), "rsub")
+
+
+@rule("view", "_unsafe_view", "view_as", "reshape_as", "ravel")
+def _view(node: Node) -> Replacement | None:
+    """A view can depend on strides, which the rewrites do not keep."""
+    if node.meta["val"].dtype != node.all_input_nodes[0].meta["val"].dtype:
+        return None
+    return lambda x, *_: x.reshape(aten.shape_of(node))
+
+
+@rule("to", "_to_copy", "type_as")
+def _cast(node: Node) -> Replacement | None:
+    dtype = node.meta["val"].dtype
+    if dtype == node.all_input_nodes[0].meta["val"].dtype:
+        return lambda x, *_: x
+    return None if aten.name_of(node) == "_to_copy" else lambda x, *_: ATEN._to_copy(x, dtype=dtype)
+
+
+@rule("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
+def _dropout(node: Node) -> Replacement | None:
+    return None if node.args[2] and node.args[1] else lambda x, *_: x
+
+
+@rule("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full")
+def _filled(node: Node) -> Replacement:
+    name = aten.name_of(node)
+    value = aten.arguments_of(node).get("fill_value", int("ones" in name))
+    return lambda *_: torch.full(aten.shape_of(node), value, dtype=node.meta["val"].dtype)
+
+
+def _first_result_only(node: Node) -> bool:
+    return all(user.args[1] == 0 or not user.users for user in node.users)
+
+
+@rule("native_layer_norm", "max_pool2d_with_indices", "_native_batch_norm_legit_no_training")
+def _with_extra_results(node: Node) -> Replacement | None:
+    def batch_norm(x: Tensor, *rest: Any) -> Tensor:
+        return ATEN.batch_norm(x, *rest[:4], False, *rest[4:], False)
+
+    plain: dict[str, Replacement] = {
+        "native_layer_norm": ATEN.layer_norm,
+        "max_pool2d_with_indices": ATEN.max_pool2d,
+    }
+    compute = plain.get(aten.name_of(node), batch_norm)
+    return (lambda *args: [compute(*args)] * 3) if _first_result_only(node) else None
+
+
+@rule("convolution")
+def _convolution(node: Node) -> Replacement | None:
+    def spelled_out(x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Tensor:
+        stride, padding, dilation, transposed, extra, groups = geometry
+        if transposed:
+            convolve = getattr(F, f"conv_transpose{weight.dim() - 2}d")
+            return convolve(x, weight, bias, stride, padding, extra, groups, dilation)
+        convolve = getattr(F, f"conv{weight.dim() - 2}d")
+        return convolve(x, weight, bias, stride, padding, dilation, groups)
+
+    return spelled_out
+
+
+@rule("conv1d", "conv2d")
+def _named_padding(node: Node) -> Replacement | None:
+    if not isinstance(aten.arguments_of(node)["padding"], str):
+        return None
+
+    def padded(x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Tensor:
+        stride, padding, dilation, groups = geometry
+        sizes = zip(weight.shape[2:], list(dilation) * 2, strict=False)
+        totals = [(size - 1) * step * (padding == "same") for size, step in sizes]
+        if any(total % 2 for total in totals):
+            x = F.pad(x, [amount for total in reversed(totals) for amount in (0, total % 2)])
+        convolve = getattr(F, aten.name_of(node))
+        return convolve(x, weight, bias, stride, [total // 2 for total in totals], dilation, groups)
+
+    return padded
+
+
+@rule("matmul", "mm")
+def _product_with_weights(node: Node) -> Replacement | None:
+    weight = node.args[1]
+    if is_constant(weight) and len(aten.shape_of(weight)) == 2:  # type: ignore[arg-type]
+        return lambda x, weight: F.linear(x, weight.t())
+    return None
+
+
+@rule("addmm", "baddbmm")
+def _product_plus(node: Node) -> Replacement:
+    def compute(bias: Tensor, x: Tensor, y: Tensor, beta: float, alpha: float) -> Tensor:
+        return (x @ y if alpha == 1 else x @ y * alpha) + (bias if beta == 1 else bias * beta)
+
+    return compute
+
+
+@rule("adaptive_avg_pool2d")
+def _global_average(node: Node) -> Replacement | None:
+    """A mean has an output scale of its own, where pooling would keep its input's."""
+    return (lambda x, _: x.mean((-2, -1), True)) if aten.shape_of(node)[-2:] == (1, 1) else None
+
+
+@rule("max", "min")
+def _extremes(node: Node) -> Replacement:
+    largest = aten.name_of(node) == "max"
+    values, indices = (torch.amax, torch.argmax) if largest else (torch.amin, torch.argmin)
+    if "other" in aten.arguments_of(node):
+        return torch.maximum if largest else torch.minimum
+    if "dim" in aten.arguments_of(node):
+        return lambda x, dim, keep: (values(x, dim, keep), indices(x, dim, keep))
+    return lambda x: values(x, list(range(x.dim())))
+
+
+@rule("div", "true_divide")
+def _division(node: Node) -> Replacement | None:
+    divisor = node.args[1]
+    if isinstance(divisor, Node) and is_constant(divisor) and not node.kwargs.get("rounding_mode"):
+        return lambda x, divisor, *_: x * (1 / divisor)
+    return None
+
+
+def _picking(node: Node, along_one_axis: Callable[[Tensor, int], Tensor], axes: int) -> Replacement:
+    """Replaces an operator that picks elements of each of the last `axes` axes independently."""
+    shape = aten.shape_of(node.all_input_nodes[0])
+    picks = {
+        axis: along_one_axis(torch.arange(float(shape[axis]))[None, None], axis)[0, 0].long()
+        for axis in range(-axes, 0)
+    }
+
+    def pick(x: Tensor, *_: Any) -> Tensor:
+        for axis, indices in picks.items():
+            x = x.index_select(x.dim() + axis, indices)
+        return x
+
+    return pick
+
+
+@rule(*(f"{kind}{n}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for n in (1, 2)))
+def _nearest(node: Node) -> Replacement:
+    name, shape, a = aten.name_of(node), aten.shape_of(node), aten.arguments_of(node)
+    factors = a.get("scale_factors") or [a.get("scales_h"), a.get("scales_w", a.get("scales"))]
+    resize = getattr(ATEN, f"{name[:-2]}1d").default
+    return _picking(node, lambda x, axis: resize(x, [shape[axis]], factors[axis]), int(name[-2]))
+
+
+@rule("upsample_linear1d")
+def _linear_resize(node: Node) -> Replacement:
+    a = aten.arguments_of(node)
+    factor = (a.get("scale_factors") or [a.get("scales")])[0]
+    size, factors = ([1, aten.shape_of(node)[-1]], None) if factor is None else (None, [1.0, factor])
+    resize = ATEN.upsample_bilinear2d.vec
+    return lambda x, *_: resize(x.unsqueeze(2), size, a["align_corners"], factors).squeeze(2)
+
+
+@rule("pad", *(f"{kind}_pad{n}d" for kind in ("reflection", "replication") for n in (1, 2)))
+def _pad(node: Node) -> Replacement:
+    a, name = aten.arguments_of(node), aten.name_of(node)
+    mode = a.get("mode") or ("reflect" if name.startswith("reflection") else "replicate")
+    amounts = a.get("pad") or a["padding"]
+    if mode == "constant":
+        return lambda x, *_: ATEN.constant_pad_nd(x, amounts, a["value"] or 0.0)
+    return _picking(
+        node, lambda x, axis: F.pad(x, amounts[-2 * axis - 2 : -2 * axis], mode), len(amounts) // 2
+    )
+
+
+def _feeds_softmax(node: Node) -> bool:
+    return all(aten.name_of(user) in ("softmax", "_softmax") for user in node.users)
+
+
+@rule("masked_fill")
+def _masked_logits(node: Node) -> Replacement | None:
+    if not (is_constant(node.args[1]) and is_constant(node.args[2])):
+        return None
+    if _feeds_softmax(node) and evaluate(node.args[2]) <= MASKED:
+        return lambda x, mask, _: x + mask * MASKED
+    return lambda x, mask, value: x * ~mask + mask * value
+
+
+@rule("add")
+def _added_mask(node: Node) -> Replacement | None:
+    mask = node.args[1]
+    if not (isinstance(mask, Node) and is_constant(mask) and _feeds_softmax(node)):
+        return None
+    if evaluate(mask).min() > 100 * MASKED:
+        return None
+    return lambda x, mask, _: x + torch.where(mask <= 100 * MASKED, MASKED, mask)
+
+
+@rule("scaled_dot_product_attention")
+def _attention(node: Node) -> Replacement:
+    def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *rest: Any) -> Tensor:
+        dropout, causal, scale, grouped = rest
+        if grouped:
+            key, value = (t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value))
+        logits = query @ key.transpose(-2, -1) * (scale or 1 / math.sqrt(query.size(-1)))
+        if causal:
+            mask = torch.ones(logits.shape[-2:], dtype=torch.bool).tril()
+        if mask is not None:
+            logits = logits + (~mask * MASKED if mask.dtype == torch.bool else mask)
+        return F.dropout(logits.softmax(-1), dropout) @ value
+
+    return attend
+
+
+def _run_direction(x: Tensor, state: list[Tensor], weights: list[Tensor], reverse: bool) -> Any:
+    run = float_operators.float_lstm if len(state) == 2 else float_operators.float_gru
+    biases = [torch.zeros(len(weights[0])) if b is None else b for b in [*weights, None, None][2:4]]
+    return run(x, *state, *weights[:2], *biases, reverse)
+
+
+@rule("lstm", "gru")
+def _recurrent(node: Node) -> Replacement | None:
+    a = aten.arguments_of(node)
+    directions, per_direction = 1 + a["bidirectional"], 4 if a["has_biases"] else 2
+    if "batch_first" not in a or len(a["params"]) != a["num_layers"] * directions * per_direction:
+        return None
+
+    def unstack(x: Tensor, initial: Any, weights: list[Tensor], *_: Any) -> list[Tensor]:
+        initial = [initial] if isinstance(initial, Tensor) else initial
+        x, last = x if a["batch_first"] else x.transpose(0, 1), []
+        for layer in range(a["num_layers"]):
+            x = F.dropout(x, a["dropout"] * (layer > 0), a["train"])
+            sequences = []
+            for i in range(layer * directions, (layer + 1) * directions):
+                own = weights[i * per_direction : (i + 1) * per_direction]
+                sequence, *state = _run_direction(x, [s[i] for s in initial], own, i % directions > 0)
+                sequences.append(sequence)
+                last.append(state)
+            x = torch.cat(sequences, 2) if directions == 2 else sequences[0]
+        states = [torch.stack(parts) for parts in zip(*last, strict=True)]
+        return [x if a["batch_first"] else x.transpose(0, 1), *states]
+
+    return unstack
+
+
+@rule("lstm_cell", "gru_cell")
+def _recurrent_cell(node: Node) -> Replacement:
+    def one_step(x: Tensor, state: Any, *weights: Tensor) -> Any:
+        state = [state] if isinstance(state, Tensor) else list(state)
+        return _run_direction(x.unsqueeze(1), state, list(weights), False)[1:]
+
+    return one_step
+
+
+@rule("stack")
+def _stack(node: Node) -> Replacement:
+    return lambda tensors, dim: torch.cat([tensor.unsqueeze(dim) for tensor in tensors], dim)

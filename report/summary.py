@@ -1,0 +1,60 @@
+"""A few lines for the terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def table(rows: Sequence[Sequence[Any]], left: int = 1) -> str:
+    """Aligned columns: the first `left` to the left, and the others to the right."""
+    cells = [[f"{x:,}" if isinstance(x, int) else str(x) for x in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if i < left else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def of_compile(report: dict[str, Any]) -> str:
+    ratios = [f"{port['snr_db']:.1f} dB" for port in report["outputs"] if port["snr_db"] is not None]
+    rows = [
+        ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
+        ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
+        ("RAM", f"{report['arena_bytes']:,} bytes (the .pte plans {report['pte_arena_bytes']:,})"),
+        *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),
+    ]
+    ours = [layer for layer in report["layers"] if "CMSIS-NN lacks" in layer["kernel"]]
+    if ours:
+        operators = ", ".join(sorted({layer["operator"] for layer in ours}))
+        rows.append(("Not in CMSIS-NN", f"{len(ours)} layers use our kernels: {operators}"))
+    return f"{report['name']} for {report['target']}\n{table(rows, left=2)}"
+
+
+def of_layers(report: dict[str, Any]) -> str:
+    rows = [
+        (printable(layer["name"]), layer["kernel"], layer["macs"], layer["instructions"], layer["estimated_cycles"])
+        for layer in report["layers"]
+        if layer["instructions"]
+    ]
+    return table([("Layer", "Kernel", "MACs", "Instructions", "Est. cycles"), *rows], left=2)
+
+
+def of_run(report: dict[str, Any]) -> str:
+    run = report["measured"]
+    cycles = run["estimated_cycles"]
+    rows = [
+        ("Instructions", f"{run['instructions']:,} an inference"),
+        *([("Estimated cycles", f"{cycles:,} (not measured: QEMU has no timing)")] if cycles else []),
+        ("Flash", f"{run['flash_bytes']:,} bytes of code and constants"),
+        ("RAM", f"{report['arena_bytes']:,} bytes of arena, and {run['stack_bytes']:,} of stack"),
+        ("Device and host", f"agree bit for bit on {run['samples']:,} samples"),
+    ]
+    if run["accuracy"] is not None:
+        rows.append(("Accuracy", f"{run['accuracy']:.2%}"))
+    return f"{report['name']} on a simulated {report['target']}\n{table(rows, left=2)}"

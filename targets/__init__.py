@@ -1,0 +1,94 @@
+"""The cores that models compile for, and the simulated boards that carry them."""
+
+import ast
+from dataclasses import dataclass
+from pathlib import Path
+
+from cortex_m.errors import CompileError
+
+MIB = 1 << 20
+DEFAULT_TARGET = "cortex-m55"
+
+
+@dataclass(frozen=True)
+class Region:
+    start: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Board:
+    """A QEMU machine. `counter` is the address of a register that counts at `counter_hz`."""
+
+    name: str
+    code: Region
+    constants: Region
+    ram: Region
+    counter: int
+    counter_hz: int
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    isa: str
+    flags: tuple[str, ...]
+    board: Board
+    timing: str
+
+
+def _mps2(name: str) -> Board:
+    code, ram = Region(0, 4 * MIB), Region(0x20000000, 4 * MIB)
+    return Board(name, code, Region(0x21000000, 16 * MIB), ram, 0x40028018, 25_000_000)
+
+
+def _mps2_an500() -> Board:
+    code, ram = Region(0, 4 * MIB), Region(0x20000000, 4 * MIB)
+    return Board("mps2-an500", code, Region(0x60000000, 16 * MIB), ram, 0x40028018, 25_000_000)
+
+
+_BOARDS = {
+    board.name: board
+    for board in (
+        _mps2("mps2-an385"),
+        _mps2("mps2-an386"),
+        _mps2_an500(),
+        Board(
+            "mps2-an505",
+            code=Region(0x10000000, 4 * MIB),
+            constants=Region(0x80000000, 16 * MIB),
+            ram=Region(0x38000000, 4 * MIB),
+            counter=0x40302018,
+            counter_hz=20_000_000,
+        ),
+        Board(
+            "mps3-an547",
+            code=Region(0, MIB // 2),
+            constants=Region(0x60000000, 256 * MIB),
+            ram=Region(0x21000000, 4 * MIB),
+            counter=0x49302018,
+            counter_hz=20_000_000,
+        ),
+    )
+}
+
+
+def _read_cores() -> dict[str, Target]:
+    table = Path(__file__).with_name("cores.bzl").read_text().partition("CORES = ")[2]
+    return {
+        name: Target(name, row["isa"], tuple(row["flags"]), _BOARDS[row["board"]], row["timing"])
+        for name, row in ast.literal_eval(table).items()
+    }
+
+
+TARGETS = _read_cores()
+
+
+def find_target(name: str | Target) -> Target:
+    """The target called `name`, in any letter case."""
+    if isinstance(name, Target):
+        return name
+    key = str(name).strip().lower().replace("_", "-").replace("+", "plus")
+    if key not in TARGETS:
+        raise CompileError(f"unknown target {name!r}; choose from {', '.join(TARGETS)}")
+    return TARGETS[key]

@@ -1,0 +1,56 @@
+"""The one table of cores. Bazel loads it, and targets/__init__.py reads it as a literal."""
+
+# isa: which kernels it runs. cpu: its Bazel constraint. flags: for GCC and clang alike.
+# board: QEMU's machine. timing: its table in simulator/timings.py.
+CORES = {
+    "cortex-m0plus": {
+        "board": "mps2-an385",
+        "cpu": "armv6-m",
+        "flags": ["-mcpu=cortex-m0plus", "-mfloat-abi=soft"],
+        "isa": "portable",
+        "timing": "m0plus",
+    },
+    "cortex-m3": {
+        "board": "mps2-an385",
+        "cpu": "armv7-m",
+        "flags": ["-mcpu=cortex-m3", "-mfloat-abi=soft"],
+        "isa": "portable",
+        "timing": "m3",
+    },
+    "cortex-m4": {
+        "board": "mps2-an386",
+        "cpu": "armv7e-m",
+        "flags": ["-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"],
+        "isa": "dsp",
+        "timing": "m4",
+    },
+    "cortex-m7": {
+        "board": "mps2-an500",
+        "cpu": "armv7e-m",
+        "flags": ["-mcpu=cortex-m7", "-mfloat-abi=hard", "-mfpu=fpv5-sp-d16"],
+        "isa": "dsp",
+        "timing": "m7",
+    },
+    "cortex-m33": {
+        "board": "mps2-an505",
+        "cpu": "armv8-m",
+        "flags": ["-mcpu=cortex-m33", "-mfloat-abi=hard", "-mfpu=fpv5-sp-d16"],
+        "isa": "dsp",
+        "timing": "m4",
+    },
+    "cortex-m55": {
+        "board": "mps3-an547",
+        "cpu": "armv8-m",
+        "flags": ["-mcpu=cortex-m55", "-mfloat-abi=hard"],
+        "isa": "helium",
+        "timing": "m55",
+    },
+    # GCC knows the M85 by name only from version 13, and it runs the M55's code unchanged.
+    "cortex-m85": {
+        "board": "mps3-an547",
+        "cpu": "armv8-m",
+        "flags": ["-mcpu=cortex-m55", "-mfloat-abi=hard"],
+        "isa": "helium",
+        "timing": "m55",
+    },
+}
