@@ -32,8 +32,11 @@ def as_float(data: Any, what: str) -> Tensor:
     raise CompileError(f"{what} must be an array of real numbers, not {kind}")
 
 
-def as_calls(data: Tensor, shape: Shape, what: str) -> Tensor:
-    """`data` as [calls, *shape]. It may hold samples of any count, with or without a batch axis."""
+def as_calls(data: Tensor, shape: Shape, what: str, part_of: Shape | None = None) -> Tensor:
+    """`data` as [calls, *shape]. It may hold samples of any count, with or without a batch axis.
+
+    `part_of` is the shape that an error should quote, if `data` is only the start of that.
+    """
     given = tuple(data.shape)
     if given[1:] == shape or given == shape:
         return data.reshape(-1, *shape)
@@ -50,7 +53,7 @@ def as_calls(data: Tensor, shape: Shape, what: str) -> Tensor:
     if len(shape) == 4 and given[-3:] == (*shape[2:], shape[1]):
         hint = ". It looks like NHWC: pass PyTorch's NCHW, as x.transpose(0, 3, 1, 2)"
     wanted = ", ".join(["samples", *map(str, shape[batch == 1 :])])
-    raise CompileError(f"{what} has shape {list(given)}, but the model needs [{wanted}]{hint}")
+    raise CompileError(f"{what} has shape {list(part_of or given)}, but the model needs [{wanted}]{hint}")
 
 
 def check_finite(data: Tensor, what: str, first: int = 0) -> None:
@@ -71,11 +74,38 @@ def _leaves(item: Any) -> list[Any]:
     return [item]
 
 
+class SampleSource:
+    """Data that can be read only once the model's input shapes are known, such as files."""
+
+    def batches(self, shapes: Sequence[Shape]) -> Iterator[list[Any]]:
+        """Lists of arrays, one for each input."""
+        raise NotImplementedError
+
+
+def _in_pieces(arrays: list[Any], shapes: list[Shape]) -> Iterator[list[Any]]:
+    """Splits a batch that may be far larger than memory, as a mapped file can be."""
+    first, step = tuple(np.shape(arrays[0])), max(1, (1 << 20) // prod(shapes[0]))
+    if len(first) < len(shapes[0]) or not first or first[0] <= max(step, shapes[0][0]):
+        yield arrays
+        return
+    for start in range(0, max(map(len, arrays)), step):
+        yield [array[start : start + step] for array in arrays]
+
+
 class Calibration:
     """Reads the user's data once, into a temporary file, so that any number of passes over any
     number of samples takes little memory."""
 
     def __init__(self, source: Any) -> None:
+        self._shapes: list[Shape] = []
+        self._count = 0
+        self._source = source
+        self._in_batches = _is_array(source) or isinstance(source, DataLoader | SampleSource)
+        if not isinstance(source, SampleSource):
+            self._start_reading(source)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
+
+    def _start_reading(self, source: Any) -> None:
         if isinstance(source, str | bytes) or not (hasattr(source, "__iter__") or isinstance(source, Dataset)):
             raise CompileError(
                 "calibration must be an array of samples, a DataLoader or a sequence of tuples, "
@@ -84,17 +114,12 @@ class Calibration:
         if _is_array(source):
             if source.ndim == 0 or 0 in source.shape:
                 raise CompileError(f"the calibration data is empty: its shape is {list(source.shape)}")
-        self._whole: Any = source if _is_array(source) else None
         self._has_labels = isinstance(source, DataLoader | Dataset)
-        self._in_batches = self._whole is not None or isinstance(source, DataLoader)
-        items = iter(source if self._whole is None else [source])
+        items = iter([source] if _is_array(source) else source)
         self._first = next(items, None)
         if self._first is None:
             raise CompileError("the calibration data is empty")
         self._items = chain([self._first], items)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
-        self._shapes: list[Shape] = []
-        self._count = 0
 
     def examples(self, required: int) -> list[tuple[Any, ...]]:
         """Arguments to export a module with, the likeliest first. It has `required` parameters."""
@@ -125,11 +150,8 @@ class Calibration:
         return [arguments, batched] if has_batch and arguments[0].dim() != 3 else [batched, arguments]
 
     def _batches(self, shapes: list[Shape]) -> Iterator[list[Any]]:
-        if self._whole is not None and len(shapes) == 1:
-            step = max(1, (1 << 20) // prod(shapes[0])) * (shapes[0] or (1,))[0]
-            is_one_call = tuple(self._whole.shape) in (shapes[0], shapes[0][1:])
-            for start in [0] if is_one_call else range(0, len(self._whole), step):
-                yield [self._whole if is_one_call else self._whole[start : start + step]]
+        if isinstance(self._source, SampleSource):
+            yield from self._source.batches(shapes)
             return
         for item in self._items:
             leaves = _leaves(item)
@@ -144,7 +166,8 @@ class Calibration:
         """Takes in all the data, for a model whose inputs have these shapes."""
         self._shapes = list(shapes)
         waiting: list[Tensor] = []
-        for leaves in self._batches(self._shapes):
+        pieces = (_in_pieces(batch, self._shapes) for batch in self._batches(self._shapes))
+        for leaves in chain.from_iterable(pieces):
             tensors = [as_float(leaf, "the calibration data") for leaf in leaves]
             batch = (shapes[0] or (1,))[0]
             if self._in_batches and batch > 1 and tensors[0].shape[1:] == shapes[0][1:]:

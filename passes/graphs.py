@@ -143,7 +143,7 @@ def with_graph(exported: ExportedProgram, module: GraphModule) -> ExportedProgra
     for node in graph.find_nodes(op="get_attr"):
         with graph.inserting_before(kept[0]):
             placeholder = graph.placeholder(f"b_{node.target}")
-        placeholder.meta = dict(node.meta)
+        placeholder.target, placeholder.meta = placeholder.name, dict(node.meta)
         node.replace_all_uses_with(placeholder)
         graph.erase_node(node)
         delattr(module, node.target)

@@ -59,14 +59,11 @@ def _constant_outputs(layer: Layer) -> Mask:
     return (least == greatest).numpy()
 
 
-def _by_input_channel(layer: Layer, weights: Weights) -> NDArray[np.int8]:
-    return weights.matrix.reshape(len(weights.matrix), -1, layer.inputs[0].shape[-1])
-
-
 def _dead_channels(chain: list[Layer]) -> tuple[Mask, NDArray[np.int64]]:
     """The channels that can go, and what each constant one holds above the zero point."""
     last = chain[-1]
-    unread = ~_by_input_channel(last, convolution.weights_of(last.arguments)).any(axis=(0, 1))
+    matrix = convolution.weights_of(last.arguments).matrix
+    unread = ~matrix.reshape(-1, last.inputs[0].shape[-1]).any(axis=0)
     fixed = np.zeros_like(unread)
     for layer in chain[:-1]:
         if layer.operator in convolution.WEIGHTED:
@@ -95,12 +92,17 @@ def _keep_outputs(weights: Weights, keep: Mask) -> Weights:
 
 def _narrow(chain: list[Layer], keep: Mask, constants: NDArray[np.int64]) -> None:
     source: Value = chain[0].inputs[0]
+    # Unpacking needs the shapes as they were.
+    unpacked = {
+        layer: convolution.weights_of(layer.arguments)
+        for layer in chain
+        if layer.operator in convolution.WEIGHTED
+    }
     for layer in chain:
         arguments = {**vars(layer.arguments), "input": source}
-        if layer.operator in convolution.WEIGHTED:
-            weights = convolution.weights_of(layer.arguments)
+        if weights := unpacked.get(layer):
             if layer is chain[-1]:
-                matrix = _by_input_channel(layer, weights)
+                matrix = weights.matrix.reshape(len(weights.matrix), -1, len(keep))
                 bias = weights.bias + (matrix[..., ~keep] * constants[~keep]).sum(axis=(1, 2))
                 matrix = matrix[..., keep].reshape(len(matrix), -1)
                 weights = replace(weights, matrix=matrix, bias=bias.astype(np.int32))

@@ -68,7 +68,7 @@ def _decomposition(node: Node) -> Callable[..., Any] | None:
     if op is None or op._schema.is_mutable or aten.name_of(node) in roles.ADVICE:
         return None
     if op.has_kernel_for_dispatch_key(_COMPOSITE):
-        decompose = op.decompose
+        decompose: Any = op
     elif op in core_aten_decompositions():
         decompose = decomposition_table.get(op)
     else:
@@ -99,7 +99,7 @@ def _respell(model: GraphModule) -> None:
                 replace(node, replacement)
             elif roles.role_of(node) is None and (decomposition := _decomposition(node)):
                 try:
-                    replace(node, decomposition)
+                    replace(node, decomposition, decompose=True)
                 except (RuntimeError, NotImplementedError, TypeError, AttributeError):
                     continue  # it stays as it is, and is reported as unsupported
 

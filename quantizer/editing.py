@@ -76,10 +76,16 @@ def set_weights(layer: Node, weight: Tensor, bias: Tensor | None) -> None:
                 delattr(module, node.target)
 
 
-def replace(node: Node, compute: Callable[..., Any], inputs: Sequence[Node] | None = None) -> None:
+def replace(
+    node: Node,
+    compute: Callable[..., Any],
+    inputs: Sequence[Node] | None = None,
+    decompose: bool = False,
+) -> None:
     """Puts the operators that `compute` calls in `node`'s place.
 
-    `compute` gets the node's own arguments in schema order, or else `inputs`.
+    `compute` gets the node's own arguments in schema order, or else `inputs`. With `decompose`,
+    composite operators are taken apart as they are traced.
     """
     sources = list(node.all_input_nodes if inputs is None else inputs)
     arguments = list(aten.arguments_of(node).values()) if inputs is None else sources
@@ -88,7 +94,7 @@ def replace(node: Node, compute: Callable[..., Any], inputs: Sequence[Node] | No
         return compute(*map_arg(arguments, dict(zip(sources, tensors, strict=True)).__getitem__))
 
     examples = [torch.zeros(aten.shape_of(n), dtype=n.meta["val"].dtype) for n in sources]
-    traced_module = make_fx(traced, pre_dispatch=True)(*examples)
+    traced_module = make_fx(traced, pre_dispatch=not decompose)(*examples)
     traced_module.graph.eliminate_dead_code()
     copies = dict(zip(traced_module.graph.find_nodes(op="placeholder"), sources, strict=True))
     inherited = {key: node.meta[key] for key in _INHERITED if key in node.meta}

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import Node
+from torch.utils._pytree import tree_map
 
 from cortex_m.ops import aten, float_operators
 from cortex_m.quantizer.editing import evaluate, is_constant
@@ -137,6 +138,20 @@ def _product_plus(node: Node) -> Replacement:
         return (x @ y if alpha == 1 else x @ y * alpha) + (bias if beta == 1 else bias * beta)
 
     return compute
+
+
+@rule("max_pool1d", "avg_pool1d", "adaptive_avg_pool1d", "adaptive_max_pool1d")
+def _one_dimensional_pool(node: Node) -> Replacement:
+    pool, names = getattr(ATEN, aten.name_of(node).replace("1d", "2d")), list(aten.arguments_of(node))
+
+    def on_one_row(x: Tensor, *settings: Any) -> Any:
+        pairs = [
+            [int(name != "padding"), *value] if isinstance(value, list) and value else value
+            for name, value in zip(names[1:], settings, strict=True)
+        ]
+        return tree_map(lambda result: result.squeeze(-2), pool(x.unsqueeze(-2), *pairs))
+
+    return on_one_row
 
 
 @rule("adaptive_avg_pool2d")

@@ -55,6 +55,8 @@ def of_run(report: dict[str, Any]) -> str:
         ("RAM", f"{report['arena_bytes']:,} bytes of arena, and {run['stack_bytes']:,} of stack"),
         ("Device and host", f"agree bit for bit on {run['samples']:,} samples"),
     ]
+    if "float_accuracy" in report:
+        rows.append(("Float accuracy", f"{report['float_accuracy']:.2%}"))
     if run["accuracy"] is not None:
-        rows.append(("Accuracy", f"{run['accuracy']:.2%}"))
+        rows.append(("Device accuracy", f"{run['accuracy']:.2%}"))
     return f"{report['name']} on a simulated {report['target']}\n{table(rows, left=2)}"

@@ -26,7 +26,7 @@ class Run:
     stack_bytes: int
 
 
-def _cmsis_nn_files(folder: Path | None) -> tuple[list[str], list[Path]]:
+def cmsis_nn_files(folder: Path | None) -> tuple[list[str], list[Path]]:
     """The include flag and the archive of a CMSIS-NN that the user has built."""
     supply = (
         "pass --cmsis-nn DIR, a folder that holds CMSIS-NN's headers and one archive (.a) built "
@@ -58,7 +58,7 @@ class Firmware:
         self._flags, self._libraries = list(flags), []
         sources = [self._folder / f for f in self.report["files"] if f.endswith((".c", ".S"))]
         if any(source.parent.name == "cmsis_nn" for source in sources):
-            include, self._libraries = _cmsis_nn_files(None if cmsis_nn is None else Path(cmsis_nn))
+            include, self._libraries = cmsis_nn_files(None if cmsis_nn is None else Path(cmsis_nn))
             self._flags += include
         self._temporary = tempfile.TemporaryDirectory(prefix="cortex_m_")
         self._work = Path(self._temporary.name)

@@ -37,13 +37,13 @@ def copy_call(layer: Layer) -> Call:
     """For a reshape, rearrange or gather."""
     a, size = layer.arguments, layer.inputs[0].dtype.itemsize
     if layer.operator is movement.gather:
-        runs = a.runs * size
         fields = {
-            "runs": runs.clamp(min=-1),
-            "run_count": len(runs),
+            "runs": a.runs,
+            "run_count": len(a.runs),
+            "element_bytes": size,
             "fill": a.fill,
             "repeats": a.repeats,
-            "repeat_stride": a.repeat_stride * size,
+            "repeat_stride": a.repeat_stride,
         }
         return plain_call(layer, "cm_gather", "cm_gather_layer", fields, _PARTS)
     sizes, strides = getattr(a, "sizes", [a.input.count]), getattr(a, "strides", [1])

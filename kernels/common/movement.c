@@ -26,11 +26,12 @@ CM_KERNEL void cm_gather(const cm_gather_layer *layer, const void *input, void *
   for (int32_t repeat = 0; repeat < layer->repeats; repeat++) {
     for (int32_t run = 0; run < layer->run_count; run++) {
       const int32_t offset = layer->runs[2 * run];
-      block.bytes = layer->runs[2 * run + 1];
+      block.bytes = layer->runs[2 * run + 1] * layer->element_bytes;
       if (offset < 0) {
         cm_fill(to, layer->fill, block.bytes);
       } else {
-        cm_copy_block(to, (const int8_t *)input + (offset + repeat * layer->repeat_stride), &block);
+        const int32_t first = offset + repeat * layer->repeat_stride;
+        cm_copy_block(to, (const int8_t *)input + first * layer->element_bytes, &block);
       }
       to += block.bytes;
     }

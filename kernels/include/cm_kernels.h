@@ -126,7 +126,7 @@ typedef struct {
 void cm_quantize(const cm_quantize_layer *layer, const float *input, void *output);
 void cm_dequantize(const cm_quantize_layer *layer, const void *input, float *output);
 
-/* ---- Data movement, in bytes ---- */
+/* ---- Data movement ---- */
 
 #define CM_MAX_LOOPS 8
 
@@ -143,11 +143,11 @@ typedef struct {
 
 void cm_copy(const cm_copy_layer *layer, const void *input, void *output);
 
-/* Writes runs one after another. Each is {input offset, bytes}; an offset of -1 writes `fill`.
- * The list is run `repeats` times, each time `repeat_stride` bytes further into the input. */
+/* Writes runs of elements. Each is {input offset, length}; an offset of -1 writes the byte `fill`.
+ * The list is run `repeats` times, each time `repeat_stride` elements further into the input. */
 typedef struct {
   const int32_t *runs;
-  int32_t run_count, fill, repeats, repeat_stride;
+  int32_t run_count, element_bytes, fill, repeats, repeat_stride;
 } cm_gather_layer;
 
 void cm_gather(const cm_gather_layer *layer, const void *input, void *output);

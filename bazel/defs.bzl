@@ -1,0 +1,187 @@
+"""Rules that compile a model into a `cc_library`, and test it on a simulated core."""
+
+load("@cortex_m_pip//:interpreter.bzl", "PYTHON")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("//targets:cores.bzl", "CORES")
+
+_FolderInfo = provider("A compiled model.", fields = ["folder"])
+
+_COMPILER = {
+    "_actions": attr.label(default = "//bazel/private:actions.py", allow_single_file = True),
+    "_compiler": attr.label(default = "//:cortex_m", cfg = "exec"),
+    "_packages": attr.label(default = "@cortex_m_pip//:files"),
+}
+
+def _python_path(ctx, root_of):
+    """The packages were installed for one interpreter, so the rules run that one directly."""
+    return "%s/bazel/private/import_root:%s/site-packages" % (
+        root_of(ctx.attr._actions.label),
+        root_of(ctx.attr._packages.label),
+    )
+
+def _compile(ctx):
+    symbol = ctx.attr.symbol
+    folder = ctx.actions.declare_directory(ctx.label.name + "/folder")
+    names = [symbol + end for end in [".c", "_self_test.c", ".h", "_constants.inc"]]
+    files = {
+        name: ctx.actions.declare_file(ctx.label.name + "/" + name)
+        for name in names + ["model.pte", "report.json", "report.html"]
+    }
+    arguments = ["compile", ctx.file.model.path, "--name", symbol, "--target", ctx.attr.target]
+    arguments += ["--calibration"] + [file.path for file in ctx.files.calibration] + ctx.attr.options
+    request = {"arguments": arguments, "copies": {name: file.path for name, file in files.items()}, "folder": folder.path}
+    ctx.actions.run(
+        executable = PYTHON,
+        arguments = ["-sSP", ctx.file._actions.path, json.encode(request)],
+        inputs = depset(
+            [ctx.file._actions, ctx.file.model] + ctx.files.calibration,
+            transitive = [ctx.attr._compiler[DefaultInfo].default_runfiles.files],
+        ),
+        outputs = [folder] + files.values(),
+        env = {
+            # One thread gives the same bytes on any number of cores.
+            "OMP_NUM_THREADS": "1",
+            "PATH": "/usr/bin:/bin",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONPATH": _python_path(ctx, lambda label: label.workspace_root or "."),
+        },
+        mnemonic = "CortexMCompile",
+        progress_message = "Compiling %{label} for the " + ctx.attr.target,
+    )
+    return [
+        _FolderInfo(folder = folder),
+        DefaultInfo(files = depset([folder])),
+        OutputGroupInfo(
+            sources = [files[name] for name in names[:2] + names[3:]],
+            header = [files[names[2]]],
+            pte = [files["model.pte"]],
+            report = [files["report.json"], files["report.html"]],
+        ),
+    ]
+
+_cortex_m_compile = rule(
+    implementation = _compile,
+    attrs = {
+        "calibration": attr.label_list(allow_files = True),
+        "model": attr.label(allow_single_file = [".pt2"], mandatory = True),
+        "options": attr.string_list(),
+        "symbol": attr.string(),
+        "target": attr.string(),
+    } | _COMPILER,
+)
+
+def _as_list(labels):
+    return labels if type(labels) == "list" else [labels]
+
+def cortex_m_model(
+        name,
+        model,
+        calibration,
+        target = None,
+        weights = "per-tensor",
+        kernels = "native",
+        ram_budget = None,
+        options = [],
+        **common):
+    """Compiles a model into the `cc_library` NAME, with the header NAME.h.
+
+    NAME_pte is the .pte, NAME_report the two reports, and NAME_folder the whole output folder.
+
+    Args:
+      name: the library's name, and the prefix of its C symbols.
+      model: a .pt2 file.
+      calibration: a data file, or a list with one for each input.
+      target: a core. By default it follows the platform, and is the Cortex-M55 on a host.
+      weights: "per-tensor" or "per-channel".
+      kernels: "native", or "cmsis-nn" with --@cortex_m//kernels:cmsis_nn=LABEL.
+      ram_budget: bytes, as a number or as text such as "64KiB".
+      options: further flags of `cortex-m compile`.
+      **common: attributes for every target, such as visibility and tags.
+    """
+    by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
+    budget = ["--ram-budget", str(ram_budget)] if ram_budget else []
+    _cortex_m_compile(
+        name = name + "_folder",
+        model = model,
+        calibration = _as_list(calibration),
+        symbol = name,
+        target = target or select(by_platform | {"//conditions:default": "cortex-m55"}),
+        options = ["--weights", weights, "--kernels", kernels] + budget + options,
+        **common
+    )
+    for group in ["sources", "header", "pte", "report"]:
+        native.filegroup(name = name + "_" + group, srcs = [name + "_folder"], output_group = group, **common)
+    cc_library(
+        name = name,
+        srcs = [name + "_sources"],
+        hdrs = [name + "_header"],
+        includes = [name + "_folder"],
+        deps = [Label("//kernels:for_cmsis_nn_models" if kernels == "cmsis-nn" else "//kernels:for_models")],
+        **common
+    )
+
+def _quoted(text):
+    return "'%s'" % text.replace("'", "'\\''")
+
+def _test(ctx):
+    def in_runfiles(label):
+        return "../" + label.workspace_name if label.workspace_name else "."
+
+    if ctx.attr.min_accuracy and not ctx.file.labels:
+        fail("min_accuracy needs labels")
+    folder = ctx.attr.model[_FolderInfo].folder
+    arguments = ["--input"] + [file.short_path for file in ctx.files.inputs]
+    if ctx.file.labels:
+        arguments += ["--labels", ctx.file.labels.short_path]
+    limits = ["max_ram_bytes", "max_flash_bytes", "max_instructions", "min_accuracy"]
+    request = {"arguments": arguments, "folder": folder.short_path, "limits": {key: getattr(ctx.attr, key) for key in limits}}
+    tools = in_runfiles(ctx.attr._tools.label) + "/bin/"
+    command = [
+        "PYTHONPATH=" + _python_path(ctx, in_runfiles),
+        "CORTEX_M_ARM_GCC=" + tools + "arm-none-eabi-gcc",
+        "CORTEX_M_QEMU=" + tools + "qemu-system-arm",
+        PYTHON,
+        "-sSPB",
+        ctx.file._actions.short_path,
+        json.encode(request),
+    ]
+    script = ctx.actions.declare_file(ctx.label.name + ".sh")
+    ctx.actions.write(script, "#!/bin/sh\nexec env %s\n" % " ".join([_quoted(part) for part in command]), is_executable = True)
+    runfiles = ctx.runfiles([folder, ctx.file._actions] + ctx.files.inputs + ctx.files.labels + ctx.files._tools)
+    return [DefaultInfo(executable = script, runfiles = runfiles.merge(ctx.attr._compiler[DefaultInfo].default_runfiles))]
+
+_cortex_m_test = rule(
+    implementation = _test,
+    test = True,
+    attrs = {
+        "inputs": attr.label_list(allow_files = True, allow_empty = False),
+        "labels": attr.label(allow_single_file = True),
+        "max_flash_bytes": attr.int(),
+        "max_instructions": attr.int(),
+        "max_ram_bytes": attr.int(),
+        "min_accuracy": attr.string(),
+        "model": attr.label(providers = [_FolderInfo]),
+        "_tools": attr.label(default = "@cortex_m_tools//:files"),
+    } | _COMPILER,
+)
+
+def cortex_m_test(name, model, inputs, labels = None, min_accuracy = None, **attributes):
+    """Runs a `cortex_m_model` on QEMU. It fails if the device and the host differ, or on a limit.
+
+    Args:
+      name: the test's name.
+      model: a cortex_m_model.
+      inputs: a data file, or a list with one for each input.
+      labels: a file with each sample's class.
+      min_accuracy: a share from 0 to 1.
+      **attributes: max_ram_bytes, max_flash_bytes, max_instructions, and those of any test.
+    """
+    model = native.package_relative_label(model)
+    _cortex_m_test(
+        name = name,
+        model = model.same_package_label(model.name + "_folder"),
+        inputs = _as_list(inputs),
+        labels = labels,
+        min_accuracy = str(min_accuracy) if min_accuracy else "",
+        **attributes
+    )

@@ -1,0 +1,40 @@
+"""What `cortex_m_model` and `cortex_m_test` run. The one argument is JSON from defs.bzl."""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from cortex_m.cli.main import main
+
+
+def compile_model(arguments: list[str], folder: str, copies: dict[str, str]) -> int:
+    status = main([*arguments, "--output", folder, "--quiet"])
+    for name, path in copies.items() if status == 0 else ():
+        shutil.copyfile(Path(folder, name), path)
+    return status
+
+
+def test_model(arguments: list[str], folder: str, limits: dict[str, Any]) -> int:
+    with tempfile.TemporaryDirectory() as work:
+        copy = shutil.copytree(folder, Path(work, "model"), copy_function=shutil.copyfile)
+        copy.chmod(0o755)
+        if status := main(["run", str(copy), *arguments]):
+            return status
+        report = json.loads((copy / "report.json").read_text())
+    measured = {**report["measured"], "ram_bytes": report["arena_bytes"]}
+    broken = False
+    for key, limit in limits.items():
+        bound, _, quantity = key.partition("_")
+        value = measured[quantity]
+        if limit and (value > float(limit) if bound == "max" else value < float(limit)):
+            print(f"FAILED: {quantity} is {value}, and {key} is {limit}")
+            broken = True
+    return int(broken)
+
+
+if __name__ == "__main__":
+    request = json.loads(sys.argv[1])
+    sys.exit(test_model(**request) if "limits" in request else compile_model(**request))

@@ -1,0 +1,26 @@
+"""Shorthands for this repository's Python targets."""
+
+load("@rules_python//python:defs.bzl", "py_binary", "py_test")
+
+WARNINGS_AS_ERRORS = ["-Wall", "-Wextra", "-Werror"]
+
+# Both `bazel test` and `bazel run` start in this repository's folder of the runfiles.
+_TOOLS = {
+    "CORTEX_M_ARM_GCC": "../cortex_m_tools/bin/arm-none-eabi-gcc",
+    "CORTEX_M_QEMU": "../cortex_m_tools/bin/qemu-system-arm",
+}
+
+def simulating_binary(name, data = [], **attributes):
+    py_binary(name = name, data = data + ["@cortex_m_tools//:files"], env = _TOOLS, **attributes)
+
+def pytest_suite(name, srcs, data = [], deps = [], env = {}, **attributes):
+    py_test(
+        name = name,
+        srcs = srcs + ["//tests:run_pytest.py"],
+        main = "//tests:run_pytest.py",
+        args = ["$(rootpath %s)" % source for source in srcs],
+        data = data + ["//:pyproject.toml", "@cortex_m_tools//:files"],
+        deps = deps + ["//:cortex_m", "@cortex_m_test_pip//:packages"],
+        env = _TOOLS | env,
+        **attributes
+    )

@@ -1,0 +1,36 @@
+# Sourced by bazelw: puts the pinned Bazel at $cache/bazel-$version/bazel.
+
+from_release() {
+  local machine url
+  machine=$(uname -m | sed 's/aarch64/arm64/')
+  url=https://github.com/bazelbuild/bazel/releases/download/$version
+  url+=/bazel-$version-$(uname -s | tr '[:upper:]' '[:lower:]')-$machine
+  curl -fsSL --connect-timeout 10 -o "$1/download" "$url" 2>/dev/null &&
+    [[ $(curl -fsSL "$url.sha256") == "$(sha256sum <"$1/download" | cut -d' ' -f1)"* ]] &&
+    chmod +x "$1/download" && mv "$1/download" "$1/bazel"
+}
+
+from_conda_forge() {
+  local conda trust=/etc/ssl/certs/java/cacerts options=
+  conda=$(command -v micromamba mamba conda | head -n 1)
+  [[ $conda ]] && "$conda" create -q -y -p "$1/conda" -c conda-forge "bazel=$version" >&2 || return
+  # Its Java has its own trust store, which lacks a proxy's certificate.
+  [[ -f $trust ]] && options=--host_jvm_args=-Djavax.net.ssl.trustStore=$trust
+  # Its own `bazel` splits quoted arguments, so call the program behind it.
+  printf '#!/usr/bin/env bash\nexport JAVA_HOME=%q\n[[ $1 == --version ]] || set -- %s "$@"\nexec %q "$@"\n' \
+    "$1/conda/lib/jvm" "$options" "$1/conda/bin/bazel-real" >"$1/bazel"
+  chmod +x "$1/bazel"
+}
+
+supply_bazel() {
+  local folder=$cache/bazel-$version bin=$HOME/.local/bin
+  [[ -x $folder/bazel ]] && return
+  say "fetching Bazel $version"
+  mkdir -p "$folder"
+  from_release "$folder" || from_conda_forge "$folder" ||
+    fail "Bazel $version could not be downloaded. Install micromamba or conda, or put that version at $folder/bazel"
+  if ! has bazel; then
+    [[ -w /usr/local/bin ]] && bin=/usr/local/bin
+    mkdir -p "$bin" && ln -sf "$folder/bazel" "$bin/bazel" && say "plain bazel is now $bin/bazel"
+  fi
+}

@@ -1,0 +1,5 @@
+import sys
+
+from cortex_m.cli.main import main
+
+sys.exit(main())

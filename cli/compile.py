@@ -1,0 +1,37 @@
+"""`cortex-m compile`"""
+
+import sys
+import warnings
+from argparse import Namespace
+from typing import Any
+
+from cortex_m import compiler
+from cortex_m.cli.data_files import DataFiles
+from cortex_m.cli.main import SWITCHES
+from cortex_m.errors import AccuracyWarning
+from cortex_m.simulator.firmware import cmsis_nn_files
+
+
+def execute(options: Namespace) -> tuple[dict[str, Any], str]:
+    if options.cmsis_nn:
+        cmsis_nn_files(options.cmsis_nn)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AccuracyWarning)
+        compiled = compiler.compile(
+            options.model,
+            DataFiles(options.calibration),
+            options.target,
+            weights=options.weights,
+            kernels=options.kernels,
+            ram_budget=options.ram_budget,
+            name=options.name,
+            module_weights=dict(options.module_weights),
+            input_quantization=options.input_quantization,
+            **{switch: getattr(options, switch) for switch in SWITCHES},
+        )
+    if options.cmsis_nn:
+        compiled.report["cmsis_nn"] = str(options.cmsis_nn.absolute())
+    compiled.save(options.output)
+    for warning in compiled.report["warnings"]:
+        print(f"cortex-m: warning: {warning}", file=sys.stderr)
+    return compiled.report, f"{compiled.summary()}\nWrote {options.output}; see report.html there."

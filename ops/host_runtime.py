@@ -1,0 +1,72 @@
+"""Loads the C++ operator library into ExecuTorch's Python runtime, so that it can run a `.pte`."""
+
+import ctypes
+import hashlib
+import importlib.util
+import os
+import shutil
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from cortex_m.errors import CompileError
+from cortex_m.kernels.sources import ROOT as KERNELS
+
+_GLUE = Path(__file__).with_name("runtime")
+
+
+def executorch_include_flags() -> list[str]:
+    """What a C++ compiler needs to find the runtime's headers in the executorch wheel."""
+    spec = importlib.util.find_spec("executorch")
+    assert spec is not None
+    folders = (Path(folder, "include") for folder in spec.submodule_search_locations or ())
+    include = next(folder for folder in folders if folder.is_dir())
+    c10 = include / "executorch/runtime/core/portable_type/c10"
+    return [f"-isystem{include}", f"-isystem{c10}", "-DC10_USING_CUSTOM_GENERATED_MACROS"]
+
+
+def _compile(command: list[str]) -> None:
+    if shutil.which(command[0]) is None:
+        raise CompileError(f"{command[0]} was not found; the operator library needs a C++ compiler")
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode:
+        raise CompileError(f"building the operator library failed:\n{result.stderr[-2000:]}")
+
+
+def build_library() -> Path:
+    """Builds it with the host's compiler, once for each version of its sources."""
+    kernels = [path for part in ("include", "common", "portable") for path in (KERNELS / part).iterdir()]
+    files, flags = sorted([*kernels, *_GLUE.iterdir()]), executorch_include_flags()
+    digest = hashlib.sha256(repr(flags).encode() + b"".join(path.read_bytes() for path in files))
+    cache_folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cortex_m")
+    library = cache_folder / f"libcortex_m_ops_{digest.hexdigest()[:16]}.so"
+    if library.exists():
+        return library
+    cache_folder.mkdir(parents=True, exist_ok=True)
+    cc, cxx = os.environ.get("CC", "cc"), os.environ.get("CXX", "c++")
+    with tempfile.TemporaryDirectory(dir=cache_folder) as work, ThreadPoolExecutor(4) as pool:
+        sources = [path for path in files if path.suffix in (".c", ".cpp")]
+        objects = [f"{work}/{path.name}.o" for path in sources]
+        commands = [
+            [*([cc] if path.suffix == ".c" else [cxx, "-std=c++17", *flags]), "-O2", "-fPIC", "-c", str(path), "-o", output]
+            for path, output in zip(sources, objects, strict=True)
+        ]
+        list(pool.map(_compile, commands))
+        _compile([cxx, "-shared", *objects, "-o", f"{work}/library"])
+        os.replace(f"{work}/library", library)
+    return library
+
+
+@cache
+def load_operator_library() -> None:
+    """Registers the `cm::` operators with `executorch.runtime`. Call it before loading a `.pte`.
+
+    It loads the library that CORTEX_M_OPS_LIBRARY names, or else builds one.
+    """
+    from executorch.extension.pybindings import _portable_lib, portable_lib  # noqa: F401, PLC0415
+
+    # The library takes the runtime's symbols from this extension.
+    ctypes.CDLL(_portable_lib.__file__, mode=ctypes.RTLD_GLOBAL)
+    ctypes.CDLL(os.path.abspath(os.environ.get("CORTEX_M_OPS_LIBRARY") or build_library()))
