@@ -35,7 +35,7 @@ class _Checker:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.arena = np.full(plan.arena_bytes, _NOTHING)
-        self.written_by = np.full(plan.arena_bytes, _NOTHING)  # the output pixel, within one call
+        self.written_by = np.full(plan.arena_bytes, _NOTHING)  # the output byte, within one call
         self.identities: dict[Value, Numbers | int] = {}
         self.count = 0
         for value in plan.program.inputs:
@@ -107,7 +107,9 @@ class _Checker:
         ):
             return True
         reader = (last_row[rows, None] * window.x.output + last_column[columns]).reshape(-1, 1)
-        done_reading = reader <= writer - lookback(window, self.plan.tilings[call])
+        pixel, channel = np.divmod(writer, window.output_channels)
+        own_channel = reading.channelwise & (channel == np.arange(window.input_channels))
+        done_reading = reader <= pixel - lookback(window, self.plan.tilings[call]) * ~own_channel
         return bool(((writer == _NOTHING) | (done_reading & reading.ordered)).all())
 
     def run(self, invocation: Invocation) -> None:
@@ -124,7 +126,7 @@ class _Checker:
         for addresses in outputs.values():
             if (self.written_by[addresses] != _NOTHING).any():
                 raise PlanError(f"two outputs of {call.function} overlap")
-            self.written_by[addresses] = 0 if positions is None else positions // call.window.output_channels
+            self.written_by[addresses] = 0 if positions is None else positions
         clear = (self.written_by[scratch] == _NOTHING).all()
 
         for value, reading in call.readings:

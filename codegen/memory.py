@@ -61,7 +61,10 @@ def unsafe_distances(
             low = max(low, overlap.forward_limit(reading.window, behind, stride))
         if backward and not reading.elementwise:
             high = min(high, overlap.backward_limit(reading.window, stride))
-        parts = [(low, 0), (0, high)] if reading.elementwise and operand.is_dense else [(low, high)]
+        # Within that range one distance may be safe after all: where channels meet only their own.
+        exact = 0 if reading.elementwise else overlap.forward_limit(reading.window, 0, stride)
+        has_exact = (reading.elementwise or reading.channelwise) and operand.is_dense
+        parts = [(low, exact), (exact, high)] if has_exact and low < exact < high else [(low, high)]
         unsafe += [(operand.offset + a, operand.offset + b) for a, b in parts if a + 1 < b]
     return unsafe
 
@@ -85,8 +88,8 @@ class Plan:
         return self.offsets[place.buffer] + place.offset
 
     @property
-    def extra_work(self) -> float:
-        """Rough instructions that tiling, streaming and running backward add."""
+    def work(self) -> float:
+        """Rough instructions, with what tiling, streaming and running backward add."""
         chains = [step for step in self.steps if isinstance(step, Chain)]
         return (
             sum(tiling.overhead for tiling in self.tilings.values())

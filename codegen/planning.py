@@ -6,14 +6,14 @@ from cortex_m.codegen import budget, lowering  # noqa: F401 - importing register
 from cortex_m.codegen.calls import LOWERINGS, Call
 from cortex_m.codegen.checker import check_plan
 from cortex_m.codegen.lowering.cmsis_nn import with_cmsis_nn
-from cortex_m.codegen.memory import Plan, calls_of, plan_memory
+from cortex_m.codegen.memory import Plan, Step, calls_of, plan_memory
 from cortex_m.codegen.ordering import lowest_peak_order
 from cortex_m.codegen.storage import Storage
 from cortex_m.errors import CompileError
 from cortex_m.ops.program import Layer, Program
 
-# Running backward takes more calls, so it has to save this much of the arena.
-_WORTH_RUNNING_BACKWARD = 0.04
+# Without a budget, 1% more instructions has to save this many percent of the arena.
+_RAM_FOR_SPEED = 3
 # Estimates leave fragmentation out, so schedules are tried for these shares of the way from the
 # least estimate to the budget, and for these multiples of the least.
 _SHARES = (1.0, 0.9, 0.75, 0.5, 0.25)
@@ -37,14 +37,13 @@ def lower(program: Program, isa: str, kernels: str) -> dict[Layer, Call]:
     return calls
 
 
-def _layer_by_layer(program: Program, storage: Storage, room: int) -> Plan:
-    tolerances = [budget.TOLERANCES[0]] * len(storage.calls)
-    forward, either = (
-        plan_memory(program, storage, list(storage.calls), tolerances, backward, room)
+def _layer_by_layer(program: Program, storage: Storage, room: int) -> list[Plan]:
+    steps: list[Step] = list(storage.calls)
+    return [
+        plan_memory(program, storage, steps, [tolerance] * len(steps), backward, room)
+        for tolerance in budget.TOLERANCES[:2]
         for backward in (False, True)
-    )
-    saves = either.arena_bytes < forward.arena_bytes * (1 - _WORTH_RUNNING_BACKWARD)
-    return either if saves or either.arena_bytes <= room < forward.arena_bytes else forward
+    ]
 
 
 def _streamed(program: Program, storage: Storage, ram_budget: int, ceiling: int) -> list[Plan]:
@@ -99,8 +98,8 @@ def plan_program(
         differ = len(shared.calls) != len(copied.calls)
         layouts += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
 
-    plans = [_layer_by_layer(*layout, ram_budget or 0) for layout in layouts]
-    best = min(plans, key=lambda plan: plan.arena_bytes * (1 + len(plan.storage.calls) / 1e4))
+    plans = [plan for layout in layouts for plan in _layer_by_layer(*layout, ram_budget or 0)]
+    best = min(plans, key=lambda plan: plan.arena_bytes * plan.work**_RAM_FOR_SPEED)
     if ram_budget is not None:
         if min(plan.arena_bytes for plan in plans) > ram_budget:
             ceiling = min(plan.arena_bytes for plan in plans)
@@ -108,6 +107,6 @@ def plan_program(
         fitting = [plan for plan in plans if plan.arena_bytes <= ram_budget]
         if not fitting:
             raise _too_small(min(plans, key=lambda plan: plan.arena_bytes), ram_budget)
-        best = min(fitting, key=lambda plan: plan.extra_work)
+        best = min(fitting, key=lambda plan: plan.work)
     check_plan(best)
     return best

@@ -13,11 +13,13 @@ class Reading:
     Output pixels are written in order, give or take a lookback L: by the time any byte of pixel p
     is written, the kernel is done reading for every pixel up to p - L. An operand that is
     `elementwise` may instead be the output itself. One that is not `ordered` has only that choice.
+    If it is `channelwise`, the lookback within any one channel is 0.
     """
 
     window: Window
     elementwise: bool = False
     ordered: bool = True
+    channelwise: bool = False
 
 
 def lookback(window: Window, tiling: Tiling) -> int:

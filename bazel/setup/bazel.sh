@@ -11,14 +11,16 @@ from_release() {
 }
 
 from_conda_forge() {
-  local conda trust=/etc/ssl/certs/java/cacerts options=
+  local conda options trust=/etc/ssl/certs/java/cacerts
   conda=$(command -v micromamba mamba conda | head -n 1)
   [[ $conda ]] && "$conda" create -q -y -p "$1/conda" -c conda-forge "bazel=$version" >&2 || return
+  # Only the helpers that conda has already unpacked can find their libraries.
+  options=("--install_base=$(dirname "$1"/conda/share/bazel/install/*/process-wrapper)")
   # Its Java has its own trust store, which lacks a proxy's certificate.
-  [[ -f $trust ]] && options=--host_jvm_args=-Djavax.net.ssl.trustStore=$trust
+  [[ -f $trust ]] && options+=("--host_jvm_args=-Djavax.net.ssl.trustStore=$trust")
   # Its own `bazel` splits quoted arguments, so call the program behind it.
   printf '#!/usr/bin/env bash\nexport JAVA_HOME=%q\n[[ $1 == --version ]] || set -- %s "$@"\nexec %q "$@"\n' \
-    "$1/conda/lib/jvm" "$options" "$1/conda/bin/bazel-real" >"$1/bazel"
+    "$1/conda/lib/jvm" "$(printf '%q ' "${options[@]}")" "$1/conda/bin/bazel-real" >"$1/bazel"
   chmod +x "$1/bazel"
 }
 

@@ -80,12 +80,15 @@ def _weighted(layer: Layer, isa: str) -> Call:
         describe,
         [f"common/{name}.c", family, "copy", "rescale", *(add_parts(add) if add else [])],
         kernel.name,
-        [(a.input, Reading(window))],
+        [(a.input, Reading(window, channelwise=depthwise and window.groups == a.out_channels))],
         tilings(kernel, window, bool(add)),
         outputs * window.depth,
         outputs * (depth * _WORK[isa][depthwise] + _WORK[isa][2]),
         kernel.pixels,
     )
+    if window.pixels * window.groups == 1 and window.is_pointwise and not (add or depthwise):
+        call.function, call.parts[0] = "cm_linear_row", "common/linear_row.c"
+        call.arguments = [a.input, layer.outputs[0], Slot.SCRATCH]
     if add:
         same = pixel_window(window.output_shape)
         call.readings.append((a.residual, Reading(same, elementwise=True, ordered=False)))

@@ -22,19 +22,14 @@
   .endif
 .endm
 
-.macro PIXELS kind, partial
-    mov     r1, r4
-    mov     r2, r6
-    dls     lr, r8
-7:  vld20.32    {q0, q1}, [r1]
-    vld21.32    {q0, q1}, [r1]
+/* Leaves eight outputs in the low bytes of q0's halfwords. */
+.macro CONVERT kind
     vadd.i32    q0, q0, q2
     vqrdmulh.s32 q0, q0, q4
     vadd.i32    q1, q1, q3
     vqrdmulh.s32 q1, q1, q5
     AWAY_FROM_ZERO \kind, q0
     vrshl.s32   q0, q0, q6
-    add     r1, r1, r5
     AWAY_FROM_ZERO \kind, q1
     vrshl.s32   q1, q1, q7
   .if \kind == RELU
@@ -55,6 +50,16 @@
     vmin.s16    q0, q0, q1
     .endif
   .endif
+.endm
+
+.macro PIXELS kind, partial
+    mov     r1, r4
+    mov     r2, r6
+    dls     lr, r8
+7:  vld20.32    {q0, q1}, [r1]
+    vld21.32    {q0, q1}, [r1]
+    add     r1, r1, r5
+    CONVERT \kind
   .if \partial
     vctp.16 r9
     vpst
@@ -92,6 +97,22 @@ FUNCTION \name
     vdup.32 q7, r3
 2:  add     r10, r1, r10, lsl #2
     movs    r0, #1
+
+    /* One pixel with one scale runs straight along its channels. */
+    orr     r1, r8, r11
+    cmp     r1, #1
+    bne     3f
+    lsr     lr, r9, #3
+    wls     lr, lr, 3f
+8:  vld20.32    {q0, q1}, [r4]
+    vld21.32    {q0, q1}, [r4]!
+    vld20.32    {q2, q3}, [r10]
+    vld21.32    {q2, q3}, [r10]!
+    CONVERT \kind
+    vstrb.16    q0, [r6], #8
+    le      lr, 8b
+    ands    r9, r9, #7
+    beq     6f
 
 3:  vld20.32    {q2, q3}, [r10]
     vld21.32    {q2, q3}, [r10]!

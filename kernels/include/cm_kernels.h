@@ -51,6 +51,10 @@ typedef struct {
 void cm_conv2d(const cm_conv2d_layer *layer, const int8_t *input, const int8_t *residual,
                int8_t *output, void *scratch, int32_t first_row, int32_t rows);
 
+/* The same with less to set up, for one pixel that is its own patch, one group and no residual. */
+void cm_linear_row(const cm_conv2d_layer *layer, const int8_t *input, int8_t *output,
+                   void *scratch);
+
 typedef struct {
   cm_window window;
   int32_t depth_multiplier;

@@ -1,19 +1,10 @@
 /* One pixel by four channels. Weights are stored plus 128, because Armv6-M can load an unsigned
  * byte at a fixed offset but not a signed one. */
-#include "../include/cm_micro.h"
+#include "../include/cm_arithmetic.h"
 
 #if CM_PORTABLE
 
-/* Keeps the compiler from hoisting loads into registers that Armv6-M does not have. */
-#if CM_ON_DEVICE
-#define IN_ORDER(sum) __asm__ volatile("" : "+r"(sum) : : "memory")
-#else
-#define IN_ORDER(sum)
-#endif
-
-#define MULTIPLY(channel, k)                       \
-  sum##channel += x * weights[4 * (k) + (channel)]; \
-  IN_ORDER(sum##channel)
+#define MULTIPLY(channel, k) CM_ACCUMULATE(sum##channel, x, weights[4 * (k) + (channel)])
 
 #define STEP(k)                  \
   do {                           \

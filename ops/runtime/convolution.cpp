@@ -174,6 +174,10 @@ void multiply(Arguments &a, const Weighted &w, const Residual &residual, const c
             "the tiles do not fit their scratch");
   const Tensor scratch = a.scratch(layer.result_offset + (layer.add ? pixels * channels : 0));
   if (!a.ok()) return;
+  if (output.count == w.channels && layer.pointwise && gemm.pixels * groups == 1 && !layer.add) {
+    cm_linear_row(&layer, w.input.as(), output.as(), scratch.data);
+    return;
+  }
   cm_conv2d(&layer, w.input.as(), residual.tensor.as(), output.as(), scratch.data, 0,
             output.count / w.channels / window.x.output);
 }
