@@ -59,7 +59,10 @@ def measure(program: Program, reference: GraphModule, calibration: Calibration) 
         exact: dict[str, list[Any]] = defaultdict(list)
 
         def see(node: Node, result: Any, exact: dict[str, list[Any]] = exact) -> None:
-            exact["output" if node.op == "output" else aten.origin_of(node).get("tensor", "")].append(result)
+            if node.op == "output":
+                exact["output"].append(result)
+            elif name := aten.origin_of(node).get("tensor"):
+                exact[name].append(result[0] if isinstance(result, tuple | list) else result)
 
         watch(reference, calls, see)
         ports = zip(program.input_ports, zip(*calls, strict=True), strict=True)

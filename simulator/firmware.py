@@ -47,24 +47,27 @@ def stored_type(port: dict) -> tuple[np.dtype, tuple[int, ...]]:
 
 
 class Firmware:
-    """Use it in a `with` block: it builds in a temporary folder."""
+    """Use it in a `with` block: it builds in a temporary folder.
+
+    `kernels` is a built archive to link instead of the folder's own kernel sources.
+    """
 
     def __init__(
-        self, folder: str | Path, cmsis_nn: str | Path | None = None, flags: Sequence[str] = ()
+        self, folder: str | Path, cmsis_nn: str | Path | None = None, kernels: Path | None = None
     ) -> None:
         self._folder = Path(folder)
         self.report = json.loads((self._folder / "report.json").read_text(encoding="utf-8"))
         self.target = find_target(self.report["target"])
-        self._flags, self._libraries = list(flags), []
+        self._flags: list[str] = []
+        self._libraries: list[Path] = []
         sources = [self._folder / f for f in self.report["files"] if f.endswith((".c", ".S"))]
         if any(source.parent.name == "cmsis_nn" for source in sources):
-            include, self._libraries = cmsis_nn_files(None if cmsis_nn is None else Path(cmsis_nn))
-            self._flags += include
+            self._flags, self._libraries = cmsis_nn_files(Path(cmsis_nn) if cmsis_nn else None)
         self._temporary = tempfile.TemporaryDirectory(prefix="cortex_m_")
         self._work = Path(self._temporary.name)
         self._model = self._folder / f"{self.report['name']}.c"
-        kernels = [source for source in sources if source.parent != self._folder]
-        self._kernels = board.compile_sources(self.target, kernels, self._work, self._flags)
+        own = [source for source in sources if source.parent != self._folder]
+        self._kernels = [kernels] if kernels else board.compile_sources(self.target, own, self._work, self._flags)
         self._image = self._link("model", [])
         self.flash_bytes = board.flash_bytes(self._image)
 

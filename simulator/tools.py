@@ -23,7 +23,7 @@ def _find(name: str, advice: str) -> str:
     found = shutil.which(name)
     if found is None:
         raise SimulationError(f"{name} was not found: {advice}")
-    return os.path.abspath(found)
+    return os.path.realpath(found)  # gcc finds its parts from where it is called
 
 
 def arm_tool(tool: str) -> str:

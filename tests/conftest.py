@@ -1,6 +1,12 @@
+import os
+
 import torch
 
 import cortex_m  # noqa: F401 - before torchao, to silence its import
 
 # Tests run side by side, and small models gain nothing from threads.
 torch.set_num_threads(1)
+
+for variable in ("CORTEX_M_ARM_GCC", "CORTEX_M_QEMU"):
+    if os.sep in os.environ.get(variable, ""):
+        os.environ[variable] = os.path.abspath(os.environ[variable])

@@ -21,7 +21,8 @@ def _config(ctx):
         (_C + _CXX + _LINK, CORES[ctx.attr.core]["flags"] + ["-B%s/libexec/" % root, "-no-canonical-prefixes"]),
         (_C + _CXX, ["-fno-canonical-system-headers", "-O2", "-ffunction-sections", "-fdata-sections"]),
         (_C, includes(ctx.attr.c_includes)),
-        (_CXX, includes(ctx.attr.cxx_includes) + ["-std=c++17", "-fno-exceptions", "-fno-rtti"]),
+        # The last one drops a note about an ABI change in GCC 7.
+        (_CXX, includes(ctx.attr.cxx_includes) + ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-Wno-psabi"]),
         (_LINK, ["-B%s/lib/%s/" % (root, ctx.attr.core), "-fno-use-linker-plugin", "-Wl,--gc-sections"]),
     ]
     tools = {name: name for name in ["ar", "gcc", "nm", "objcopy", "objdump", "strip"]}

@@ -1,0 +1,185 @@
+"""Runs many single layers in one program, each on buffers of exactly the stated size.
+
+On QEMU, the MPU forbids the memory on either side of a buffer's slot, and the buffer touches one
+end of it. On the host, buffers come from malloc, under AddressSanitizer and UBSan.
+"""
+
+import subprocess
+from dataclasses import dataclass
+from itertools import islice, repeat
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cortex_m.codegen import planning
+from cortex_m.codegen.c_data import CData
+from cortex_m.codegen.calls import Record, Slot, Symbol
+from cortex_m.codegen.lowering.movement import copy_call
+from cortex_m.kernels import sources
+from cortex_m.ops.program import Program, Value
+from cortex_m.simulator import board
+from cortex_m.simulator.tools import run_tool
+from cortex_m.tests.random_layers import RandomLayers
+
+RUNNER = Path(__file__).with_name("run_cases.c")
+SLOTS, _SLOT_BYTES = 13, 1 << 16
+_UNTOUCHED = 0x5A
+
+
+@dataclass
+class Case:
+    """`buffers` holds each slot's first contents and alignment, and `expected` some slots' last."""
+
+    title: str
+    variants: set
+    code: str
+    buffers: list
+    expected: dict
+
+
+class _InSlots(CData):
+    """Constants get slots too, as long as there are any."""
+
+    def __init__(self, buffers):
+        super().__init__("__attribute__((aligned(4)))")
+        self.buffers = buffers
+
+    def array(self, name, values):
+        if len(self.buffers) == SLOTS:
+            return super().array(name, values)
+        self.buffers.append((values.contiguous().numpy().tobytes(), 4 if "weights" in name else values.itemsize))
+        return f"slot[{len(self.buffers) - 1}]"
+
+
+def _symbols(fields):
+    for value in fields.values():
+        if isinstance(value, Symbol):
+            yield value.name
+        elif isinstance(value, dict):
+            yield from _symbols(value)
+
+
+def _laid_out(tensor, rows, width, channels, stride):
+    """Some rows of a tensor, with pixels `stride` apart and nothing after the last."""
+    pixels = tensor.reshape(-1, width, channels)[rows].reshape(-1, channels).numpy()
+    padded = np.pad(pixels, ((0, 0), (0, stride - channels)), constant_values=_UNTOUCHED)
+    return padded.tobytes()[: max(0, padded.size - (stride - channels))]
+
+
+def make_case(layer, random, kernels="native", whole=False):
+    """Unless it is `whole`, a kernel that works by rows gets some rows, strides and any tiling."""
+    call = planning.lower(Program([], [layer]), random.isa, kernels).get(layer) or copy_call(layer)
+    inputs = {value: random.values(1, *value.shape, dtype=value.dtype) for value in layer.inputs}
+    results = dict(zip(layer.outputs, layer.operator.run(layer.arguments, inputs.get), strict=True))
+    contents = {value: x.contiguous().numpy().tobytes() for value, x in (inputs | results).items()}
+    first, end, strides = 0, call.rows if call.readings else 0, {}
+    tiling = call.tilings[-1] if whole else random.pick(*call.tilings)
+    if not whole and call.readings and len(call.readings) == len(layer.inputs):
+        first = random.pick(0, random.between(0, end - 1))
+        end = random.pick(end, random.between(first + 1, end))
+        window = call.window
+        views = [(call.output, slice(first, end), window.x.output, window.output_channels)]
+        for value, reading in call.readings:
+            read = [reading.window.rows_read(row) for row in range(first, end)]
+            rows = slice(read[0][0], max(stop for _, stop in read))
+            views.append((value, rows, reading.window.x.input, reading.window.input_channels))
+        for value, rows, width, channels in views:
+            strides[value] = channels + random.pick(0, 0, 0, random.size(9))
+            contents[value] = _laid_out((inputs | results)[value], rows, width, channels, strides[value])
+
+    buffers, expected, arguments = [], {}, []
+    for item in call.arguments:
+        if item is Slot.SCRATCH:
+            buffers.append((random.random.bytes(tiling.scratch_bytes), 4))
+        elif isinstance(item, Value):
+            is_output = item in results
+            buffers.append((bytes([_UNTOUCHED]) * len(contents[item]) if is_output else contents[item], item.dtype.itemsize))
+            expected[len(buffers) - 1] = contents[item]
+        else:
+            arguments.append(str({Slot.FIRST_ROW: first, Slot.ROWS: end - first, None: "NULL"}[item]))
+            continue
+        arguments.append(f"slot[{len(buffers) - 1}]")
+    data, fields = _InSlots(buffers), call.describe(strides, tiling)
+    pointer = data.structure("layer", Record(call.c_type, fields))
+    structures = "".join(data.structures).replace("static const", "const")
+    code = f"{''.join(data.arrays)}{structures}{call.function}({pointer}, {', '.join(arguments)});"
+    settings = {k: getattr(v, "shape", v) for k, v in vars(layer.arguments).items()}
+    title = f"{layer.operator.name} {settings} rows {first}:{end} strides {list(strides.values())} {tiling.fields}"
+    return Case(title, {call.function, *_symbols(fields)}, code, buffers, expected)
+
+
+def random_cases(seed, isa, count):
+    random = RandomLayers(seed, isa)
+    cases = (make_case(random.any(), random) for _ in repeat(None))
+    fitting = (case for case in cases if all(len(data) <= _SLOT_BYTES for data, _ in case.buffers))
+    return list(islice(fitting, count))
+
+
+def write_cases(cases, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    functions = [f"static void case{i}(void **slot) {{\n{case.code}\n}}" for i, case in enumerate(cases)]
+    names = ", ".join(f"case{i}" for i in range(len(cases)))
+    header = sources.ROOT / "cmsis_nn" / "cm_cmsis_nn.h"
+    table = f"void (*const cases[])(void **) = {{{names}, 0}};\n"
+    (folder / "cases.c").write_text("\n".join([f'#include "{header}"', *functions, table]))
+    with (folder / "inputs").open("wb") as file:
+        for case in cases:
+            file.write(np.uint32(len(case.buffers)).tobytes())
+            for index, (content, alignment) in enumerate(case.buffers):
+                file.write(np.array([len(content), alignment, index in case.expected], np.uint32).tobytes())
+                file.write(content)
+    return folder / "cases.c"
+
+
+def _read_results(cases, folder, failure):
+    data, results = (folder / "outputs").read_bytes(), []
+    for case in cases:
+        sizes = {slot: len(content) for slot, content in case.expected.items()}
+        assert len(data) >= sum(sizes.values()), f"{case.title} did not finish: {failure}"
+        results.append({})
+        for slot, size in sizes.items():
+            results[-1][slot], data = data[:size], memoryview(data)[size:]
+    assert not failure, failure
+    return results
+
+
+def build_for_board(cases, target, libraries, folder):
+    program = [write_cases(cases, folder), RUNNER, board.SUPPORT / "board_start.c"]
+    objects = board.compile_sources(target, program, folder, ["-O0", "-w"])
+    return board.link(target, [*objects, *libraries], folder / "image")
+
+
+def run_on_board(cases, target, libraries, folder):
+    failure = ""
+    try:
+        board.simulate(target, build_for_board(cases, target, libraries, folder), 30 + len(cases))
+    except board.SimulationError as error:
+        failure = str(error)
+        assert (folder / "outputs").exists(), failure
+    return _read_results(cases, folder, failure)
+
+
+SANITIZE = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+
+def build_sanitized_kernels(folder, root=sources.ROOT):
+    files = [*root.glob("common/*.c"), *root.glob("portable/*.c")]
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["cc", "-O1", *SANITIZE, "-c", *files], cwd=folder, check=True)
+    return sorted(folder.glob("*.o"))
+
+
+def run_on_host(cases, objects, folder):
+    program = [write_cases(cases, folder), RUNNER]
+    run_tool(["cc", "-w", *program, *objects, "-fsanitize=address,undefined", "-o", folder / "cases"], "compiling")
+    result = subprocess.run(["./cases"], cwd=folder, capture_output=True, text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    return _read_results(cases, folder, result.stderr[:1500] or result.returncode)
+
+
+def assert_as_expected(cases, results):
+    for case, result in zip(cases, results, strict=True):
+        for slot, content in case.expected.items():
+            found, wanted = (torch.frombuffer(bytearray(x) + b"\0", dtype=torch.int8) for x in (result[slot], content))
+            wrong = (found != wanted).nonzero().flatten()
+            assert not len(wrong), f"{case.title}: slot {slot} has {found[wrong[:6]]} for {wanted[wrong[:6]]} at {wrong[:6]}"
