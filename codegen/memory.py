@@ -99,95 +99,95 @@ class Plan:
         )
 
 
-class _Planner:
-    def __init__(self, program: Program, storage: Storage, steps: list[Step]) -> None:
-        self.storage, self.steps = storage, steps
+def _largest_gap(live: list[tuple[int, int]], arena_bytes: int) -> tuple[int, int]:
+    """(size, offset) of the most room that these ranges leave."""
+    gaps, end = [], 0
+    for start, stop in [*sorted(live), (arena_bytes, arena_bytes)]:
+        gaps.append((max(start - end, 0), end))
+        end = max(end, round_up(stop, ALIGNMENT))
+    return max(gaps)
+
+
+class Layout:
+    """A schedule's buffers, placed so that each step has room for a modest tiling's scratch.
+
+    With `backward`, a call may take its rows in reverse, and so write above its input.
+    """
+
+    def __init__(
+        self, program: Program, storage: Storage, steps: list[Step], tolerances: list[float], backward: bool
+    ) -> None:
+        self._program, self._storage, self._steps = program, storage, steps
         lines = {
             storage.places[stage.call.output].buffer: stage.buffer_bytes
             for step in steps
             if isinstance(step, Chain)
             for stage in step.stages[:-1]
         }
-        self.buffers = {
+        self._blocks = {
             buffer: Block(buffer, lines.get(buffer, buffer.size), *span)
             for buffer, span in lifetimes(program, storage, steps).items()
         }
+        self._tilings: dict[Call, Tiling] = {}
+        blocks = list(self._blocks.values())
+        for index, (step, tolerance) in enumerate(zip(steps, tolerances, strict=True)):
+            self._tilings.update({call: modest_tiling(call, tolerance) for call in calls_of(step)})
+            if size := max(self._tilings[call].scratch_bytes for call in calls_of(step)):
+                blocks.append(Block(step, size, index, index))
+        keep_apart(blocks)
+        self._reusable = [self._find_reusable(index) for index in range(len(steps))]
+        for step, pairs in zip(steps, self._reusable, strict=True):
+            for output, operand in pairs:
+                tiling = self._tilings[calls_of(step)[-1]]
+                output.forbid(operand, self._unsafe(step, operand, tiling, backward))
+        self._offsets = place(blocks)
+        self.least_bytes = extent(self._offsets)
 
-    def reusable(self, index: int) -> list[tuple[Block, Block]]:
+    def _find_reusable(self, index: int) -> list[tuple[Block, Block]]:
         """Pairs of a step's output and a buffer that it may overlap, since that dies in it."""
-        step = self.steps[index]
-        last = calls_of(step)[-1]
-        output = self.storage.places[last.output]
-        if not (last.readings and output.is_whole):
+        calls, places = calls_of(self._steps[index]), self._storage.places
+        output = places[calls[-1].output]
+        if not (calls[-1].readings and output.is_whole):
             return []
-        operands = [value for call in calls_of(step) for value in call.layer.inputs]
-        buffers = dict.fromkeys(self.storage.places[v].buffer for v in operands if v.data is None)
-        dying = [self.buffers[b] for b in buffers if self.buffers[b].first < index == self.buffers[b].last]
-        return [(self.buffers[output.buffer], block) for block in dying]
+        operands = [v for call in calls for v in call.layer.inputs if v.data is None]
+        blocks = dict.fromkeys(self._blocks[places[value].buffer] for value in operands)
+        return [(self._blocks[output.buffer], b) for b in blocks if b.first < index == b.last]
 
-    def unsafe(self, step: Step, operand: Block, tiling: Tiling, backward: bool) -> list[Interval]:
+    def _unsafe(self, step: Step, operand: Block, tiling: Tiling, backward: bool) -> list[Interval]:
         assert isinstance(operand.key, Buffer)
         if isinstance(step, Chain):
             return [(step.forward_limit(operand.key), operand.size)]
-        return unsafe_distances(step, operand.key, self.storage, tiling, backward)
+        return unsafe_distances(step, operand.key, self._storage, tiling, backward)
 
-    def is_safe(self, index: int, offsets: dict[Block, int], tiling: Tiling, backward: bool) -> bool:
+    def _runs_forward(self, index: int, tiling: Tiling) -> bool:
         return not any(
-            low < offsets[output] - offsets[operand] < high
-            for output, operand in self.reusable(index)
-            for low, high in self.unsafe(self.steps[index], operand, tiling, backward)
+            low < self._offsets[output] - self._offsets[operand] < high
+            for output, operand in self._reusable[index]
+            for low, high in self._unsafe(self._steps[index], operand, tiling, False)
         )
 
-
-def _largest_gap(blocks: dict[Block, int], step: int, arena_bytes: int) -> tuple[int, int]:
-    """(size, offset) of the most room that the buffers leave during a step."""
-    taken = sorted((at, at + b.size) for b, at in blocks.items() if b.first <= step <= b.last)
-    gaps, end = [], 0
-    for start, stop in [*taken, (arena_bytes, arena_bytes)]:
-        gaps.append((start - end, end))
-        end = max(end, round_up(stop, ALIGNMENT))
-    return max(gaps)
-
-
-def plan_memory(
-    program: Program,
-    storage: Storage,
-    steps: list[Step],
-    tolerances: list[float],
-    backward: bool,
-    room: int = 0,
-) -> Plan:
-    """Places each step with a modest tiling, then lets tiles grow into what is free below the
-    peak, or below `room` if that is more."""
-    planner = _Planner(program, storage, steps)
-    tilings, scratch = {}, []
-    for index, (step, tolerance) in enumerate(zip(steps, tolerances, strict=True)):
-        tilings.update({call: modest_tiling(call, tolerance) for call in calls_of(step)})
-        if size := max(tilings[call].scratch_bytes for call in calls_of(step)):
-            scratch.append(Block(step, size, index, index))
-    keep_apart([*planner.buffers.values(), *scratch])
-    for index, step in enumerate(steps):
-        for output, operand in planner.reusable(index):
-            output.forbid(operand, planner.unsafe(step, operand, tilings[calls_of(step)[-1]], backward))
-
-    placed = place([*planner.buffers.values(), *scratch])
-    blocks = {block: placed[block] for block in planner.buffers.values()}
-    offsets = {buffer: placed[block] for buffer, block in planner.buffers.items()}
-    plan = Plan(program, storage, steps, extent(placed), blocks, offsets, tilings)
-    limit = max(room // ALIGNMENT * ALIGNMENT, plan.arena_bytes)
-    for index, step in enumerate(steps):
-        size, offset = _largest_gap(blocks, index, limit)
-        for call in calls_of(step):
-            if isinstance(step, Call) and not planner.is_safe(index, placed, tilings[call], False):
-                plan.backward.add(call)
-            for tiling in reversed(call.tilings):
-                fits = tiling.scratch_bytes <= max(size, 0)
-                if tiling is tilings[call] or (
-                    fits and (call in plan.backward or planner.is_safe(index, placed, tiling, False))
-                ):
-                    break
-            tilings[call], plan.scratch[call] = tiling, offset
-            if tiling.scratch_bytes:
-                plan.arena_bytes = max(plan.arena_bytes, offset + tiling.scratch_bytes)
-    plan.arena_bytes = round_up(plan.arena_bytes, ALIGNMENT)
-    return plan
+    def plan(self, room: int = 0) -> Plan:
+        """Lets tiles grow into what is free below the peak, or below `room` if that is more."""
+        blocks = {block: self._offsets[block] for block in self._blocks.values()}
+        offsets = {buffer: blocks[block] for buffer, block in self._blocks.items()}
+        plan = Plan(self._program, self._storage, self._steps, self.least_bytes, blocks, offsets, {})
+        live: list[list[tuple[int, int]]] = [[] for _ in self._steps]
+        for block, offset in blocks.items():
+            for ranges in live[max(block.first, 0) : block.last + 1]:
+                ranges.append((offset, offset + block.size))
+        for index, step in enumerate(self._steps):
+            size, offset = _largest_gap(live[index], max(room - room % ALIGNMENT, self.least_bytes))
+            for call in calls_of(step):
+                if not self._runs_forward(index, self._tilings[call]):
+                    plan.backward.add(call)
+                plan.scratch[call] = offset
+                plan.tilings[call] = tiling = next(
+                    tiling
+                    for tiling in reversed(call.tilings)
+                    if tiling is self._tilings[call]
+                    or (tiling.scratch_bytes <= size and (call in plan.backward or self._runs_forward(index, tiling)))
+                )
+                if tiling.scratch_bytes:
+                    plan.arena_bytes = max(plan.arena_bytes, offset + tiling.scratch_bytes)
+        plan.arena_bytes = round_up(plan.arena_bytes, ALIGNMENT)
+        return plan

@@ -1,19 +1,21 @@
 """Chooses the schedule and the memory plan."""
 
 from dataclasses import replace
+from itertools import product
 
 from cortex_m.codegen import budget, lowering  # noqa: F401 - importing registers the lowerings
 from cortex_m.codegen.calls import LOWERINGS, Call
 from cortex_m.codegen.checker import check_plan
 from cortex_m.codegen.lowering.cmsis_nn import with_cmsis_nn
-from cortex_m.codegen.memory import Plan, Step, calls_of, plan_memory
+from cortex_m.codegen.memory import Layout, Plan, Step, calls_of
 from cortex_m.codegen.ordering import lowest_peak_order
 from cortex_m.codegen.storage import Storage
 from cortex_m.errors import CompileError
 from cortex_m.ops.program import Layer, Program
 
 # Without a budget, 1% more instructions has to save this many percent of the arena.
-_RAM_FOR_SPEED = 3
+_RAM_FOR_SPEED = 2
+_ROOMS = (1.0, 1.05, 1.1)  # multiples of a layout's least size, to let its tiles grow
 # Estimates leave fragmentation out, so schedules are tried for these shares of the way from the
 # least estimate to the budget, and for these multiples of the least.
 _SHARES = (1.0, 0.9, 0.75, 0.5, 0.25)
@@ -37,13 +39,14 @@ def lower(program: Program, isa: str, kernels: str) -> dict[Layer, Call]:
     return calls
 
 
-def _layer_by_layer(program: Program, storage: Storage, room: int) -> list[Plan]:
+def _layer_by_layer(program: Program, storage: Storage, ram_budget: int | None) -> list[Plan]:
     steps: list[Step] = list(storage.calls)
-    return [
-        plan_memory(program, storage, steps, [tolerance] * len(steps), backward, room)
-        for tolerance in budget.TOLERANCES[:2]
-        for backward in (False, True)
-    ]
+    plans = []
+    for tolerance, backward in product(budget.TOLERANCES[:2], (False, True)):
+        layout = Layout(program, storage, steps, [tolerance] * len(steps), backward)
+        rooms = [ram_budget] if ram_budget else [int(layout.least_bytes * x) for x in _ROOMS]
+        plans += map(layout.plan, rooms)
+    return plans
 
 
 def _streamed(program: Program, storage: Storage, ram_budget: int, ceiling: int) -> list[Plan]:
@@ -58,7 +61,7 @@ def _streamed(program: Program, storage: Storage, ram_budget: int, ceiling: int)
             continue
         tried.append(chosen)
         steps, tolerances = [o.step for o in chosen], [o.tolerance for o in chosen]
-        plans.append(plan_memory(program, storage, steps, tolerances, True, ram_budget))
+        plans.append(Layout(program, storage, steps, tolerances, True).plan(ram_budget))
         if plans[-1].arena_bytes <= ram_budget:
             break
     return plans
@@ -91,19 +94,19 @@ def plan_program(
     computing = lower(program, isa, kernels)
     # The search counts whole tensors, so its order is only a candidate.
     orders = [program.layers, *filter(program.layers.__ne__, [lowest_peak_order(program)])]
-    layouts: list[tuple[Program, Storage]] = []
+    variants: list[tuple[Program, Storage]] = []
     for ordered in (replace(program, layers=layers) for layers in orders):
         shared, copied = (Storage(ordered, computing, share) for share in (True, False))
         # A concatenation's buffer lives from its first part on, which can cost more than copying.
         differ = len(shared.calls) != len(copied.calls)
-        layouts += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
+        variants += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
 
-    plans = [plan for layout in layouts for plan in _layer_by_layer(*layout, ram_budget or 0)]
+    plans = [plan for variant in variants for plan in _layer_by_layer(*variant, ram_budget)]
     best = min(plans, key=lambda plan: plan.arena_bytes * plan.work**_RAM_FOR_SPEED)
     if ram_budget is not None:
         if min(plan.arena_bytes for plan in plans) > ram_budget:
             ceiling = min(plan.arena_bytes for plan in plans)
-            plans += [p for layout in layouts for p in _streamed(*layout, ram_budget, ceiling)]
+            plans += [p for variant in variants for p in _streamed(*variant, ram_budget, ceiling)]
         fitting = [plan for plan in plans if plan.arena_bytes <= ram_budget]
         if not fitting:
             raise _too_small(min(plans, key=lambda plan: plan.arena_bytes), ram_budget)

@@ -31,7 +31,7 @@ class MicroKernel:
         return "3x3" not in self.name
 
 
-_HELIUM_GEMM_DEPTHS = ("", "_k16", "_k32", "_k48", "_k64", "_k80", "_k96", "_k128", "_k144")
+_HELIUM_GEMM_DEPTHS = ("", *(f"_k{depth}" for depth in (16, 32, 48, 64, 80, 96, 128, 144, 256, 288)))
 
 MICRO_KERNELS = {
     kernel.name: kernel

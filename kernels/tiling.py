@@ -57,11 +57,12 @@ def _gemm_tilings(kernel: MicroKernel, window: Window, fused_add: bool) -> Itera
             work = patches + round_up(gathered * depth, 4)
             result = work + kernel.work_per_depth * depth
             calls = -(-outputs // channels)
-            widening = calls * window.pixels * depth * (kernel.isa != "helium")
+            # Every call takes in its pixels afresh: Helium into registers, the others whole.
+            reloading = calls * window.pixels * (6 if kernel.isa == "helium" else depth + 12)
             per_tile = calls * _PER_CALL + outputs * _PER_CHANNEL[kernel.isa]
             yield Tiling(
                 result + pixels * channels * fused_add,
-                tiles * (per_tile + _PER_GATHER * (not window.is_pointwise)) + widening,
+                tiles * (per_tile + _PER_GATHER * (not window.is_pointwise)) + reloading,
                 {
                     "tile_pixels": pixels,
                     "tile_channels": channels,

@@ -87,9 +87,9 @@ class WeightedLayer:
 
 def unshared_layers(model: GraphModule) -> list[WeightedLayer]:
     """The layers whose weights no other layer repeats, and so may change without costing flash."""
-    by_content: dict[tuple[float, ...], list[WeightedLayer]] = {}
+    by_content: dict[bytes, list[WeightedLayer]] = {}
     for layer in WeightedLayer.all_in(model):
         weight = layer.weight().flatten()
-        key = (len(weight), float(weight.sum()), *weight[:8].tolist())
+        key = (weight * 127 / (weight.abs().max() + 1e-30)).round().char().numpy().tobytes()
         by_content.setdefault(key, []).append(layer)
     return [layers[0] for layers in by_content.values() if len(layers) == 1]

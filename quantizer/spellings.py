@@ -171,6 +171,44 @@ def _extremes(node: Node) -> Replacement:
     return lambda x: values(x, list(range(x.dim())))
 
 
+@rule("clamp", "clip", "clamp_min", "clamp_max")
+def _clamp(node: Node) -> Replacement | None:
+    a = aten.arguments_of(node)
+    if len(node.all_input_nodes) == 1:
+        return (lambda x, low, high: x.clamp(low, high)) if aten.name_of(node) == "clip" else None
+
+    def limit(x: Tensor, *limits: Tensor | None) -> Tensor:
+        for name, bound in zip(list(a)[1:], limits, strict=True):
+            if bound is not None:
+                x = torch.maximum(x, bound) if name == "min" else torch.minimum(x, bound)
+        return x
+
+    return limit
+
+
+# An assignment to part of a tensor, once it is functional, is a copy and a scatter.
+_always(lambda x, source, _: source.expand(x.shape), "copy")
+_always(lambda x, value: torch.zeros(x.shape) + value, "fill")
+
+
+@rule("select_scatter")
+def _assign_element(node: Node) -> Replacement:
+    def as_slice(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
+        start = index % x.shape[dim]
+        return x.slice_scatter(source.unsqueeze(dim), dim, start, start + 1)
+
+    return as_slice
+
+
+@rule("slice_scatter")
+def _assign_slice(node: Node) -> Replacement:
+    a, shape = aten.arguments_of(node), aten.shape_of(node)
+    picks = torch.arange(shape[a["dim"]])
+    written = picks[a["start"] : a["end"] : a["step"]]
+    written.copy_(len(picks) + torch.arange(len(written)))
+    return lambda x, source, dim, *_: torch.cat([x, source], dim).index_select(dim, picks)
+
+
 @rule("div", "true_divide")
 def _division(node: Node) -> Replacement | None:
     divisor = node.args[1]

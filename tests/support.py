@@ -89,7 +89,7 @@ def assert_all_agree(compiled, calls, own_kernels=False):
 def float_outputs(model, calls):
     with torch.no_grad():
         results = [tree_leaves(model(*(x.clone() for x in call))) for call in calls]
-    return [torch.stack(parts) for parts in zip(*results, strict=True)]
+    return [torch.stack(parts) for parts in zip(*results, strict=True) if parts[0] is not None]
 
 
 def check(model, *shapes, least_db=25, targets=("cortex-m55",), **options):

@@ -123,7 +123,16 @@ FUNCTION \name
 2:  STEP    0, q3, q4, q5
     .if \steps > 1
     STEP    1, q6, q7, q2
+    .endif
+    .if \steps <= 9
     UNROLLED 2, \steps
+    .else
+    .rept \steps - 2
+    STEP    -1, q2, q2, q2
+    .endr
+    .irp patch, r1, r3, r5
+    sub     \patch, \patch, #16 * (\steps - 2)
+    .endr
     .endif
     strd    r0, r2, [r9], #8
     strd    r4, r6, [r11], #8
@@ -151,5 +160,7 @@ GEMM cm_helium_gemm_k80, 5
 GEMM cm_helium_gemm_k96, 6
 GEMM cm_helium_gemm_k128, 8
 GEMM cm_helium_gemm_k144, 9
+GEMM cm_helium_gemm_k256, 16
+GEMM cm_helium_gemm_k288, 18
 
 #endif

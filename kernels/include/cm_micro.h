@@ -68,6 +68,8 @@ typedef void cm_gemm_fn(const cm_gemm *gemm);
   X(helium_gemm_k96, 3, 2, 16, 96, 0)   \
   X(helium_gemm_k128, 3, 2, 16, 128, 0) \
   X(helium_gemm_k144, 3, 2, 16, 144, 0) \
+  X(helium_gemm_k256, 3, 2, 16, 256, 0) \
+  X(helium_gemm_k288, 3, 2, 16, 288, 0) \
   X(helium_gemv, 1, 4, 16, 0, 0)        \
   X(helium_gemv_k64, 1, 4, 16, 64, 0)   \
   X(helium_gemv_k128, 1, 4, 16, 128, 0)
