@@ -31,7 +31,8 @@ def _decode(data: bytes) -> str:
 def _rows(lines: list[str], delimiter: str) -> list[Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip().lstrip("'=").strip('"') for cell in cells]) for cells in reader]
-    return [row for row in rows if any(row[1]) and not row[1][0].startswith("#")]
+    # "# note" is a comment, but "#N/A" is a spreadsheet's error, and must be reported.
+    return [row for row in rows if any(row[1]) and not re.match(r"#(?![A-Z#]{3}|N/A)", row[1][0])]
 
 
 def _split(text: str) -> list[Row]:

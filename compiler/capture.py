@@ -92,6 +92,22 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     ) from cause
 
 
+def is_converted(model: GraphModule) -> bool:
+    return any(aten.name_of(node) == "quantize_per_tensor" for node in model.graph.nodes)
+
+
+def _leave_training(module: GraphModule) -> None:
+    """A converted graph has no `eval()`, and torchao's stand-in for it misses some of this."""
+    for node in list(filter(aten.aten_operator, module.graph.nodes)):
+        arguments = aten.arguments_of(node)
+        if str(getattr(arguments.get("self"), "target", "")).endswith("num_batches_tracked"):
+            node.replace_all_uses_with(arguments["self"])
+            module.graph.erase_node(node)
+        for position, name in enumerate(list(arguments)[: len(node.args)]):
+            if name in ("train", "training"):
+                node.update_arg(position, False)
+
+
 def _check(module: GraphModule) -> None:
     if len(module.graph.nodes) > MOST_OPERATORS:
         raise CompileError(f"the model has more than {MOST_OPERATORS:,} operators and constants")
@@ -132,6 +148,8 @@ def capture(model: Any, calibration: Calibration) -> tuple[GraphModule, list[Sha
         raise CompileError(f"model must be an nn.Module, an ExportedProgram or a .pt2 path, not {kind}")
 
     module = copy.deepcopy(model.module(check_guards=False))
+    if is_converted(module):
+        _leave_training(module)
     _check(module)
     if mutates(module):
         functional = model.run_decompositions({})

@@ -34,11 +34,17 @@ class CompiledModel:
         Shapes and layout are PyTorch's. Several outputs come as a flat tuple.
         """
         given = tree_leaves(inputs, is_leaf=lambda x: not isinstance(x, tuple))
+        shape, first = self._program.input_ports[0].shape, tuple(np.shape(given[0]))
+        # A model that was exported for several samples a call gets its last call filled up.
+        samples_in_rows = len(given) == 1 and len(shape) > 1 and first[1:] == shape[1:]
+        missing = -first[0] % shape[0] if samples_in_rows else 0
+        if missing and all(port.shape[:1] == shape[:1] for port in self._program.output_ports):
+            rows = as_float(given[0], "the input")
+            given = [torch.cat([rows, rows.new_zeros(missing, *shape[1:])])]
         results = self.decode(self.run_integers(self.encode(*given)))
-        first = tuple(np.shape(given[0]))
-        own_axis = len(first) > len(self._program.input_ports[0].shape)
-        if not own_axis:  # the calls' batches join up again
+        if len(first) <= len(shape):  # the calls have no axis of their own, so they join up again
             results = [x.flatten(0, 1) if x.dim() > 1 else x[0] if len(x) == 1 else x for x in results]
+            results = [x[:-missing] if missing else x for x in results]
         return results[0] if len(results) == 1 else tuple(results)
 
     def encode(self, *inputs: Any) -> list[Tensor]:

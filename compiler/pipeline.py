@@ -12,7 +12,7 @@ import torch
 from cortex_m.codegen.emit import check_name, emit
 from cortex_m.codegen.planning import plan_program
 from cortex_m.compiler import accuracy, facts, quantizing
-from cortex_m.compiler.capture import capture
+from cortex_m.compiler.capture import capture, is_converted
 from cortex_m.compiler.compiled_model import CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.samples import Calibration
@@ -69,7 +69,7 @@ def compile(  # noqa: A001 - the public name
         with stage("Exporting"):
             graph, shapes = capture(model, samples)
         samples.read(shapes)
-        if quantizing.is_converted(graph):
+        if is_converted(graph):
             converted, reference, weights = graph, graph, "as given"
         else:
             converted, reference = quantizing.quantize(graph, samples, settings)

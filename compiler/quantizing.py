@@ -13,7 +13,6 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from cortex_m.compiler.console import progress, stage
 from cortex_m.compiler.samples import Calibration, Call
 from cortex_m.errors import CompileError
-from cortex_m.ops import aten
 from cortex_m.passes import CortexMPassManager, FuseResidualAddPass, RemoveDeadChannelsPass
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
 
@@ -45,10 +44,6 @@ class Settings:
                 f"each input, not {fixed!r}"
             ) from None
         return quantizer
-
-
-def is_converted(model: GraphModule) -> bool:
-    return any(aten.name_of(node) == "quantize_per_tensor" for node in model.graph.nodes)
 
 
 def quantize(model: GraphModule, calibration: Calibration, settings: Settings) -> tuple[GraphModule, GraphModule]:

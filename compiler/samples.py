@@ -57,9 +57,11 @@ def as_calls(data: Tensor, shape: Shape, what: str, part_of: Shape | None = None
 
 
 def check_finite(data: Tensor, what: str, first: int = 0) -> None:
-    bad = (~data.isfinite()).reshape(len(data), -1).any(1).nonzero()
+    """`data` is [calls, *shape], and follows `first` earlier calls."""
+    batch = data.shape[1] if data.dim() > 2 else 1
+    bad = (~data.isfinite()).reshape(len(data) * batch, -1).any(1).nonzero()
     if len(bad):
-        raise CompileError(f"sample {first + int(bad[0])} of {what} holds NaN or infinity")
+        raise CompileError(f"sample {first * batch + int(bad[0])} of {what} holds NaN or infinity")
 
 
 def _is_array(item: Any) -> bool:
@@ -183,7 +185,8 @@ class Calibration:
                 raise CompileError("the calibration inputs have different numbers of samples")
             if len(calls[0]):
                 rows = torch.cat([part.reshape(len(part), -1) for part in calls], 1)
-                check_finite(rows, "the calibration data", self._count)
+                for part in calls:
+                    check_finite(part, "the calibration data", self._count)
                 self._file.write(rows.numpy().tobytes())
                 self._count += len(rows)
         if not self._count:

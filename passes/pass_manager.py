@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from executorch.exir import EdgeProgramManager, ExportedProgram
+from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExportedProgram
 from executorch.exir.program._program import _transform
+from executorch.exir.verification.verifier import EXIREdgeDialectVerifier
 
 from cortex_m.errors import CompileError
 from cortex_m.passes.convert_to_cortex_m_pass import ConvertToCortexMPass
@@ -16,6 +17,8 @@ from cortex_m.passes.remove_dead_channels_pass import RemoveDeadChannelsPass
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+# Other backends' passes leave operators outside the core set, such as XNNPACK's `linear`.
+_LENIENT = EXIREdgeDialectVerifier(EdgeCompileConfig(_check_ir_validity=False), class_only=True)
 
 
 def _parameters(pass_class: type) -> dict[str, inspect.Parameter]:
@@ -72,7 +75,7 @@ class CortexMPassManager:
                 if result.modified:
                     program = with_graph(program, result.graph_module)
             elif callable(instance):
-                program = _transform(program, instance)
+                program = _transform(program, instance, override_verifiers=[_LENIENT])
             else:
                 raise CompileError(f"{entry!r} is not a pass")
         return program

@@ -1,6 +1,7 @@
 """The PT2E quantizer."""
 
 import math
+import traceback
 
 import torch
 from torch.fx import GraphModule, Node
@@ -29,6 +30,11 @@ def _is_per_channel(weights: str) -> bool:
     return weights == "per-channel"
 
 
+def _called_for_training() -> bool:
+    """PT2E does not tell a quantizer, and plain observers would train with no rounding at all."""
+    return any(frame.f_code.co_name == "prepare_qat_pt2e" for frame, _ in traceback.walk_stack(None))
+
+
 def _annotation(node: Node) -> QuantizationAnnotation:
     return node.meta.setdefault(Q_ANNOTATION_KEY, QuantizationAnnotation(_annotated=True))
 
@@ -36,12 +42,13 @@ def _annotation(node: Node) -> QuantizationAnnotation:
 class CortexMQuantizer(Quantizer):
     """Asymmetric int8 activations and symmetric int8 weights, for everything in a graph.
 
-    Biases stay float until conversion, which knows how large each may be. Pass `is_qat=True` for
-    `prepare_qat_pt2e`. With `robust_ranges` off, a range is the observed minimum to maximum.
+    It serves `prepare_pt2e` and `prepare_qat_pt2e` alike; `is_qat` overrides which it assumes.
+    Biases stay float until conversion, which knows how large each may be. With `robust_ranges`
+    off, a range is the observed minimum to maximum.
     """
 
     def __init__(
-        self, weights: str = "per-tensor", *, is_qat: bool = False, robust_ranges: bool = True
+        self, weights: str = "per-tensor", *, is_qat: bool | None = None, robust_ranges: bool = True
     ) -> None:
         super().__init__()
         self._per_channel = {"": _is_per_channel(weights)}
@@ -89,9 +96,14 @@ class CortexMQuantizer(Quantizer):
 
     def annotate(self, model: GraphModule) -> GraphModule:
         plan = self.check(model)
+        is_qat = _called_for_training() if self._is_qat is None else self._is_qat
+
+        def weight_edges(node: Node, weights: tuple, axis: int) -> dict[Node, object]:
+            channel_axis = axis if self.is_per_channel(node) else None
+            return {weight: specs.weight_spec(is_qat, channel_axis) for weight in weights}
 
         def observed() -> object:
-            return specs.activation_spec(self._is_qat, self._robust_ranges)
+            return specs.activation_spec(is_qat, self._robust_ranges)
 
         for node, fixed in plan.fixed.items():
             leader = plan.leader(node)
@@ -112,16 +124,12 @@ class CortexMQuantizer(Quantizer):
                 if not edges:
                     edges[inputs[0]] = SharedQuantizationSpec(plan.leader(inputs[0]))
                 axis = int(aten.name_of(node) in roles.TRANSPOSED_CONVOLUTIONS)
-                edges.update(self._weight_edges(node, node.args[1:2], axis))
+                edges.update(weight_edges(node, node.args[1:2], axis))
             elif role is Role.RECURRENT:
-                edges.update(self._weight_edges(node, node.args[-5:-3], 0))
+                edges.update(weight_edges(node, node.args[-5:-3], 0))
             if edges:
                 _annotation(node).input_qspec_map = edges
         return model
-
-    def _weight_edges(self, node: Node, weights: tuple, axis: int) -> dict[Node, object]:
-        channel_axis = axis if self.is_per_channel(node) else None
-        return {weight: specs.weight_spec(self._is_qat, channel_axis) for weight in weights}
 
     def validate(self, model: GraphModule) -> None:
         for node in model.graph.find_nodes(op="placeholder"):

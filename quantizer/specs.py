@@ -21,14 +21,15 @@ def activation_spec(is_qat: bool, robust: bool) -> QuantizationSpec:
 
 def weight_spec(is_qat: bool, channel_axis: int | None) -> QuantizationSpec:
     per_tensor = channel_axis is None
-    observer = pt2e.MinMaxObserver if per_tensor else pt2e.PerChannelMinMaxObserver
     if is_qat:
         moving = pt2e.MovingAverageMinMaxObserver, pt2e.MovingAveragePerChannelMinMaxObserver
+        # With a constant of 1, the scale follows the weights as they are now.
         observer = pt2e.FakeQuantize.with_args(observer=moving[not per_tensor], averaging_constant=1)
+    else:
+        plain = pt2e.MinMaxObserver if per_tensor else pt2e.PerChannelMinMaxObserver
+        observer = plain.with_args(eps=_LEAST_SCALE)
     scheme = torch.per_tensor_symmetric if per_tensor else torch.per_channel_symmetric
-    return QuantizationSpec(
-        torch.int8, observer.with_args(eps=_LEAST_SCALE), -127, 127, scheme, channel_axis
-    )
+    return QuantizationSpec(torch.int8, observer, -127, 127, scheme, channel_axis)
 
 
 def fixed_spec(fixed: Quantization) -> FixedQParamsQuantizationSpec:

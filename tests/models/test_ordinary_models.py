@@ -17,7 +17,9 @@ def test_compiles_as_written(name):
     results = []
     for target in support.ONE_TARGET_PER_ISA:
         compiled = cortex_m.compile(model, calibration, target)
-        results.append(support.assert_all_agree(compiled, calls, own_kernels=target == "cortex-m55"))
+        # One core in turn builds from the folder's own sources, to show that none is missing.
+        own_kernels = target == support.ONE_TARGET_PER_ISA[len(name) % 3]
+        results.append(support.assert_all_agree(compiled, calls, own_kernels))
     for exact, *rounded in zip(support.float_outputs(model, calls), *results, strict=True):
         assert support.decibels(exact, rounded[0]) >= 25
         assert all(torch.equal(rounded[0], other) for other in rounded)

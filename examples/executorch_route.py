@@ -1,0 +1,31 @@
+"""The stages one at a time, from a module to a .pte that runs in ExecuTorch's runtime."""
+
+import torch
+from torch import nn
+
+from cortex_m.ops.host_runtime import load_operator_library
+from cortex_m.passes import CortexMPassManager
+from cortex_m.quantizer import CortexMQuantizer
+
+# isort: split
+from executorch.exir import EdgeProgramManager, to_edge
+from executorch.runtime import Runtime
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+torch.manual_seed(0)
+model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4)).eval()
+samples = torch.randn(32, 1, 3, 8, 8)
+example = (samples[0].clone(),)
+
+graph = torch.export.export(model, example).module(check_guards=False)
+prepared = prepare_pt2e(graph, CortexMQuantizer())
+for sample in samples:
+    prepared(sample)
+edge = to_edge(torch.export.export(convert_pt2e(prepared), example))
+lowered = CortexMPassManager(edge.exported_program(), target="cortex-m55").transform()
+pte = EdgeProgramManager(lowered).to_executorch().buffer
+
+load_operator_library()
+(output,) = Runtime.get().load_program(pte).load_method("forward").execute(example)
+torch.testing.assert_close(output, model(*example), atol=0.03, rtol=0)
+print(f"{len(pte):,} bytes of .pte gave {output}")

@@ -1,0 +1,72 @@
+"""The C++ operators refuse a `.pte` that would take a kernel outside its buffers."""
+
+import copy
+import re
+
+import pytest
+import torch
+from executorch.exir import schema
+from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
+
+import cortex_m
+from cortex_m.ops import OPERATORS
+from cortex_m.tests import ordinary_models, support
+
+MODELS = ("depthwise_mult", "residual", "unet_bilinear", "transformer", "lstm", "prelu", "squeeze_excite", "ceil_pool")
+
+
+def compiled_and_inputs(name):
+    calls = ordinary_models.samples(name, 4, 0)
+    compiled = cortex_m.compile(ordinary_models.MODELS[name]()[0], calls)
+    return compiled, compiled.encode(*calls[0])
+
+
+def calls_of(stored):
+    """(operator, its arguments' values by name) for each instruction."""
+    plan = stored.program.execution_plan[0]
+    for instruction in plan.chains[0].instructions:
+        operator = OPERATORS[plan.operators[instruction.instr_args.op_index].name[4:]]
+        names = [a.name for a in getattr(torch.ops.cm, operator.name).out._schema.arguments]
+        yield operator.name, dict(zip(names, (plan.values[i].val for i in instruction.instr_args.args), strict=False))
+
+
+def assert_refused(stored, inputs):
+    with pytest.raises(RuntimeError, match=r"0x12|InvalidArgument"):
+        support.run_pte(bytes(serialize_pte_binary(stored)), inputs)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_any_tensor_that_is_too_small_or_of_another_type(name):
+    compiled, inputs = compiled_and_inputs(name)
+    original = deserialize_pte_binary(compiled.pte)
+    support.run_pte(bytes(serialize_pte_binary(copy.deepcopy(original))), inputs)
+    last_of_each = {operator: index for index, (operator, _) in enumerate(calls_of(original))}
+    for index in last_of_each.values():
+        for key, value in list(calls_of(original))[index][1].items():
+            # A shorter table of exponentials is valid: it stands for zeros.
+            if isinstance(value, schema.Tensor) and key not in ("input", "a", "exponentials") and value.sizes[0] > 1:
+                stored = copy.deepcopy(original)
+                list(calls_of(stored))[index][1][key].sizes[0] -= 1
+                assert_refused(stored, inputs)
+    stored = copy.deepcopy(original)
+    next(a["weight"] for _, a in calls_of(stored) if "weight" in a).scalar_type = schema.ScalarType.BYTE
+    assert_refused(stored, inputs)
+
+
+@pytest.mark.parametrize(("kernel", "message"), [("neon_gemm", "another core.*neon_gemm"), ("helium_gemm_k64", "packing, helium_gemm_k64")])
+def test_another_packing_is_refused_by_name(kernel, message, capfd):
+    compiled, inputs = compiled_and_inputs("pad_same")
+    stored = deserialize_pte_binary(compiled.pte)
+    next(calls_of(stored))[1]["kernel"].string_val = kernel
+    assert_refused(stored, inputs)
+    assert re.search(message, capfd.readouterr().err)
+
+
+@pytest.mark.parametrize("position", [0, 3, 4, 5, 6, 7])
+def test_a_later_format_or_tiles_beyond_their_scratch(position):
+    compiled, inputs = compiled_and_inputs("depthwise_mult")
+    for index in (0, 1):
+        stored = deserialize_pte_binary(compiled.pte)
+        item = list(calls_of(stored))[index][1]["plan"].items[position]
+        stored.program.execution_plan[0].values[item].val.int_val += 4800
+        assert_refused(stored, inputs)

@@ -1,0 +1,125 @@
+"""Bad input gets a CompileError with the cause and the remedy."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import cortex_m
+from cortex_m.tests.support import Lambda
+
+IMAGES = torch.randn(6, 3, 8, 8)
+
+
+def network():
+    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU()).eval()
+
+
+def exported(model=None, **options):
+    return torch.export.export(model or network(), (IMAGES[:2],), **options)
+
+
+def with_value(tensor, value):
+    tensor = tensor.clone()
+    tensor[2].view(-1)[0] = value
+    return tensor
+
+
+def with_nan_weight():
+    model = network()
+    model[0].weight.data = with_value(model[0].weight.data, torch.nan)
+    return model
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(1, 3, 8, 8))
+
+    def forward(self, x):
+        return self.total.add_(x) * 2
+
+
+CASES = {
+    "target": (network, IMAGES, {"target": "cortex-a53"}, "unknown target 'cortex-a53'.*cortex-m55"),
+    "weights": (network, IMAGES, {"weights": "per-row"}, "per-row.*per-channel"),
+    "kernels": (network, IMAGES, {"kernels": "fast"}, "fast.*cmsis-nn"),
+    "name": (network, IMAGES, {"name": "my model*/"}, "C identifier"),
+    "name of a header": (network, IMAGES, {"name": "stdint"}, "clash"),
+    "budget": (network, IMAGES, {"ram_budget": "64K"}, "whole number"),
+    "input scale": (network, IMAGES, {"input_quantization": (0, 300)}, "scale above 0"),
+    "NaN in data": (network, with_value(IMAGES, torch.nan), {}, "sample 2 .* NaN"),
+    "infinity in data": (exported, with_value(IMAGES, torch.inf), {}, "sample 2 .* infinity"),
+    "NaN in weights": (with_nan_weight, IMAGES, {}, "0.weight holds NaN"),
+    "NaN on the way": (lambda: Lambda(lambda _, x: x.log()), IMAGES, {}, "computes NaN"),
+    "no samples": (network, IMAGES[:0], {}, "empty"),
+    "empty list": (network, [], {}, "empty"),
+    "no data": (network, None, {}, "calibration must be"),
+    "text": (network, np.array([["a"]]), {}, "real numbers"),
+    "wrong shape": (exported, IMAGES[..., :7], {}, r"\[6, 3, 8, 7\].*3, 8, 8\]"),
+    "wrong channels": (network, IMAGES[:, :2], {}, r"shape \[1, 2, 8, 8\]"),
+    "NHWC for a module": (network, IMAGES.permute(0, 2, 3, 1), {}, "NHWC"),
+    "NHWC for a program": (exported, IMAGES.permute(0, 2, 3, 1), {}, "NHWC"),
+    "training": (lambda: network().train(), IMAGES, {}, r"model.eval\(\)"),
+    "exported while training": (lambda: exported(network().train()), IMAGES, {}, r"model.eval\(\)"),
+    "state_dict": (lambda: network().state_dict(), IMAGES, {}, "state_dict"),
+    "dynamic": (lambda: exported(dynamic_shapes=[{0: torch.export.Dim("n")}]), IMAGES, {}, "dynamic"),
+    "branch on data": (lambda: Lambda(lambda _, x: x if x.sum() > 0 else -x), IMAGES, {}, "control flow"),
+    "cond": (lambda: Lambda(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), IMAGES, {}, "control flow"),
+    "shape from data": (lambda: Lambda(lambda _, x: x[x > 0]), IMAGES, {}, "depends on the data"),
+    "hidden state": (Counting, IMAGES, {}, "changes total"),
+    "huge": (lambda: Lambda(lambda _, x: F.interpolate(x, 9000)), IMAGES, {}, "limit"),
+    "missing file": (lambda: "absent.pt2", IMAGES, {}, "no file absent.pt2"),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_is_refused(name):
+    build, data, options, message = CASES[name]
+    with pytest.raises(cortex_m.CompileError, match=f"(?s){message}"):
+        cortex_m.compile(build(), data, **options)
+
+
+def test_damaged_model_files_show_the_export_line(tmp_path):
+    torch.export.save(exported(), tmp_path / "whole.pt2")
+    (tmp_path / "cut.pt2").write_bytes((tmp_path / "whole.pt2").read_bytes()[:2000])
+    torch.save(network().state_dict(), tmp_path / "state.pt2")
+    for file, cause in (("cut.pt2", "truncated"), ("state.pt2", "state_dict")):
+        with pytest.raises(cortex_m.CompileError, match=f"(?s){cause}.*torch.export.save"):
+            cortex_m.compile(tmp_path / file, IMAGES)
+
+
+class Inner(nn.Module):
+    def forward(self, x):
+        return x.cumsum(1)
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, self.block = nn.Conv2d(3, 4, 1), nn.GroupNorm(2, 4), nn.Sequential(Inner())
+
+    def forward(self, x):
+        y = self.block(self.norm(self.conv(x)))
+        return (y / y.flip(2)).sort().values
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_every_unsupported_operator_is_listed(saved, tmp_path):
+    model = Mixed().eval()
+    if saved:
+        torch.export.save(exported(model), model := tmp_path / "model.pt2")
+    with pytest.raises(cortex_m.CompileError) as refusal:
+        cortex_m.compile(model, IMAGES)
+    message = str(refusal.value)
+    assert message.startswith("4 operators")
+    for expected in ("group_norm in module 'norm'", "use BatchNorm2d", "cumsum in module 'block.0'", "x.cumsum(1)", "div in", "sort in", "test_refusals.py:"):
+        assert expected in message
+
+
+def test_running_on_the_wrong_input():
+    compiled = cortex_m.compile(network(), IMAGES)
+    for inputs, message in (((IMAGES[:, :2],), "needs"), ((IMAGES, IMAGES), "1 inputs"), ((IMAGES / 0,), "infinity")):
+        with pytest.raises(cortex_m.CompileError, match=message):
+            compiled(*inputs)

@@ -1,0 +1,44 @@
+"""The manual's code runs, its links lead somewhere, and its table of operators is current."""
+
+import os
+import re
+import runpy
+import shlex
+
+import pytest
+
+from cortex_m.cli.main import main
+from cortex_m.docs import operator_table
+from cortex_m.tests.support import BUILT, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])
+def test_the_code_runs_in_an_empty_folder(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for command in re.findall(r"^cortex-m ((?:compile|run) .*)", code, re.MULTILINE):
+            assert main(shlex.split(command, comments=True)) == 0
+    assert "measured" in (tmp_path / "out" / "report.json").read_text()
+
+
+@pytest.mark.parametrize(("script", "printed"), [("executorch_route.py", "bytes of .pte"), ("quantization_aware_training.py", "right in int8")])
+def test_the_python_examples(script, printed, monkeypatch, capsys):
+    monkeypatch.setenv("CORTEX_M_OPS_LIBRARY", str(BUILT / "ops" / "libcortex_m_ops.so"))
+    runpy.run_path(str(ROOT / "examples" / script))
+    assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    links = [link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if "://" not in link and "examples/bazel" not in link]
+    assert [link for link in links if not os.path.exists(os.path.normpath(page.parent / link))] == []
+
+
+def test_the_table_of_operators_is_current():
+    page = (ROOT / "docs" / "operators.md").read_text()
+    assert page == operator_table.updated(page), "run: bazel run //docs:operator_table"

@@ -1,0 +1,67 @@
+"""Lists what users may depend on. As a program, prints the list for tests/data/public.txt."""
+
+import argparse
+import importlib
+import inspect
+import re
+
+import torch
+
+from cortex_m.cli.main import build_parser
+from cortex_m.kernels import sources
+from cortex_m.kernels.micro import MICRO_KERNELS
+from cortex_m.ops import OPERATORS
+from cortex_m.targets import TARGETS
+
+_PYTHON = {
+    "cortex_m": None,
+    "cortex_m.quantizer": None,
+    "cortex_m.passes": None,
+    "cortex_m.passes.quantized_linear_fusion_pass": ["QuantizedLinearFusionPass"],
+    "cortex_m.ops.host_runtime": ["load_operator_library", "executorch_include_flags"],
+}
+
+
+def _parameters(name, function):
+    """A line for each, so that adding one removes none."""
+    yield f"python {name}"
+    for position, p in enumerate(inspect.signature(function).parameters.values()):
+        where = "keyword" if p.kind is p.KEYWORD_ONLY else position
+        yield f"python {name} {where} {p.name}" + ("" if p.default is p.empty else f"={p.default!r}")
+
+
+def _python():
+    for module_name, names in _PYTHON.items():
+        module = importlib.import_module(module_name)
+        for name in names or module.__all__:
+            item, path = getattr(module, name), f"{module_name}.{name}"
+            if inspect.isfunction(item):
+                yield from _parameters(path, item)
+                continue
+            yield f"python {path}"
+            for member, function in inspect.getmembers(item, inspect.isfunction):
+                is_public = not member.startswith("_") or member == "__call__" or (member, name != "CompiledModel") == ("__init__", True)
+                if is_public and function.__module__.startswith("cortex_m") and member not in ("check", "is_per_channel", "rewrite"):
+                    yield from _parameters(f"{path}.{member}", function)
+
+
+def _flags():
+    commands = next(a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
+    for command, parser in commands.choices.items():
+        yield from (f"flag {command} {flag}" for action in parser._actions for flag in action.option_strings)
+
+
+def current():
+    header = (sources.ROOT / "include" / "cm_kernels.h").read_text()
+    return [
+        *_python(),
+        *_flags(),
+        *(f"target {name}" for name in TARGETS),
+        *(f"operator {getattr(torch.ops.cm, name).out._schema}" for name in sorted(OPERATORS)),
+        *(f"packing {name} {kernel.layout}" for name, kernel in MICRO_KERNELS.items()),
+        *(f"c {' '.join(function.split())}" for function in re.findall(r"^void [^;]*;", header, re.MULTILINE)),
+    ]
+
+
+if __name__ == "__main__":
+    print("\n".join(current()))
