@@ -4,7 +4,7 @@ load("//bazel:repositories.bzl", "cortex_m_repositories")
 
 cortex_m_repositories()
 
-load("//bazel/private:python_packages.bzl", "python_packages")
+load("//bazel/support:python_packages.bzl", "python_packages")
 
 python_packages(
     name = "cortex_m_test_pip",

@@ -7,14 +7,14 @@ load("//targets:cores.bzl", "CORES")
 _FolderInfo = provider("A compiled model.", fields = ["folder"])
 
 _COMPILER = {
-    "_actions": attr.label(default = "//bazel/private:actions.py", allow_single_file = True),
+    "_actions": attr.label(default = "//bazel/support:actions.py", allow_single_file = True),
     "_compiler": attr.label(default = "//:cortex_m", cfg = "exec"),
     "_packages": attr.label(default = "@cortex_m_pip//:files"),
 }
 
 def _python_path(ctx, root_of):
     """The packages were installed for one interpreter, so the rules run that one directly."""
-    return "%s/bazel/private/import_root:%s/site-packages" % (
+    return "%s/bazel/support/import_root:%s/site-packages" % (
         root_of(ctx.attr._actions.label),
         root_of(ctx.attr._packages.label),
     )

@@ -1,7 +1,7 @@
 """The repositories that cortex_m makes itself, under WORKSPACE and MODULE.bazel alike."""
 
-load("//bazel/private:arm_tools.bzl", "arm_tools")
-load("//bazel/private:python_packages.bzl", "python_packages")
+load("//bazel/support:arm_tools.bzl", "arm_tools")
+load("//bazel/support:python_packages.bzl", "python_packages")
 
 # buildifier: disable=unnamed-macro
 def tool_repositories():

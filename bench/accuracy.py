@@ -41,10 +41,15 @@ def split(folder: Path, name: str, which: str) -> tuple[Tensor, Tensor]:
     """
     if name == "visual_wake_words":
         images = split(folder, "image_classification", which)[0]
-        inputs = F.interpolate(images[:: max(1, len(images) // 500)] / 255, size=96, mode="bilinear")
+        inputs = F.interpolate(
+            images[:: max(1, len(images) // 500)] / 255, size=96, mode="bilinear"
+        )
         return inputs, trained(folder, name)(inputs).argmax(1)
     with np.load(folder / name / f"{which}.npz") as arrays:
-        inputs, labels = torch.from_numpy(arrays["inputs"]).float(), torch.from_numpy(arrays["labels"])
+        inputs, labels = (
+            torch.from_numpy(arrays["inputs"]).float(),
+            torch.from_numpy(arrays["labels"]),
+        )
     if name == "keyword_spotting":
         inputs = (inputs - _MFCC_ZERO_POINT) * _MFCC_SCALE
     elif name == "anomaly_detection":
@@ -66,7 +71,15 @@ def _dead_channel_gain(folder: Path) -> str:
         data = split(folder, name, "calibration")[0]
         report = measure(trained(folder, name), data, target, remove_dead_channels=remove)[0]
         run = report["measured"]
-        rows.append([target, "removed" if remove else "kept", report["macs"], run["instructions"], run["flash_bytes"]])
+        rows.append(
+            [
+                target,
+                "removed" if remove else "kept",
+                report["macs"],
+                run["instructions"],
+                run["flash_bytes"],
+            ]
+        )
     return table(rows, left=2)
 
 
@@ -85,17 +98,31 @@ def main() -> None:
 
     rows = [["model", "weights", "float", "int8", "signal to noise, dB"]]
     for name, weights in product(options.models, ("per-tensor", "per-channel")):
-        model, calibration = trained(options.folder, name), split(options.folder, name, "calibration")[0]
+        model, calibration = (
+            trained(options.folder, name),
+            split(options.folder, name, "calibration")[0],
+        )
         inputs, labels = split(options.folder, name, "test")
-        compiled = cortex_m.compile(model, calibration, options.simulate or "cortex-m55", weights=weights)
+        compiled = cortex_m.compile(
+            model, calibration, options.simulate or "cortex-m55", weights=weights
+        )
         if options.simulate:
             with tempfile.TemporaryDirectory() as folder:
-                outputs = simulate(compiled, compiled.save(folder), compiled.encode(inputs), profile=False)[0]
+                outputs = simulate(
+                    compiled, compiled.save(folder), compiled.encode(inputs), profile=False
+                )[0]
         else:
             outputs = compiled(inputs)
         exact = model(inputs)
         ratio = 10 * torch.log10(exact.square().sum() / (exact - outputs).square().sum())
-        rows.append([name, weights, *(_score(name, inputs, y, labels) for y in (exact, outputs)), f"{ratio:.1f}"])
+        rows.append(
+            [
+                name,
+                weights,
+                *(_score(name, inputs, y, labels) for y in (exact, outputs)),
+                f"{ratio:.1f}",
+            ]
+        )
     print(table(rows, left=2))
 
 

@@ -14,10 +14,19 @@ def render_chart(rows: list[dict[str, Any]]) -> str:
     for row in rows:
         if row["model"] != previous:
             y, previous = y + 10, row["model"]
-            parts.append(f'<text x="10" y="{y + 12}">{previous.replace("_", " ").capitalize()}</text>')
-        width, colour = round(row[_KEY] * _UNIT), _COLOURS[targets.index(row["target"]) % len(_COLOURS)]
-        parts.append(f'<rect x="{_LEFT}" y="{y}" width="{width}" height="{_ROW - 3}" fill="{colour}"/>')
-        parts.append(f'<text x="{_LEFT + width + 6}" y="{y + 12}">{row[_KEY]:.2f}, {row["target"]}</text>')
+            parts.append(
+                f'<text x="10" y="{y + 12}">{previous.replace("_", " ").capitalize()}</text>'
+            )
+        width, colour = (
+            round(row[_KEY] * _UNIT),
+            _COLOURS[targets.index(row["target"]) % len(_COLOURS)],
+        )
+        parts.append(
+            f'<rect x="{_LEFT}" y="{y}" width="{width}" height="{_ROW - 3}" fill="{colour}"/>'
+        )
+        parts.append(
+            f'<text x="{_LEFT + width + 6}" y="{y + 12}">{row[_KEY]:.2f}, {row["target"]}</text>'
+        )
         y += _ROW
     par = _LEFT + _UNIT
     return "\n".join(
@@ -28,7 +37,7 @@ def render_chart(rows: list[dict[str, Any]]) -> str:
             '<text x="10" y="24" font-size="15" font-weight="bold">'
             "CMSIS-NN's instructions divided by ours</text>",
             *parts,
-            f'<line x1="{par}" x2="{par}" y1="42" y2="{y + 4}" stroke="#1c2330" stroke-dasharray="3"/>',
+            f'<path d="M{par} 42V{y + 4}" stroke="#1c2330" stroke-dasharray="3"/>',
             f'<text x="{par}" y="{y + 20}" text-anchor="middle">equal</text>',
             "</svg>\n",
         ]

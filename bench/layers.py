@@ -32,8 +32,14 @@ def _layers() -> Iterator[tuple[str, nn.Module, tuple[int, ...]]]:
     for channels in _CHANNELS[:3]:
         doubling = nn.Conv2d(channels, 2 * channels, 3, 1, 1, groups=channels)
         yield f"depthwise 3x3/1 on 9x9, {channels} to {2 * channels}", doubling, (channels, 9, 9)
-    for (features, outputs), rows in product(((3, 5), (12, 20), (20, 12), (40, 40), (100, 3), (250, 12)), (1, 7)):
-        yield f"linear on {rows}, {features} to {outputs}", nn.Linear(features, outputs), (rows, features)
+    for (features, outputs), rows in product(
+        ((3, 5), (12, 20), (20, 12), (40, 40), (100, 3), (250, 12)), (1, 7)
+    ):
+        yield (
+            f"linear on {rows}, {features} to {outputs}",
+            nn.Linear(features, outputs),
+            (rows, features),
+        )
 
 
 class Sweep(nn.Module):

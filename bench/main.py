@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 
 import cortex_m
 from cortex_m.bench import models
@@ -23,7 +24,15 @@ from cortex_m.report.summary import table
 Row = dict[str, Any]
 
 RAM_BUDGETS = {"image_classification": 24_576, "visual_wake_words": 32_768, "mobilenet_v2": 327_680}
-_LAYER_KEYS = ("name", "operator", "kernel", "macs", "flash_bytes", "instructions", "estimated_cycles")
+_LAYER_KEYS = (
+    "name",
+    "operator",
+    "kernel",
+    "macs",
+    "flash_bytes",
+    "instructions",
+    "estimated_cycles",
+)
 
 
 def _library(options: argparse.Namespace, target: str) -> Path | None:
@@ -51,6 +60,8 @@ def _figures(report: dict[str, Any]) -> Row:
 def speed(options: argparse.Namespace) -> Iterator[Row]:
     for name, target, weights in product(options.models, options.targets, options.weights):
         model, data = models.seeded(name)
+        if options.checkpoint:
+            model.load_state_dict(load_file(options.checkpoint))
         report, outputs = measure(model, data, target, weights=weights)
         row = {"model": name, "target": target, "weights": weights, **_figures(report)}
         if best := BEST_COUNTS.get(target, {}).get(name):
@@ -58,12 +69,16 @@ def speed(options: argparse.Namespace) -> Iterator[Row]:
         if library := _library(options, target):
             theirs, their_outputs = measure(model, data, target, library, weights=weights)
             if not all(map(torch.equal, outputs, their_outputs)):
-                raise cortex_m.CompileError(f"CMSIS-NN's outputs for {name} on {target} differ from ours")
+                raise cortex_m.CompileError(
+                    f"CMSIS-NN's outputs for {name} on {target} differ from ours"
+                )
             row["cmsis_nn"] = _figures(theirs)
             for key in ("instructions", "estimated_cycles"):
                 row[f"{key}_ratio"] = round(row["cmsis_nn"][key] / row[key], 2)
         row["compile_seconds"] = report["compile_seconds"]
-        yield row | {"layers": [{key: layer[key] for key in _LAYER_KEYS} for layer in report["layers"]]}
+        yield row | {
+            "layers": [{key: layer[key] for key in _LAYER_KEYS} for layer in report["layers"]]
+        }
 
 
 def memory(options: argparse.Namespace) -> Iterator[Row]:
@@ -79,22 +94,40 @@ def memory(options: argparse.Namespace) -> Iterator[Row]:
             figures = _figures(measure(model, data, target, ram_budget=budget)[0])
             default = default or figures["instructions"]
             extra = f"{figures['instructions'] / default - 1:+.1%}"
-            yield {"model": name, "target": target, "ram_budget": budget or "", **figures, "extra_instructions": extra}
+            yield {
+                "model": name,
+                "target": target,
+                "ram_budget": budget or "",
+                **figures,
+                "extra_instructions": extra,
+            }
 
 
 def layers(options: argparse.Namespace) -> Iterator[Row]:
     sweep = Sweep().eval()
     for target, weights in product(options.targets, options.weights):
         library = _library(options, target)
-        reports = [measure(sweep, sweep.calls, target, path, weights=weights)[0] for path in dict.fromkeys([None, library])]
-        by_name = [{layer["name"]: layer for layer in report["layers"] if layer["macs"]} for report in reports]
+        reports = [
+            measure(sweep, sweep.calls, target, path, weights=weights)[0]
+            for path in dict.fromkeys([None, library])
+        ]
+        by_name = [
+            {layer["name"]: layer for layer in report["layers"] if layer["macs"]}
+            for report in reports
+        ]
         for index, title in enumerate(sweep.titles):
             ours, *others = (found[f"layers.{index}"] for found in by_name)
             row = {"layer": title, "target": target, "weights": weights, "kernel": ours["kernel"]}
-            row |= {"instructions": ours["instructions"], "per_mac": round(ours["instructions"] / ours["macs"], 2)}
+            row |= {
+                "instructions": ours["instructions"],
+                "per_mac": round(ours["instructions"] / ours["macs"], 2),
+            }
             for theirs in others:
                 if theirs["kernel"] == "cmsis_nn":
-                    row |= {f"{key}_ratio": round(theirs[key] / ours[key], 2) for key in _LAYER_KEYS[-2:]}
+                    row |= {
+                        f"{key}_ratio": round(theirs[key] / ours[key], 2)
+                        for key in _LAYER_KEYS[-2:]
+                    }
             yield row
 
 
@@ -102,7 +135,14 @@ SUITES = {"speed": speed, "memory": memory, "layers": layers}
 
 
 def _table(rows: list[Row]) -> str:
-    keys = list({key: None for row in rows for key, value in row.items() if not isinstance(value, list | dict)})
+    keys = list(
+        {
+            key: None
+            for row in rows
+            for key, value in row.items()
+            if not isinstance(value, list | dict)
+        }
+    )
     cells = [[row.get(key, "") for key in keys] for row in rows]
     return table([[key.replace("_", " ") for key in keys], *cells], left=3)
 
@@ -110,10 +150,15 @@ def _table(rows: list[Row]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", nargs="?", default="speed", choices=SUITES)
-    parser.add_argument("--models", nargs="+", choices=models.NAMES, default=[*models.MLPERF_TINY, *models.OTHERS])
+    parser.add_argument(
+        "--models", nargs="+", choices=models.NAMES, default=[*models.MLPERF_TINY, *models.OTHERS]
+    )
     parser.add_argument("--targets", nargs="+", default=list(BEST_COUNTS))
-    parser.add_argument("--weights", nargs="+", default=["per-tensor"], choices=("per-tensor", "per-channel"))
+    parser.add_argument(
+        "--weights", nargs="+", default=["per-tensor"], choices=("per-tensor", "per-channel")
+    )
     parser.add_argument("--cmsis-nn", type=Path, metavar="DIR", help="also measure this CMSIS-NN")
+    parser.add_argument("--checkpoint", metavar="FILE", help="safetensors for the one model named")
     parser.add_argument("--per-layer", action="store_true", help="print each model's layers too")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write everything to a file")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the speed suite as SVG")
@@ -126,7 +171,10 @@ def main() -> int:
         return 1
     for row in rows if options.per_layer and options.suite == "speed" else ():
         running = [layer for layer in row["layers"] if layer["instructions"]]
-        listed = [x | {"per_mac": round(x["instructions"] / x["macs"], 3) if x["macs"] else ""} for x in running]
+        listed = [
+            x | {"per_mac": round(x["instructions"] / x["macs"], 3) if x["macs"] else ""}
+            for x in running
+        ]
         print(f"{row['model']} on {row['target']}, {row['weights']}\n{_table(listed)}\n")
     print(_table(rows))
     if options.json:

@@ -22,7 +22,9 @@ def measure(
     start = time.monotonic()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cortex_m.AccuracyWarning)  # untrained weights, on noise
-        compiled = cortex_m.compile(model, data, target, kernels="cmsis-nn" if cmsis_nn else "native", **options)
+        compiled = cortex_m.compile(
+            model, data, target, kernels="cmsis-nn" if cmsis_nn else "native", **options
+        )
     compiled.report["compile_seconds"] = round(time.monotonic() - start, 1)
     with tempfile.TemporaryDirectory() as folder:
         inputs = compiled.encode(*(data[0] if isinstance(data, list) else [data[:2]]))

@@ -16,7 +16,10 @@ class SqueezeExcite(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         squeezed = -(-channels // 32) * 8
-        self.reduce, self.expand = nn.Conv2d(channels, squeezed, 1), nn.Conv2d(squeezed, channels, 1)
+        self.reduce, self.expand = (
+            nn.Conv2d(channels, squeezed, 1),
+            nn.Conv2d(squeezed, channels, 1),
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return x * F.hardsigmoid(self.expand(F.relu(self.reduce(F.adaptive_avg_pool2d(x, 1)))))
@@ -24,12 +27,19 @@ class SqueezeExcite(nn.Module):
 
 class InvertedResidual(nn.Module):
     def __init__(
-        self, widths: tuple[int, int, int], kernel: int, stride: int, activation: type[nn.Module], excite: bool = False
+        self,
+        widths: tuple[int, int, int],
+        kernel: int,
+        stride: int,
+        activation: type[nn.Module],
+        excite: bool = False,
     ) -> None:
         super().__init__()
         inputs, hidden, outputs = widths
         self.has_shortcut = stride == 1 and inputs == outputs
-        self.expand = _conv(inputs, hidden, 1, 1, 1, activation()) if hidden != inputs else nn.Identity()
+        self.expand = (
+            _conv(inputs, hidden, 1, 1, 1, activation()) if hidden != inputs else nn.Identity()
+        )
         self.depthwise = _conv(hidden, hidden, kernel, stride, hidden, activation())
         self.excite = SqueezeExcite(hidden) if excite else nn.Identity()
         self.project = _conv(hidden, outputs, 1)
@@ -42,10 +52,22 @@ class InvertedResidual(nn.Module):
 def mobilenet_v2() -> nn.Module:
     """Width 1.0 (Sandler et al., 2018)."""
     layers, width = [_conv(3, 32, 3, 2, 1, nn.ReLU6())], 32
-    stages = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
+    stages = (
+        (1, 16, 1, 1),
+        (6, 24, 2, 2),
+        (6, 32, 3, 2),
+        (6, 64, 4, 2),
+        (6, 96, 3, 1),
+        (6, 160, 3, 2),
+        (6, 320, 1, 1),
+    )
     for expansion, outputs, repeats, stride in stages:
         for i in range(repeats):
-            layers.append(InvertedResidual((width, width * expansion, outputs), 3, 1 if i else stride, nn.ReLU6))
+            layers.append(
+                InvertedResidual(
+                    (width, width * expansion, outputs), 3, 1 if i else stride, nn.ReLU6
+                )
+            )
             width = outputs
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(0.2), nn.Linear(1280, 1000)
     return nn.Sequential(*layers, _conv(320, 1280, 1, 1, 1, nn.ReLU6()), *head)
@@ -60,9 +82,17 @@ def mobilenet_v3_small() -> nn.Module:
     )
     for i, (hidden, outputs, stride) in enumerate(blocks):
         kernel, activation = (3, nn.ReLU) if i < 3 else (5, nn.Hardswish)
-        layers.append(InvertedResidual((width, hidden, outputs), kernel, stride, activation, i not in (1, 2)))
+        layers.append(
+            InvertedResidual((width, hidden, outputs), kernel, stride, activation, i not in (1, 2))
+        )
         width = outputs
-    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(576, 1024), nn.Hardswish(), nn.Linear(1024, 1000)
+    head = (
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(576, 1024),
+        nn.Hardswish(),
+        nn.Linear(1024, 1000),
+    )
     return nn.Sequential(*layers, _conv(96, 576, 1, 1, 1, nn.Hardswish()), *head)
 
 

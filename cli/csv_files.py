@@ -11,8 +11,12 @@ from cortex_m.errors import CompileError
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE)
-_NUMERIC = re.compile(r"\(?[+-]?[.,]?\d[\d.,' ]*([eE][+-]?\d+)?[-)]?|[+-]?(nan|inf|infinity)", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE
+)
+_NUMERIC = re.compile(
+    r"\(?[+-]?[.,]?\d[\d.,' ]*([eE][+-]?\d+)?[-)]?|[+-]?(nan|inf|infinity)", re.IGNORECASE
+)
 _MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '", "\u200b\ufeff")
 
@@ -30,13 +34,16 @@ def _decode(data: bytes) -> str:
 
 def _rows(lines: list[str], delimiter: str) -> list[Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip().lstrip("'=").strip('"') for cell in cells]) for cells in reader]
+    rows = [
+        (reader.line_num, [cell.strip().lstrip("'=").strip('"') for cell in cells])
+        for cells in reader
+    ]
     # "# note" is a comment, but "#N/A" is a spreadsheet's error, and must be reported.
     return [row for row in rows if any(row[1]) and not re.match(r"#(?![A-Z#]{3}|N/A)", row[1][0])]
 
 
 def _split(text: str) -> list[Row]:
-    """By the delimiter that most lines with digits hold. Commas come late, as they may be decimal."""
+    """By the delimiter that most lines of digits hold. Commas come late: they may be decimal."""
     lines = text.translate(_TYPOGRAPHY).rstrip("\x1a").splitlines()
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?', lines[0].strip(" "))):
         return _rows(["", *lines[1:]], declared[1])
@@ -62,7 +69,9 @@ def _decimal_mark(path: Path, rows: list[Row]) -> str:
                 marks.setdefault(found[-1], (line, cell))
     if len(marks) == 2:
         (a_line, a), (b_line, b) = marks.values()
-        raise CompileError(f"{path} mixes decimal marks: {a!r} on line {a_line}, and {b!r} on line {b_line}")
+        raise CompileError(
+            f"{path} mixes decimal marks: {a!r} on line {a_line}, and {b!r} on line {b_line}"
+        )
     if not marks and unsure:
         raise CompileError(
             f"{path}, line {unsure[0]}: the comma in {unsure[1]!r} could mark decimals or "
@@ -80,7 +89,9 @@ def _number(path: Path, line: int, cell: str, mark: str) -> float:
     text = text.replace(mark, ".")
     if not _NUMBER.fullmatch(text):
         problem = f"{cell!r} is not a number" if cell else "a cell is empty"
-        raise CompileError(f"{path}, line {line}: {problem}; every cell below the header must hold one")
+        raise CompileError(
+            f"{path}, line {line}: {problem}; every cell below the header must hold one"
+        )
     return float(text)
 
 
@@ -92,17 +103,25 @@ def read_csv(path: Path) -> np.ndarray:
         raise CompileError(f"{path} is not a table: {error}") from None
     widths = [sum(map(bool, cells)) for _, cells in rows]
     usual = max(set(widths), key=lambda width: (widths.count(width), width), default=0)
-    start = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells) and 2 * widths[i] > usual), None)
+    start = next(
+        (i for i, (_, cells) in enumerate(rows) if _is_data(cells) and 2 * widths[i] > usual), None
+    )
     if start is None:
         raise CompileError(f"{path} is empty: it has no row of numbers")
     header = rows[start - 1][1] if start else []
     first = rows[start][1]
     # pandas writes column numbers as a header, and row numbers under an empty one.
-    if len(rows) > start + 1 and [c for c in first if c] == list(map(str, range(max(usual - (not first[0]), 2)))):
+    if len(rows) > start + 1 and [c for c in first if c] == list(
+        map(str, range(max(usual - (not first[0]), 2)))
+    ):
         header, start = first, start + 1
     body = [row for row in rows[start:] if row[1] != header]
     columns = sorted({i for _, cells in body for i, cell in enumerate(cells) if cell})
-    if header and not header[0] and [cells[0] for _, cells in body] == list(map(str, range(len(body)))):
+    if (
+        header
+        and not header[0]
+        and [cells[0] for _, cells in body] == list(map(str, range(len(body))))
+    ):
         columns = columns[1:]
     body = [(line, [cells[i] if i < len(cells) else "" for i in columns]) for line, cells in body]
     mark = _decimal_mark(path, body)

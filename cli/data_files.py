@@ -35,11 +35,21 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         with path.open("rb") as file:
             start = file.read(6)
         if start != b"\x93NUMPY":
-            state = "is truncated" if start[:2] == b"PK" else "is not a data file" if start else "is empty"
+            state = (
+                "is truncated"
+                if start[:2] == b"PK"
+                else "is not a data file"
+                if start
+                else "is empty"
+            )
             raise CompileError(f"{path} {state}; use .npy, .npz, .pt or .csv")
         return {"": np.load(path, mmap_mode="r", allow_pickle=False)}
     except (ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
-        cause = "holds Python objects, which are never unpickled" if "bject" in str(error) else "is truncated or damaged"
+        cause = (
+            "holds Python objects, which are never unpickled"
+            if "bject" in str(error)
+            else "is truncated or damaged"
+        )
         raise CompileError(f"{path} {cause}; save a plain array with numpy.save") from None
 
 
@@ -59,21 +69,28 @@ def _pick(path: Path, usual: Sequence[str], count: int) -> list[np.ndarray]:
         return list(arrays.values())
     if len(arrays) < count:
         raise CompileError(f"the model has {count} inputs; give a file for each")
-    raise CompileError(f"{path} holds the arrays {', '.join(arrays)}; name one, as {path}:{next(iter(arrays))}")
+    raise CompileError(
+        f"{path} holds the arrays {', '.join(arrays)}; name one, as {path}:{next(iter(arrays))}"
+    )
 
 
 def _files_of(path: Path) -> list[Path]:
     """A folder's data files, with 2 before 10."""
     if not path.is_dir():
         return [path]
-    files = [p for p in path.iterdir() if p.suffix.lower() in _SUFFIXES and not p.name.startswith(".")]
+    files = [
+        p for p in path.iterdir() if p.suffix.lower() in _SUFFIXES and not p.name.startswith(".")
+    ]
     if not files:
         raise CompileError(f"{path} is empty: it holds no .npy, .npz, .pt or .csv file")
-    return sorted(files, key=lambda p: [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", p.name))])
+    return sorted(
+        files,
+        key=lambda p: [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", p.name))],
+    )
 
 
 def _shaped(array: np.ndarray, shape: Shape, path: Path) -> np.ndarray:
-    """A table's row may be a whole sample. The array is checked here, so that errors name its file."""
+    """A table's row may be a whole sample. Checking the shape here lets errors name the file."""
     if array.size == 0:
         raise CompileError(f"{path} is empty: its shape is {list(array.shape)}")
     if path.suffix.lower() in _TABLES and array.shape[1:] != shape[1:] and array.shape != shape[1:]:
@@ -84,7 +101,12 @@ def _shaped(array: np.ndarray, shape: Shape, path: Path) -> np.ndarray:
             )
         array = array.reshape(-1, *shape[1:])
     if array.shape not in (shape, shape[1:]):
-        as_calls(as_float(array[: (shape or (1,))[0]] if array.ndim else array, str(path)), shape, str(path), array.shape)
+        as_calls(
+            as_float(array[: (shape or (1,))[0]] if array.ndim else array, str(path)),
+            shape,
+            str(path),
+            array.shape,
+        )
     return array
 
 
@@ -96,16 +118,27 @@ class DataFiles(SampleSource):
 
     def batches(self, shapes: Sequence[Shape]) -> Iterator[list[Any]]:
         if len(self._paths) not in (1, len(shapes)):
-            raise CompileError(f"the model has {len(shapes)} inputs, but {len(self._paths)} data files were given")
+            raise CompileError(
+                f"the model has {len(shapes)} inputs, but {len(self._paths)} data files were given"
+            )
         for files in zip_longest(*map(_files_of, self._paths)):
             if None in files:
                 raise CompileError("the inputs' folders hold different numbers of files")
-            found = [(a, file) for file in files for a in _pick(file, _INPUT_NAMES, len(shapes) // len(files))]
-            yield [_shaped(array, shape, file) for (array, file), shape in zip(found, shapes, strict=True)]
+            found = [
+                (a, file)
+                for file in files
+                for a in _pick(file, _INPUT_NAMES, len(shapes) // len(files))
+            ]
+            yield [
+                _shaped(array, shape, file)
+                for (array, file), shape in zip(found, shapes, strict=True)
+            ]
 
 
 def read_labels(path: Path) -> np.ndarray:
-    arrays = [as_float(_pick(file, _LABEL_NAMES, 1)[0], str(file)).numpy() for file in _files_of(path)]
+    arrays = [
+        as_float(_pick(file, _LABEL_NAMES, 1)[0], str(file)).numpy() for file in _files_of(path)
+    ]
     labels = np.concatenate([array.ravel() for array in arrays])
     if not len(labels) or not ((labels >= 0) & (labels % 1 == 0)).all():
         raise CompileError(f"{path} must hold each sample's class, as a whole number from 0")

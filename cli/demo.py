@@ -21,10 +21,16 @@ _TEST_IMAGES = 360
 
 def _train(images: Tensor, labels: Tensor) -> nn.Module:
     def block(inputs: int, outputs: int) -> nn.Module:
-        return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU())
+        return nn.Sequential(
+            nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU()
+        )
 
     layers = OrderedDict(
-        first=block(1, 16), second=block(16, 32), pool=nn.MaxPool2d(2), flatten=nn.Flatten(), classifier=nn.Linear(512, 10)
+        first=block(1, 16),
+        second=block(16, 32),
+        pool=nn.MaxPool2d(2),
+        flatten=nn.Flatten(),
+        classifier=nn.Linear(512, 10),
     )
     model = nn.Sequential(layers)
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)

@@ -13,7 +13,16 @@ import cortex_m
 from cortex_m.errors import CompileError
 from cortex_m.targets import DEFAULT_TARGET, TARGETS, find_target
 
-_UNITS = {"": 1, "b": 1, "kib": 1024, "k": 1024, "mib": 1 << 20, "m": 1 << 20, "kb": 1000, "mb": 10**6}
+_UNITS = {
+    "": 1,
+    "b": 1,
+    "kib": 1024,
+    "k": 1024,
+    "mib": 1 << 20,
+    "m": 1 << 20,
+    "kb": 1000,
+    "mb": 10**6,
+}
 SWITCHES = {
     "equalize": "rescale channels between layers, so that one weight scale suits them all",
     "bias_correction": "remove the mean error of rounding the weights",
@@ -26,7 +35,9 @@ SWITCHES = {
 def byte_count(text: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", text.strip().lower().replace("_", ""))
     if not match or match[2] not in _UNITS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size; write it as 65536, 64KiB or 1MiB")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a size; write it as 65536, 64KiB or 1MiB"
+        )
     return int(float(match[1]) * _UNITS[match[2]])
 
 
@@ -38,7 +49,9 @@ def _input_quantization(text: str) -> tuple[float, int] | None:
         numerator, _, denominator = scale.partition("/")
         return float(numerator) / float(denominator or 1), int(zero_point)
     except (ValueError, ZeroDivisionError):
-        raise argparse.ArgumentTypeError(f"{text!r} is not SCALE,ZERO_POINT, as in 1/255,-128") from None
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not SCALE,ZERO_POINT, as in 1/255,-128"
+        ) from None
 
 
 def _module_weights(text: str) -> tuple[str, str]:
@@ -58,12 +71,26 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help="typical samples, one for each input: .npy, .npz, .pt, .csv, or a folder of them",
     )
-    add.add_argument("-o", "--output", type=Path, default=Path("out"), metavar="FOLDER", help="default: out")
+    add.add_argument(
+        "-o", "--output", type=Path, default=Path("out"), metavar="FOLDER", help="default: out"
+    )
     add.add_argument("--name", default="model", help="the prefix of the C files and symbols")
     add.add_argument("--weights", default="per-tensor", choices=("per-tensor", "per-channel"))
-    add.add_argument("--module-weights", type=_module_weights, action="append", default=[], metavar="MODULE=SCHEME", help="the same choice for one module")
+    add.add_argument(
+        "--module-weights",
+        type=_module_weights,
+        action="append",
+        default=[],
+        metavar="MODULE=SCHEME",
+        help="the same choice for one module",
+    )
     add.add_argument("--kernels", default="native", choices=("native", "cmsis-nn"))
-    add.add_argument("--ram-budget", type=byte_count, metavar="SIZE", help="the most RAM for the arena, as in 64KiB")
+    add.add_argument(
+        "--ram-budget",
+        type=byte_count,
+        metavar="SIZE",
+        help="the most RAM for the arena, as in 64KiB",
+    )
     add.add_argument(
         "--input-quantization",
         type=_input_quantization,
@@ -72,20 +99,44 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
         help="fix each input's, or say auto; 1/255,-128 takes a camera's bytes",
     )
     for switch, purpose in SWITCHES.items():
-        add.add_argument(f"--no-{switch.replace('_', '-')}", dest=switch, action="store_false", help=f"do not {purpose}")
+        add.add_argument(
+            f"--no-{switch.replace('_', '-')}",
+            dest=switch,
+            action="store_false",
+            help=f"do not {purpose}",
+        )
 
 
 def _add_run_options(add: argparse.ArgumentParser) -> None:
     add.add_argument("folder", type=Path, help="what compile wrote")
-    add.add_argument("--input", type=Path, nargs="+", metavar="DATA", help="samples, one for each input; default: one of noise")
-    add.add_argument("--output", type=Path, metavar="FILE", help="where to write the outputs as floats: .npy, or .npz for several")
-    add.add_argument("--labels", type=Path, metavar="DATA", help="each sample's class, to print accuracy")
-    add.add_argument("--timeout", type=float, metavar="SECONDS", help="default: ample for the model")
-    add.add_argument("--no-profile", dest="profile", action="store_false", help="do not count each layer")
+    add.add_argument(
+        "--input",
+        type=Path,
+        nargs="+",
+        metavar="DATA",
+        help="samples, one for each input; default: one of noise",
+    )
+    add.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="where to write the outputs as floats: .npy, or .npz for several",
+    )
+    add.add_argument(
+        "--labels", type=Path, metavar="DATA", help="each sample's class, to print accuracy"
+    )
+    add.add_argument(
+        "--timeout", type=float, metavar="SECONDS", help="default: ample for the model"
+    )
+    add.add_argument(
+        "--no-profile", dest="profile", action="store_false", help="do not count each layer"
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="cortex-m", description="Compile PyTorch models to int8 for Arm Cortex-M.")
+    parser = argparse.ArgumentParser(
+        prog="cortex-m", description="Compile PyTorch models to int8 for Arm Cortex-M."
+    )
     parser.add_argument("--version", action="version", version=f"cortex-m {cortex_m.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     compile_, run, demo = (
@@ -100,9 +151,18 @@ def build_parser() -> argparse.ArgumentParser:
     _add_run_options(run)
     demo.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="keep the compiled model")
     for command in (compile_, demo):
-        command.add_argument("--target", default=DEFAULT_TARGET, help=f"{', '.join(TARGETS)}; default: {DEFAULT_TARGET}")
+        command.add_argument(
+            "--target",
+            default=DEFAULT_TARGET,
+            help=f"{', '.join(TARGETS)}; default: {DEFAULT_TARGET}",
+        )
     for command in (compile_, run):
-        command.add_argument("--cmsis-nn", type=Path, metavar="DIR", help="CMSIS-NN's headers and a built archive, to simulate with")
+        command.add_argument(
+            "--cmsis-nn",
+            type=Path,
+            metavar="DIR",
+            help="CMSIS-NN's headers and a built archive, to simulate with",
+        )
     for command in (compile_, run, demo):
         command.add_argument("--json", action="store_true", help="print the report as JSON instead")
         command.add_argument("--quiet", action="store_true", help="print only warnings and errors")

@@ -68,7 +68,9 @@ def simulate(
     report["measured"] = {
         "samples": len(run.instructions),
         "instructions": max(run.instructions),
-        "estimated_cycles": round(sum(cost.estimated_cycles for cost in costs)) if profile else None,
+        "estimated_cycles": round(sum(cost.estimated_cycles for cost in costs))
+        if profile
+        else None,
         "flash_bytes": firmware.flash_bytes,
         "stack_bytes": run.stack_bytes,
         "accuracy": None if labels is None else _accuracy(outputs[0], labels),
@@ -80,7 +82,9 @@ def _read_inputs(compiled: CompiledModel, paths: list[Path] | None) -> list[Tens
     ports = compiled.report["inputs"]
     if not paths:
         noise = torch.Generator().manual_seed(0)
-        return compiled.encode(*(20 * p["scale"] * torch.randn(p["shape"], generator=noise) for p in ports))
+        return compiled.encode(
+            *(20 * p["scale"] * torch.randn(p["shape"], generator=noise) for p in ports)
+        )
     shapes = [tuple(port["shape"]) for port in ports]
     parts: list[list[Tensor]] = [[] for _ in ports]
     for arrays in DataFiles(paths).batches(shapes):

@@ -16,7 +16,16 @@ _TYPES = {
     **{"Long": "i8", "Int": "i4", "Short": "i2", "Char": "i1"},
     **{"uint16": "u2", "uint32": "u4", "uint64": "u8"},
 }
-_LITERALS = ("BININT", "BININT1", "BININT2", "LONG1", "BINUNICODE", "SHORT_BINUNICODE", "BINFLOAT", "GLOBAL")
+_LITERALS = (
+    "BININT",
+    "BININT1",
+    "BININT2",
+    "LONG1",
+    "BINUNICODE",
+    "SHORT_BINUNICODE",
+    "BINFLOAT",
+    "GLOBAL",
+)
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 
 
@@ -70,10 +79,15 @@ def _tensor(archive: zipfile.ZipFile, folder: str, call: _Call) -> np.ndarray:
         raise ValueError(call.function)
     (_, storage, key, *_), offset, shape, strides, *rest = call.arguments
     kind = (rest[2] if call.function.endswith("v3") else storage).split()[1].removesuffix("Storage")
-    big = f"{folder}/byteorder" in archive.namelist() and archive.read(f"{folder}/byteorder") == b"big"
+    big = (
+        f"{folder}/byteorder" in archive.namelist()
+        and archive.read(f"{folder}/byteorder") == b"big"
+    )
     dtype, data = np.dtype("<>"[big] + _TYPES[kind]), archive.read(f"{folder}/data/{key}")
     # numpy checks that these strides stay inside the data.
-    array = np.ndarray(shape, dtype, data, offset * dtype.itemsize, [s * dtype.itemsize for s in strides])
+    array = np.ndarray(
+        shape, dtype, data, offset * dtype.itemsize, [s * dtype.itemsize for s in strides]
+    )
     return (array.astype(np.uint32) << 16).view(np.float32) if kind == "BFloat16" else array
 
 

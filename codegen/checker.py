@@ -121,8 +121,12 @@ class _Checker:
 
         if invocation.rows is not None:
             row_bytes = call.output.nbytes // call.rows
-            positions = np.arange(invocation.rows.start * row_bytes, invocation.rows.stop * row_bytes)
-        outputs = {v: self.addresses(v, invocation.addresses[v], positions) for v in call.layer.outputs}
+            positions = np.arange(
+                invocation.rows.start * row_bytes, invocation.rows.stop * row_bytes
+            )
+        outputs = {
+            v: self.addresses(v, invocation.addresses[v], positions) for v in call.layer.outputs
+        }
         for addresses in outputs.values():
             if (self.written_by[addresses] != _NOTHING).any():
                 raise PlanError(f"two outputs of {call.function} overlap")

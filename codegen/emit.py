@@ -106,8 +106,12 @@ def emit(plan: Plan, target: Target, name: str, example: list[Tensor]) -> Emitte
         "arena_bytes": plan.arena_bytes,
         "arena_align": ARENA_ALIGN,
         "layer_count": len(program.layers),
-        "inputs": [_port(plan, *pair) for pair in zip(program.input_ports, program.inputs, strict=True)],
-        "outputs": [_port(plan, *pair) for pair in zip(program.output_ports, program.outputs, strict=True)],
+        "inputs": [
+            _port(plan, *pair) for pair in zip(program.input_ports, program.inputs, strict=True)
+        ],
+        "outputs": [
+            _port(plan, *pair) for pair in zip(program.output_ports, program.outputs, strict=True)
+        ],
         "data": data,
         "statements": statements.lines,
         "self_test": _self_test(program, example),
@@ -124,5 +128,7 @@ def emit(plan: Plan, target: Target, name: str, example: list[Tensor]) -> Emitte
         path: _TEMPLATES.get_template(f"{template}.jinja").render(context).encode()
         for path, template in templates.items()
     }
-    files |= {f"{KERNEL_FOLDER}/{path}": (sources.ROOT / path).read_bytes() for path in kernel_files}
+    files |= {
+        f"{KERNEL_FOLDER}/{path}": (sources.ROOT / path).read_bytes() for path in kernel_files
+    }
     return Emitted(files, statements.flash, data.array_bytes)

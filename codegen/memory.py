@@ -115,7 +115,12 @@ class Layout:
     """
 
     def __init__(
-        self, program: Program, storage: Storage, steps: list[Step], tolerances: list[float], backward: bool
+        self,
+        program: Program,
+        storage: Storage,
+        steps: list[Step],
+        tolerances: list[float],
+        backward: bool,
     ) -> None:
         self._program, self._storage, self._steps = program, storage, steps
         lines = {
@@ -170,7 +175,9 @@ class Layout:
         """Lets tiles grow into what is free below the peak, or below `room` if that is more."""
         blocks = {block: self._offsets[block] for block in self._blocks.values()}
         offsets = {buffer: blocks[block] for buffer, block in self._blocks.items()}
-        plan = Plan(self._program, self._storage, self._steps, self.least_bytes, blocks, offsets, {})
+        plan = Plan(
+            self._program, self._storage, self._steps, self.least_bytes, blocks, offsets, {}
+        )
         live: list[list[tuple[int, int]]] = [[] for _ in self._steps]
         for block, offset in blocks.items():
             for ranges in live[max(block.first, 0) : block.last + 1]:
@@ -185,7 +192,10 @@ class Layout:
                     tiling
                     for tiling in reversed(call.tilings)
                     if tiling is self._tilings[call]
-                    or (tiling.scratch_bytes <= size and (call in plan.backward or self._runs_forward(index, tiling)))
+                    or (
+                        tiling.scratch_bytes <= size
+                        and (call in plan.backward or self._runs_forward(index, tiling))
+                    )
                 )
                 if tiling.scratch_bytes:
                     plan.arena_bytes = max(plan.arena_bytes, offset + tiling.scratch_bytes)

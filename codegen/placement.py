@@ -68,7 +68,7 @@ def place(blocks: list[Block]) -> dict[Block, int]:
         for _ in range(1 + min(12, _EFFORT // len(orders) // len(blocks))):
             offsets = _lowest_fit(order)
             attempts.append(offsets)
-            top = max(order, key=lambda block: offsets[block] + block.size)  # noqa: B023
+            top = max(order, key=lambda block: offsets[block] + block.size)
             if top is order[0]:
                 break
             order = [top, *(block for block in order if block is not top)]

@@ -43,7 +43,9 @@ def _replay_chain(plan: Plan, chain: Chain) -> Iterator[Invocation | Slide]:
             if stage.readers:
                 first = int(stage.first_kept(tick)) * stage.row_bytes
                 start = plan.offsets[buffer]
-                yield Slide(start, start + first - dropped[buffer], rows.start * stage.row_bytes - first)
+                yield Slide(
+                    start, start + first - dropped[buffer], rows.start * stage.row_bytes - first
+                )
                 dropped[buffer] = first
             invocation = _invocation(plan, stage.call, rows)
             for value in invocation.addresses:

@@ -43,7 +43,9 @@ class Statements:
 
     def _title(self, call: Call) -> str:
         layer = self._plan.storage.layer_of[call]
-        return comment_text(f"{self._number(call)}: {layer.module} ({layer.operator.name})".replace(":  ", ": "))
+        return comment_text(
+            f"{self._number(call)}: {layer.module} ({layer.operator.name})".replace(":  ", ": ")
+        )
 
     def _define(self, call: Call) -> None:
         before, name = self._data.array_bytes, f"layer{self._number(call)}"
@@ -124,7 +126,9 @@ class Statements:
             for reader, axis in stage.readers:
                 kept = f"cm_min({kept}, {_first_read(axis, f'made[{chain.stages.index(reader)}]')})"
             buffer = f"memory + {self._plan.address(call.output)}"
-            body.append(f"cm_slide({buffer}, {stage.row_bytes}, &held_from[{index}], {kept}, {made});")
+            body.append(
+                f"cm_slide({buffer}, {stage.row_bytes}, &held_from[{index}], {kept}, {made});"
+            )
         body += [*self._call(call, made, f"due - {made}", row_of), f"{made} = due;"]
         return [
             f"/* {self._title(call)} */",
@@ -143,4 +147,9 @@ class Statements:
             *_indent(stages),
             "}",
         ]
-        return ["/* These layers take turns, a few rows each, through line buffers. */", "{", *_indent(loop), "}"]
+        return [
+            "/* These layers take turns, a few rows each, through line buffers. */",
+            "{",
+            *_indent(loop),
+            "}",
+        ]

@@ -96,7 +96,8 @@ class Storage:
             return call.is_strided(member) if call else reader.operator is movement.reshape
 
         return all(
-            member.shape[-1:] == (channels,) and all(accepts(r, member) for r in self._readers[member])
+            member.shape[-1:] == (channels,)
+            and all(accepts(r, member) for r in self._readers[member])
             for member in self._reshapes_of(value)
         )
 
@@ -128,7 +129,9 @@ class Storage:
         self._copied[layer] = []
         for part in layer.inputs:
             run = part.nbytes // outer
-            place = Place(whole.buffer, whole.offset + offset, outer, run, stride if outer > 1 else run)
+            place = Place(
+                whole.buffer, whole.offset + offset, outer, run, stride if outer > 1 else run
+            )
             offset += run
             if self._can_be_made_at(self._origin(part), place):
                 self.places[self._origin(part)] = place
@@ -152,5 +155,7 @@ class Storage:
                 self.places[result] = view
             elif a.strides[1:] == [1] and a.strides[0] > a.sizes[1] and result.dtype.itemsize == 1:
                 if self._reads_strided(result, a.sizes[1]):
-                    self.places[result] = replace(view, runs=a.sizes[0], run=a.sizes[1], stride=a.strides[0])
+                    self.places[result] = replace(
+                        view, runs=a.sizes[0], run=a.sizes[1], stride=a.strides[0]
+                    )
         return result in self.places

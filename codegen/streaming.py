@@ -39,11 +39,15 @@ class Stage:
     @cached_property
     def ticks(self) -> range:
         """From the tick that makes its first row to the one that makes its last."""
-        first, last = (-((self.lead - (rows << TICK_BITS)) // self.rate) for rows in (1, self.call.rows))
+        first, last = (
+            -((self.lead - (rows << TICK_BITS)) // self.rate) for rows in (1, self.call.rows)
+        )
         return range(first, last + 1)
 
     def made(self, ticks: Rows | int) -> Rows:
-        return np.minimum(np.maximum((ticks * self.rate + self.lead) >> TICK_BITS, 0), self.call.rows)
+        return np.minimum(
+            np.maximum((ticks * self.rate + self.lead) >> TICK_BITS, 0), self.call.rows
+        )
 
     def first_needed(self, axis: Axis, ticks: Rows | int) -> Rows:
         """The first row of an operand that is still to be read once these ticks are over."""
@@ -90,7 +94,9 @@ class Chain:
         for reader, axis, offset, row_bytes in self.outside[buffer]:
             finished = ticks - (reader is last)
             unread = offset + reader.first_needed(axis, finished) * row_bytes
-            slack = (unread - last.made(ticks) * last.row_bytes)[reader.made(finished) < reader.call.rows]
+            slack = (unread - last.made(ticks) * last.row_bytes)[
+                reader.made(finished) < reader.call.rows
+            ]
             limits.append(int(slack.min(initial=1 << 40)))
         return min(limits)
 
@@ -136,7 +142,9 @@ def chains_ending_at(
             return
         for value, reading in call.readings:
             operand, window = storage.places[value], reading.window
-            row_bytes = window.x.input * (window.input_channels if operand.is_dense else operand.stride)
+            row_bytes = window.x.input * (
+                window.input_channels if operand.is_dense else operand.stride
+            )
             entry = stage, window.y, operand.offset, row_bytes
             outside[operand.buffer] = [*outside.get(operand.buffer, []), entry]
         stages.insert(0, stage)

@@ -68,9 +68,14 @@ def measure(program: Program, reference: GraphModule, calibration: Calibration) 
         ports = zip(program.input_ports, zip(*calls, strict=True), strict=True)
         for value, result in program.trace([port.encode(torch.stack(x)) for port, x in ports]):
             if (layer := probes.get(value)) and (probe := layer.probe) and probe.name in exact:
-                index, floats = probe.index.flatten(), torch.stack(exact[probe.name]).reshape(len(calls), -1)
+                index, floats = (
+                    probe.index.flatten(),
+                    torch.stack(exact[probe.name]).reshape(len(calls), -1),
+                )
                 if floats.shape[1] == len(index):
-                    rounded = probe.quantization.dequantize(result.reshape(len(calls), -1)[:, index[index >= 0]])
+                    rounded = probe.quantization.dequantize(
+                        result.reshape(len(calls), -1)[:, index[index >= 0]]
+                    )
                     tallies[layer].add(floats[:, index >= 0], rounded)
             for position, port in enumerate(program.output_ports):
                 if value is program.outputs[position] and not port.is_index:

@@ -66,7 +66,11 @@ def _required_parameters(model: nn.Module) -> int:
 def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     if any(isinstance(m, _MODE_DEPENDENT) and m.training for m in model.modules()):
         raise CompileError(_CALL_EVAL)
-    if any(p.dtype != torch.float32 or p.device.type != "cpu" for p in model.parameters() if p.is_floating_point()):
+    if any(
+        p.dtype != torch.float32 or p.device.type != "cpu"
+        for p in model.parameters()
+        if p.is_floating_point()
+    ):
         model = copy.deepcopy(model).to("cpu", torch.float32)
     errors = []
     for example in calibration.examples(_required_parameters(model)):
@@ -84,7 +88,11 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     shapes = [list(tensor.shape) for tensor in tree_leaves(example)]
     convolution = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
     hint = ""
-    if convolution and len(shapes[0]) == 4 and shapes[0][3] == convolution.in_channels != shapes[0][1]:
+    if (
+        convolution
+        and len(shapes[0]) == 4
+        and shapes[0][3] == convolution.in_channels != shapes[0][1]
+    ):
         hint = ". The data looks like NHWC: pass PyTorch's NCHW, as x.transpose(0, 3, 1, 2)"
     raise CompileError(
         f"the model could not be exported for calibration samples of shape "
@@ -126,7 +134,9 @@ def _check(module: GraphModule) -> None:
                     f"input {node.name!r} has the dynamic shape {list(value.shape)}; export the "
                     "model without dynamic_shapes"
                 )
-            if prod(value.shape) > MOST_ELEMENTS or (node.op == "placeholder" and not value.numel()):
+            if prod(value.shape) > MOST_ELEMENTS or (
+                node.op == "placeholder" and not value.numel()
+            ):
                 raise CompileError(
                     f"tensor {node.name!r} has shape {list(value.shape)}; the limit is from 1 to "
                     f"{MOST_ELEMENTS:,} elements"
@@ -144,8 +154,14 @@ def capture(model: Any, calibration: Calibration) -> tuple[GraphModule, list[Sha
     elif isinstance(model, nn.Module):
         model = _export(model, calibration)
     elif not isinstance(model, ExportedProgram):
-        kind = "a state_dict; load it into your module" if isinstance(model, dict) else type(model).__name__
-        raise CompileError(f"model must be an nn.Module, an ExportedProgram or a .pt2 path, not {kind}")
+        kind = (
+            "a state_dict; load it into your module"
+            if isinstance(model, dict)
+            else type(model).__name__
+        )
+        raise CompileError(
+            f"model must be an nn.Module, an ExportedProgram or a .pt2 path, not {kind}"
+        )
 
     module = copy.deepcopy(model.module(check_guards=False))
     if is_converted(module):
@@ -160,7 +176,9 @@ def capture(model: Any, calibration: Calibration) -> tuple[GraphModule, list[Sha
                 "return its new value"
             )
         module = copy.deepcopy(functional.module(check_guards=False))
-        for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
+        for node in module.graph.find_nodes(
+            op="call_function", target=torch.ops.aten.copy_.default
+        ):
             node.replace_all_uses_with(node.args[1])  # writes an input back; no caller sees that
             module.graph.erase_node(node)
 
@@ -173,7 +191,9 @@ def capture(model: Any, calibration: Calibration) -> tuple[GraphModule, list[Sha
         if not torch.is_tensor(node.meta.get("val")) and not node.users:
             graph.erase_node(node)  # a flag or number, which export has already fixed
         elif node.meta["val"].dtype != torch.float32:
-            raise CompileError(f"input {node.name!r} is {node.meta['val'].dtype}; inputs must be float32")
+            raise CompileError(
+                f"input {node.name!r} is {node.meta['val'].dtype}; inputs must be float32"
+            )
     graph.set_codegen(CodeGen())
     flat = GraphModule(module, graph)
     return flat, [aten.shape_of(node) for node in flat.graph.find_nodes(op="placeholder")]

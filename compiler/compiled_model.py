@@ -43,7 +43,9 @@ class CompiledModel:
             given = [torch.cat([rows, rows.new_zeros(missing, *shape[1:])])]
         results = self.decode(self.run_integers(self.encode(*given)))
         if len(first) <= len(shape):  # the calls have no axis of their own, so they join up again
-            results = [x.flatten(0, 1) if x.dim() > 1 else x[0] if len(x) == 1 else x for x in results]
+            results = [
+                x.flatten(0, 1) if x.dim() > 1 else x[0] if len(x) == 1 else x for x in results
+            ]
             results = [x[:-missing] if missing else x for x in results]
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -98,11 +100,19 @@ def load(folder: str | os.PathLike[str]) -> CompiledModel:
     """Reopens a folder that `save` or `cortex-m compile` wrote."""
     report = read_report(Path(folder))
     try:
-        files = {name: (Path(folder) / name).read_bytes() for name in report["files"] if name != "report.html"}
+        files = {
+            name: (Path(folder) / name).read_bytes()
+            for name in report["files"]
+            if name != "report.html"
+        }
     except OSError as error:
-        raise CompileError(f"{error.filename} is missing or unreadable; compile the model again") from None
+        raise CompileError(
+            f"{error.filename} is missing or unreadable; compile the model again"
+        ) from None
     program = read_pte(files["model.pte"])
-    program.input_ports, program.output_ports = (list(map(_port, report[k])) for k in ("inputs", "outputs"))
+    program.input_ports, program.output_ports = (
+        list(map(_port, report[k])) for k in ("inputs", "outputs")
+    )
     values, ports = program.inputs + program.outputs, program.input_ports + program.output_ports
     if [value.shape for value in values] != [port.stored_shape for port in ports]:
         raise CompileError(f"model.pte and report.json in {folder} are not of the same model")

@@ -62,14 +62,29 @@ def _arena(plan: Plan) -> list[dict[str, Any]]:
             owners[buffer] = kind, None if kind == "input" else owners.get(buffer, (kind, None))[1]
     last_step = max(len(plan.steps) - 1, 0)
     blocks = [
-        (*owners[block.key], offset, block.size, max(block.first, 0), min(max(block.last, 0), last_step))  # type: ignore[index]
+        (
+            *owners[block.key],
+            offset,
+            block.size,
+            max(block.first, 0),
+            min(max(block.last, 0), last_step),
+        )  # type: ignore[index]
         for block, offset in plan.blocks.items()
     ]
     numbers = {layer: number for number, layer in enumerate(plan.program.layers)}
     for index, step in enumerate(plan.steps):
         call = max(calls_of(step), key=lambda call: plan.tilings[call].scratch_bytes)
         if size := plan.tilings[call].scratch_bytes:
-            blocks.append(("scratch", numbers[plan.storage.layer_of[call]], plan.scratch[call], size, index, index))
+            blocks.append(
+                (
+                    "scratch",
+                    numbers[plan.storage.layer_of[call]],
+                    plan.scratch[call],
+                    size,
+                    index,
+                    index,
+                )
+            )
     keys = ("kind", "layer", "offset", "bytes", "first_step", "last_step")
     return [dict(zip(keys, block, strict=True)) for block in blocks]
 

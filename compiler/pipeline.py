@@ -49,9 +49,13 @@ def compile(  # noqa: A001 - the public name
     core = find_target(target)
     check_name(name)
     if kernels not in KERNEL_LIBRARIES:
-        raise CompileError(f"unknown kernels {kernels!r}; choose from {', '.join(KERNEL_LIBRARIES)}")
+        raise CompileError(
+            f"unknown kernels {kernels!r}; choose from {', '.join(KERNEL_LIBRARIES)}"
+        )
     if ram_budget is not None and not (isinstance(ram_budget, Integral) and ram_budget > 0):
-        raise CompileError(f"ram_budget must be a whole number of bytes above 0, not {ram_budget!r}")
+        raise CompileError(
+            f"ram_budget must be a whole number of bytes above 0, not {ram_budget!r}"
+        )
     ram_budget = ram_budget and int(ram_budget)
     settings = quantizing.Settings(
         weights,
@@ -78,7 +82,9 @@ def compile(  # noqa: A001 - the public name
         with stage("Planning memory"):
             plan = plan_program(program, core.isa, kernels, ram_budget)
         measured = accuracy.measure(program, reference, samples)
-        example = [port.encode(x[None])[0] for port, x in zip(program.input_ports, samples[0], strict=True)]
+        example = [
+            port.encode(x[None])[0] for port, x in zip(program.input_ports, samples[0], strict=True)
+        ]
         with stage("Writing C"):
             emitted = emit(plan, core, name, example)
         pte, pte_arena_bytes = quantizing.to_pte(lowered)

@@ -27,7 +27,9 @@ def _read(data: bytes) -> Program:
                 activations[index] = Value(shape, dtype)
                 if item.data_buffer_idx:
                     raw = bytearray(stored.constant_buffer[item.data_buffer_idx].storage)
-                    activations[index].data = torch.frombuffer(raw, dtype=dtype)[: prod(shape)].reshape(shape)
+                    activations[index].data = torch.frombuffer(raw, dtype=dtype)[
+                        : prod(shape)
+                    ].reshape(shape)
             return activations[index]
         if isinstance(item, schema.IntList | schema.TensorList):
             return list(map(value_at, item.items))
@@ -39,7 +41,9 @@ def _read(data: bytes) -> Program:
         operator = OPERATORS[plan.operators[call.op_index].name.removeprefix("cm::")]
         names, values = operator.argument_names, list(map(value_at, call.args))
         arguments = {
-            name: value.data if isinstance(value, Value) and name not in operator.activations else value
+            name: value.data
+            if isinstance(value, Value) and name not in operator.activations
+            else value
             for name, value in zip(names, values, strict=False)
         }
         if arguments.get("plan", [FORMAT_VERSION])[0] > FORMAT_VERSION:

@@ -35,7 +35,9 @@ class Settings:
             quantizer.set_module_weights(module, scheme)
         fixed: Any = self.input_quantization or []
         try:
-            for position, pair in enumerate([fixed] if fixed and isinstance(fixed[0], int | float) else fixed):
+            for position, pair in enumerate(
+                [fixed] if fixed and isinstance(fixed[0], int | float) else fixed
+            ):
                 if pair is not None:
                     quantizer.set_input(position, *pair)
         except TypeError:
@@ -46,7 +48,9 @@ class Settings:
         return quantizer
 
 
-def quantize(model: GraphModule, calibration: Calibration, settings: Settings) -> tuple[GraphModule, GraphModule]:
+def quantize(
+    model: GraphModule, calibration: Calibration, settings: Settings
+) -> tuple[GraphModule, GraphModule]:
     """The converted graph, and a float one whose tensors have the same names and meanings."""
     quantizer = settings.quantizer()
     quantizer.check(canonicalize(model))
@@ -71,7 +75,10 @@ def quantize(model: GraphModule, calibration: Calibration, settings: Settings) -
 def lower(
     converted: GraphModule, example: Call, target: str, kernels: str, remove_dead_channels: bool
 ) -> ExportedProgram:
-    skipped = {RemoveDeadChannelsPass: not remove_dead_channels, FuseResidualAddPass: kernels != "native"}
+    skipped = {
+        RemoveDeadChannelsPass: not remove_dead_channels,
+        FuseResidualAddPass: kernels != "native",
+    }
     passes = [entry for entry in CortexMPassManager.default_passes if not skipped.get(entry)]
     with stage("Converting to integer operators"):
         config = EdgeCompileConfig(_check_ir_validity=False)
@@ -83,4 +90,6 @@ def to_pte(lowered: ExportedProgram) -> tuple[bytes, int]:
     """The file, and the bytes that ExecuTorch plans for it."""
     with stage("Writing the .pte"):
         program = EdgeProgramManager(lowered).to_executorch()
-        return program.buffer, sum(program.executorch_program.execution_plan[0].non_const_buffer_sizes)
+        return program.buffer, sum(
+            program.executorch_program.execution_plan[0].non_const_buffer_sizes
+        )

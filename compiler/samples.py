@@ -53,7 +53,9 @@ def as_calls(data: Tensor, shape: Shape, what: str, part_of: Shape | None = None
     if len(shape) == 4 and given[-3:] == (*shape[2:], shape[1]):
         hint = ". It looks like NHWC: pass PyTorch's NCHW, as x.transpose(0, 3, 1, 2)"
     wanted = ", ".join(["samples", *map(str, shape[batch == 1 :])])
-    raise CompileError(f"{what} has shape {list(part_of or given)}, but the model needs [{wanted}]{hint}")
+    raise CompileError(
+        f"{what} has shape {list(part_of or given)}, but the model needs [{wanted}]{hint}"
+    )
 
 
 def check_finite(data: Tensor, what: str, first: int = 0) -> None:
@@ -108,14 +110,18 @@ class Calibration:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
 
     def _start_reading(self, source: Any) -> None:
-        if isinstance(source, str | bytes) or not (hasattr(source, "__iter__") or isinstance(source, Dataset)):
+        if isinstance(source, str | bytes) or not (
+            hasattr(source, "__iter__") or isinstance(source, Dataset)
+        ):
             raise CompileError(
                 "calibration must be an array of samples, a DataLoader or a sequence of tuples, "
                 f"not {type(source).__name__}"
             )
         if _is_array(source):
             if source.ndim == 0 or 0 in source.shape:
-                raise CompileError(f"the calibration data is empty: its shape is {list(source.shape)}")
+                raise CompileError(
+                    f"the calibration data is empty: its shape is {list(source.shape)}"
+                )
         self._has_labels = isinstance(source, DataLoader | Dataset)
         items = iter([source] if _is_array(source) else source)
         self._first = next(items, None)
@@ -130,12 +136,16 @@ class Calibration:
             if isinstance(item, tuple | list) and len(_leaves(item)) > 1:
                 return tuple(map(convert, item))
             one = item[:1] if self._in_batches else item
-            return as_float(one, "the calibration data").clone(memory_format=torch.contiguous_format)
+            return as_float(one, "the calibration data").clone(
+                memory_format=torch.contiguous_format
+            )
 
         first = self._first
         if isinstance(first, Mapping):
             first = tuple(first.values())
-        is_call = isinstance(first, tuple) or (isinstance(first, list) and _is_array(_leaves(first)[0]))
+        is_call = isinstance(first, tuple) or (
+            isinstance(first, list) and _is_array(_leaves(first)[0])
+        )
         if is_call and not self._has_labels:
             return [tuple(map(convert, first))]
         if is_call and isinstance(first[0], tuple | list) and len(first[0]) == required > 1:
@@ -147,9 +157,11 @@ class Calibration:
         if self._in_batches:  # a sample may bring a batch axis of its own
             spare = all(x.dim() > 2 and x.shape[1] == 1 for x in arguments)
             unbatched = [tuple(x[0] for x in arguments)] if spare else []
-            return unbatched + [arguments] if arguments[0].dim() > 4 else [arguments, *unbatched]
+            return [*unbatched, arguments] if arguments[0].dim() > 4 else [arguments, *unbatched]
         has_batch = all(x.dim() > 1 and len(x) == 1 for x in arguments) and not self._has_labels
-        return [arguments, batched] if has_batch and arguments[0].dim() != 3 else [batched, arguments]
+        return (
+            [arguments, batched] if has_batch and arguments[0].dim() != 3 else [batched, arguments]
+        )
 
     def _batches(self, shapes: list[Shape]) -> Iterator[list[Any]]:
         if isinstance(self._source, SampleSource):
@@ -157,7 +169,9 @@ class Calibration:
             return
         for item in self._items:
             leaves = _leaves(item)
-            if len(leaves) < len(shapes) or (len(leaves) > len(shapes) + 1 and not self._has_labels):
+            if len(leaves) < len(shapes) or (
+                len(leaves) > len(shapes) + 1 and not self._has_labels
+            ):
                 raise CompileError(
                     f"the model has {len(shapes)} inputs, but the calibration data gives "
                     f"{len(leaves)}; pass a sequence of tuples, each one call's arguments"
@@ -174,11 +188,19 @@ class Calibration:
             batch = (shapes[0] or (1,))[0]
             if self._in_batches and batch > 1 and tensors[0].shape[1:] == shapes[0][1:]:
                 # Samples that do not fill a call wait for the next batch, and at the end go unused.
-                tensors = [torch.cat(pair) for pair in zip(waiting, tensors, strict=True)] if waiting else tensors
+                tensors = (
+                    [torch.cat(pair) for pair in zip(waiting, tensors, strict=True)]
+                    if waiting
+                    else tensors
+                )
                 whole = len(tensors[0]) // batch * batch
                 tensors, waiting = [t[:whole] for t in tensors], [t[whole:] for t in tensors]
             calls = [
-                as_calls(tensor, shape, "the calibration data" if len(shapes) == 1 else f"calibration input {i}")
+                as_calls(
+                    tensor,
+                    shape,
+                    "the calibration data" if len(shapes) == 1 else f"calibration input {i}",
+                )
                 for i, (tensor, shape) in enumerate(zip(tensors, shapes, strict=True))
             ]
             if len({len(part) for part in calls}) > 1:
@@ -202,7 +224,9 @@ class Calibration:
         sizes = list(map(prod, self._shapes))
         self._file.seek(4 * index * sum(sizes))
         row = torch.frombuffer(bytearray(self._file.read(4 * sum(sizes))), dtype=torch.float32)
-        return tuple(part.reshape(s) for part, s in zip(row.split(sizes), self._shapes, strict=True))
+        return tuple(
+            part.reshape(s) for part, s in zip(row.split(sizes), self._shapes, strict=True)
+        )
 
     def __iter__(self) -> Iterator[Call]:
         return map(self.__getitem__, range(self._count))

@@ -9,15 +9,25 @@ from cortex_m.quantizer.roles import ADVICE
 
 
 def _table(*rows: tuple[str, ...]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:]))
+    return "".join(
+        f"| {' | '.join(row)} |\n" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:])
+    )
 
 
 def updated(page: str) -> str:
     converters = dict.fromkeys(CONVERTERS.values())
-    remedies = {advice: [f"`{n}`" for n in ADVICE if ADVICE[n] == advice] for advice in ADVICE.values()}
+    remedies = {
+        advice: [f"`{n}`" for n in ADVICE if ADVICE[n] == advice] for advice in ADVICE.values()
+    }
     tables = {
-        "supported": _table(("Written as", "Runs as", "Notes"), *((c.written_as, c.runs_as, c.notes) for c in converters)),
-        "remedies": _table(("Operator", "Way round"), *((", ".join(names), advice) for advice, names in remedies.items())),
+        "supported": _table(
+            ("Written as", "Runs as", "Notes"),
+            *((c.written_as, c.runs_as, c.notes) for c in converters),
+        ),
+        "remedies": _table(
+            ("Operator", "Way round"),
+            *((", ".join(names), advice) for advice, names in remedies.items()),
+        ),
     }
     return re.sub(r"(<!-- generated: (\w+) -->\n)(\|.*\n)*", lambda m: m[1] + tables[m[2]], page)
 

@@ -30,7 +30,10 @@ def _takes_one_row_path(window: Window) -> bool:
 
 
 def computes(operator: str, window: Window, weights: Weights) -> bool:
-    if not _is_ordinary(window) or weights.largest_sum() << max(int(weights.shift.max()), 0) >= 1 << 30:
+    if (
+        not _is_ordinary(window)
+        or weights.largest_sum() << max(int(weights.shift.max()), 0) >= 1 << 30
+    ):
         return False
     x = window.x
     if operator == "depthwise_conv2d":  # its 3x3 path pads by at most one element

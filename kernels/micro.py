@@ -31,7 +31,10 @@ class MicroKernel:
         return "3x3" not in self.name
 
 
-_HELIUM_GEMM_DEPTHS = ("", *(f"_k{depth}" for depth in (16, 32, 48, 64, 80, 96, 128, 144, 256, 288)))
+_HELIUM_GEMM_DEPTHS = (
+    "",
+    *(f"_k{depth}" for depth in (16, 32, 48, 64, 80, 96, 128, 144, 256, 288)),
+)
 
 MICRO_KERNELS = {
     kernel.name: kernel

@@ -15,7 +15,8 @@ ORIGIN = "cortex_m"
 # One-argument functions that ATen does not tag as pointwise.
 _UNTAGGED_POINTWISE = frozenset(
     "hardswish hardsigmoid hardtanh hardshrink softshrink leaky_relu elu selu celu gelu mish "
-    "softplus threshold log_sigmoid relu6 silu _to_copy _to_dim_order_copy where masked_fill".split()
+    "softplus threshold log_sigmoid relu6 silu _to_copy _to_dim_order_copy where "
+    "masked_fill".split()
 )
 
 # Operators that pick and reorder their first argument's elements, with or without `_copy`.
@@ -73,7 +74,9 @@ def origin_of(node: Node) -> dict[str, str]:
     if recorded := node.meta.get("custom", {}).get(ORIGIN):
         return recorded
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-    frames = re.findall(r'File "(.*)", line (\d+), in .*\n\s*(.*)', node.meta.get("stack_trace") or "")
+    frames = re.findall(
+        r'File "(.*)", line (\d+), in .*\n\s*(.*)', node.meta.get("stack_trace") or ""
+    )
     own = [frame for frame in frames if not re.search(r"[/\\]torch[/\\]", frame[0])]
     return {
         "operator": name_of(node) or node.name,

@@ -37,7 +37,9 @@ def _compile(command: list[str]) -> None:
 
 def build_library() -> Path:
     """Builds it with the host's compiler, once for each version of its sources."""
-    kernels = [path for part in ("include", "common", "portable") for path in (KERNELS / part).iterdir()]
+    kernels = [
+        path for part in ("include", "common", "portable") for path in (KERNELS / part).iterdir()
+    ]
     files, flags = sorted([*kernels, *_GLUE.iterdir()]), executorch_include_flags()
     digest = hashlib.sha256(repr(flags).encode() + b"".join(path.read_bytes() for path in files))
     cache_folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cortex_m")
@@ -50,7 +52,15 @@ def build_library() -> Path:
         sources = [path for path in files if path.suffix in (".c", ".cpp")]
         objects = [f"{work}/{path.name}.o" for path in sources]
         commands = [
-            [*([cc] if path.suffix == ".c" else [cxx, "-std=c++17", *flags]), "-O2", "-fPIC", "-c", str(path), "-o", output]
+            [
+                *([cc] if path.suffix == ".c" else [cxx, "-std=c++17", *flags]),
+                "-O2",
+                "-fPIC",
+                "-c",
+                str(path),
+                "-o",
+                output,
+            ]
             for path, output in zip(sources, objects, strict=True)
         ]
         list(pool.map(_compile, commands))

@@ -55,7 +55,9 @@ def read_program(exported: ExportedProgram, module: GraphModule) -> Program:
 
     def activation(node: Node) -> Value:
         if node not in known:
-            known[node] = Value(tuple(constants[node].shape), constants[node].dtype, constants[node])
+            known[node] = Value(
+                tuple(constants[node].shape), constants[node].dtype, constants[node]
+            )
         return known[node]
 
     for node in module.graph.nodes:
@@ -148,7 +150,9 @@ def with_graph(exported: ExportedProgram, module: GraphModule) -> ExportedProgra
         graph.erase_node(node)
         delattr(module, node.target)
         state[node.target] = constants[node]
-        specs.append(InputSpec(InputKind.BUFFER, TensorArgument(placeholder.name), node.target, True))
+        specs.append(
+            InputSpec(InputKind.BUFFER, TensorArgument(placeholder.name), node.target, True)
+        )
     module.recompile()
     specs += [InputSpec(InputKind.USER_INPUT, TensorArgument(node.name), None) for node in kept]
     outputs = [

@@ -29,7 +29,11 @@ def _mixes_channels(layer: Layer) -> bool:
 
 def _keeps_channels_apart(layer: Layer) -> bool:
     same = layer.inputs[0].shape[-1:] == layer.outputs[0].shape[-1:]
-    return same and layer.operator in (*_CHANNELWISE, convolution.depthwise_conv2d, movement.reshape)
+    return same and layer.operator in (
+        *_CHANNELWISE,
+        convolution.depthwise_conv2d,
+        movement.reshape,
+    )
 
 
 def _chains(program: Program) -> list[list[Layer]]:

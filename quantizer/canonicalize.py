@@ -1,4 +1,4 @@
-"""Rewrites an exported float graph, without changing what it computes, into the annotator's form."""
+"""Rewrites an exported float graph into the annotator's form, keeping what it computes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -78,7 +78,9 @@ def _decomposition(node: Node) -> Callable[..., Any] | None:
     def call(*values: Any) -> Any:
         pairs = list(zip(schema, values, strict=True))
         keywords = {argument.name: value for argument, value in pairs if argument.kwarg_only}
-        return decompose(*(value for argument, value in pairs if not argument.kwarg_only), **keywords)
+        return decompose(
+            *(value for argument, value in pairs if not argument.kwarg_only), **keywords
+        )
 
     return call if decompose else None
 
@@ -147,7 +149,13 @@ def canonicalize(model: GraphModule) -> GraphModule:
     if model.meta.get(_DONE):
         return model
     _record_origins(model)
-    for step in (_remove_mutation, _respell, fold_affine_maps, _flatten_linear_inputs, _hoist_clamps):
+    for step in (
+        _remove_mutation,
+        _respell,
+        fold_affine_maps,
+        _flatten_linear_inputs,
+        _hoist_clamps,
+    ):
         _tidy(model)
         step(model)
     _tidy(model)

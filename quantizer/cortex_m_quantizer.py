@@ -32,7 +32,9 @@ def _is_per_channel(weights: str) -> bool:
 
 def _called_for_training() -> bool:
     """PT2E does not tell a quantizer, and plain observers would train with no rounding at all."""
-    return any(frame.f_code.co_name == "prepare_qat_pt2e" for frame, _ in traceback.walk_stack(None))
+    return any(
+        frame.f_code.co_name == "prepare_qat_pt2e" for frame, _ in traceback.walk_stack(None)
+    )
 
 
 def _annotation(node: Node) -> QuantizationAnnotation:
@@ -86,7 +88,9 @@ class CortexMQuantizer(Quantizer):
         plan = ScalePlan(model.graph, self._fixed_inputs)
         if plan.problems:
             raise aten.unsupported(plan.problems)
-        named = {name for node in roles.computed_nodes(model.graph) for name in self._governing(node)}
+        named = {
+            name for node in roles.computed_nodes(model.graph) for name in self._governing(node)
+        }
         if unknown := sorted(set(self._per_channel) - named - {""}):
             raise CompileError(f"weights are set for {unknown[0]!r}, but no such module is run")
         inputs = len(model.graph.find_nodes(op="placeholder"))

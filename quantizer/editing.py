@@ -15,6 +15,7 @@ from cortex_m.ops import aten
 Calls = Iterable[Sequence[Tensor]]
 
 _CONSTANT = "cm_constant"
+_OWN = "cm_value_"  # export confuses a constant with any node of the same name
 _INHERITED = ("nn_module_stack", "stack_trace", "source_fn_stack", "torch_fn", "custom")
 
 
@@ -51,7 +52,7 @@ def evaluate(item: Any) -> Any:
 def add_constant(beside: Node, value: Tensor, trainable: bool = False) -> Node:
     module = beside.graph.owning_module
     assert module is not None
-    name = next(n for i in range(1 << 30) if not hasattr(module, n := f"{beside.name}_{i}"))
+    name = next(n for i in range(1 << 30) if not hasattr(module, n := f"{_OWN}{i}"))
     if trainable:
         module.register_parameter(name, torch.nn.Parameter(value.float().contiguous()))
     else:
@@ -72,7 +73,7 @@ def set_weights(layer: Node, weight: Tensor, bias: Tensor | None) -> None:
     for node in filter(None, old):
         if node.op == "get_attr" and not node.users:
             layer.graph.erase_node(node)
-            if node.target.startswith(layer.name) and "." not in node.target:
+            if node.target.startswith(_OWN):
                 delattr(module, node.target)
 
 

@@ -44,7 +44,9 @@ class _Channels:
         return cls(x.shape[1], *sums, x.abs().amax(1).double())
 
     def merge(self, other: "_Channels") -> "_Channels":
-        sums = (a + b for a, b in zip(list(vars(self).values())[:4], vars(other).values(), strict=False))
+        sums = (
+            a + b for a, b in zip(list(vars(self).values())[:4], vars(other).values(), strict=False)
+        )
         return _Channels(*sums, torch.maximum(self.peak, other.peak))
 
     @property
@@ -111,9 +113,13 @@ def _best_scale(
         upstream = (first_steps**2 * exposure + activation_step**2) * scale**2 * gain
         return float(upstream.sum() + (second_steps**2 * variance).sum() * second.shape[3])
 
-    ranges = [r.clamp(min=float(r.max()) * _QUIETEST + 1e-30) for r in (produced, between.peak, consumed.amax(1).flatten())]
+    ranges = [
+        r.clamp(min=float(r.max()) * _QUIETEST + 1e-30)
+        for r in (produced, between.peak, consumed.amax(1).flatten())
+    ]
     candidates = [
-        ranges[0] ** a * ranges[1] ** b / ranges[2] ** c for a, b, c in product(_EXPONENTS, repeat=3)
+        ranges[0] ** a * ranges[1] ** b / ranges[2] ** c
+        for a, b, c in product(_EXPONENTS, repeat=3)
     ]
     candidates = [scale / scale.log().mean().exp() for scale in candidates]
     best = min(candidates, key=noise)

@@ -64,7 +64,9 @@ def _fold_backward(affine: _Affine) -> bool:
     if layer is None or (vectors := affine.along(layer.channel_axis)) is None:
         return False
     scale, shift = vectors
-    layer.store(layer.weight() * scale.reshape(layer.groups, -1, 1, 1), layer.bias() * scale + shift)
+    layer.store(
+        layer.weight() * scale.reshape(layer.groups, -1, 1, 1), layer.bias() * scale + shift
+    )
     return True
 
 
@@ -93,7 +95,9 @@ def _as_batch_norm(affine: _Affine, last: Node) -> None:
             scale, shift = (vector.float().contiguous() for vector in vectors)
             statistics = torch.zeros_like(scale), torch.full_like(scale, 0.5)
 
-            def normalise(x: Tensor, axis: int = axis, constants: tuple = (scale, shift, *statistics)) -> Tensor:
+            def normalise(
+                x: Tensor, axis: int = axis, constants: tuple = (scale, shift, *statistics)
+            ) -> Tensor:
                 x = x if axis == 1 else x.transpose(1, axis)
                 y = torch.ops.aten.batch_norm(x, *constants, False, 0.0, 0.5, False)
                 return y if axis == 1 else y.transpose(1, axis)

@@ -59,7 +59,11 @@ class WeightedLayer:
     def bias(self) -> Tensor:
         bias = evaluate(aten.arguments_of(self.node)["bias"])
         channels = aten.shape_of(self.node)[self.channel_axis]
-        return torch.zeros(channels, dtype=torch.float64) if bias is None else bias.double().expand(channels)
+        return (
+            torch.zeros(channels, dtype=torch.float64)
+            if bias is None
+            else bias.double().expand(channels)
+        )
 
     def store(self, weight: Tensor, bias: Tensor) -> None:
         weight = weight.transpose(1, 2) if self.is_transposed else weight

@@ -36,7 +36,7 @@ class _End:
         self._tail = sum(x - top[0] for x in top[1:]) / max(len(top) - 1, 1)
 
     def clipping(self, limits: Tensor) -> Tensor:
-        """The squared error of clipping at each limit: of what was seen, and what is yet to come."""
+        """The squared error of clipping at each limit: of values seen, and yet to come."""
         seen = (self._values - limits[:, None]).clamp(min=0).square() @ self._counts
         if self._tail == 0:
             return seen

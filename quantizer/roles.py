@@ -74,9 +74,9 @@ def role_of(node: Node) -> Role | None:
     data = {Role.RECURRENT: 3, Role.MOVEMENT: 1, Role.WEIGHTED: 1}.get(role)  # type: ignore[arg-type]
     if aten.name_of(node) in ("layer_norm", "batch_norm", "float_prelu"):
         data = 1
-    if data is not None and not set(activations_of(node)) <= set(
+    if data is not None and not set(activations_of(node)) <= {
         arg for arg in node.args[:data] if isinstance(arg, Node)
-    ):
+    }:
         return None
     return role
 

@@ -105,7 +105,9 @@ def round_weights(
     for layer, seen in moments.items():
         shape, weight, bias = layer.weight().shape, layer.weight().flatten(2), layer.bias()
         peaks = weight.abs().amax(2, keepdim=True)
-        steps = ((peaks if quantizer.is_per_channel(layer.node) else peaks.max()) / 127).clamp(min=1e-30)
+        steps = ((peaks if quantizer.is_per_channel(layer.node) else peaks.max()) / 127).clamp(
+            min=1e-30
+        )
         if seen.products is None:
             rounded = (weight / steps).round() * steps
         else:

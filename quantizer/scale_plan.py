@@ -17,7 +17,8 @@ def _table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:
     """Pointwise nodes that are functions of one quantised tensor; and those that end a chain."""
     scalar = {
         node: all(
-            evaluate(item).unique().numel() == 1 and len(aten.shape_of(item)) <= len(aten.shape_of(node))
+            evaluate(item).unique().numel() == 1
+            and len(aten.shape_of(item)) <= len(aten.shape_of(node))
             for item in node.all_input_nodes
             if is_constant(item)
         )
@@ -27,13 +28,16 @@ def _table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:
     ends = {
         node
         for node in scalar
-        if roles.is_clamp(node) and roles.only_user(source := node.all_input_nodes[0])
+        if roles.is_clamp(node)
+        and roles.only_user(source := node.all_input_nodes[0])
         and source not in scalar
     }
     while True:
         root: dict[Node, Node] = {}
         for node in filter(scalar.get, scalar):
-            roots = {item if item in ends else root.get(item, item) for item in activations_of(node)}
+            roots = {
+                item if item in ends else root.get(item, item) for item in activations_of(node)
+            }
             if len(roots) == 1 and aten.shape_of(first := roots.pop()) == aten.shape_of(node):
                 root[node] = first
         escaping = {node for node in root if not all(user in root for user in node.users)}
@@ -98,7 +102,9 @@ class ScalePlan:
             if node in self._chain_ends and roles.is_float(node):
                 self._quantize(node)
             elif node in self._chain_ends:
-                self.problems.append((node, "a comparison can only be used within a function of one tensor"))
+                self.problems.append(
+                    (node, "a comparison can only be used within a function of one tensor")
+                )
             return
         if role is Role.POINTWISE:
             role = roles.BINARY_ROLES.get(name)

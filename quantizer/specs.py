@@ -24,7 +24,9 @@ def weight_spec(is_qat: bool, channel_axis: int | None) -> QuantizationSpec:
     if is_qat:
         moving = pt2e.MovingAverageMinMaxObserver, pt2e.MovingAveragePerChannelMinMaxObserver
         # With a constant of 1, the scale follows the weights as they are now.
-        observer = pt2e.FakeQuantize.with_args(observer=moving[not per_tensor], averaging_constant=1)
+        observer = pt2e.FakeQuantize.with_args(
+            observer=moving[not per_tensor], averaging_constant=1
+        )
     else:
         plain = pt2e.MinMaxObserver if per_tensor else pt2e.PerChannelMinMaxObserver
         observer = plain.with_args(eps=_LEAST_SCALE)

@@ -142,7 +142,10 @@ def _product_plus(node: Node) -> Replacement:
 
 @rule("max_pool1d", "avg_pool1d", "adaptive_avg_pool1d", "adaptive_max_pool1d")
 def _one_dimensional_pool(node: Node) -> Replacement:
-    pool, names = getattr(ATEN, aten.name_of(node).replace("1d", "2d")), list(aten.arguments_of(node))
+    pool, names = (
+        getattr(ATEN, aten.name_of(node).replace("1d", "2d")),
+        list(aten.arguments_of(node)),
+    )
 
     def on_one_row(x: Tensor, *settings: Any) -> Any:
         pairs = [
@@ -245,7 +248,9 @@ def _nearest(node: Node) -> Replacement:
 def _linear_resize(node: Node) -> Replacement:
     a = aten.arguments_of(node)
     factor = (a.get("scale_factors") or [a.get("scales")])[0]
-    size, factors = ([1, aten.shape_of(node)[-1]], None) if factor is None else (None, [1.0, factor])
+    size, factors = (
+        ([1, aten.shape_of(node)[-1]], None) if factor is None else (None, [1.0, factor])
+    )
     resize = ATEN.upsample_bilinear2d.vec
     return lambda x, *_: resize(x.unsqueeze(2), size, a["align_corners"], factors).squeeze(2)
 
@@ -287,10 +292,14 @@ def _added_mask(node: Node) -> Replacement | None:
 
 @rule("scaled_dot_product_attention")
 def _attention(node: Node) -> Replacement:
-    def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *rest: Any) -> Tensor:
+    def attend(
+        query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *rest: Any
+    ) -> Tensor:
         dropout, causal, scale, grouped = rest
         if grouped:
-            key, value = (t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value))
+            key, value = (
+                t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value)
+            )
         logits = query @ key.transpose(-2, -1) * (scale or 1 / math.sqrt(query.size(-1)))
         if causal:
             mask = torch.ones(logits.shape[-2:], dtype=torch.bool).tril()
@@ -322,7 +331,9 @@ def _recurrent(node: Node) -> Replacement | None:
             sequences = []
             for i in range(layer * directions, (layer + 1) * directions):
                 own = weights[i * per_direction : (i + 1) * per_direction]
-                sequence, *state = _run_direction(x, [s[i] for s in initial], own, i % directions > 0)
+                sequence, *state = _run_direction(
+                    x, [s[i] for s in initial], own, i % directions > 0
+                )
                 sequences.append(sequence)
                 last.append(state)
             x = torch.cat(sequences, 2) if directions == 2 else sequences[0]

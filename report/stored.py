@@ -82,7 +82,9 @@ def write_folder(folder: Path, files: dict[str, bytes], remove_stale: bool = Tru
             for name, content in files.items():
                 (staging / "new" / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / "new" / name).write_bytes(content)
-            earlier = [n for n in sorted(ours) if (folder / n).is_file() and (remove_stale or n in files)]
+            earlier = [
+                n for n in sorted(ours) if (folder / n).is_file() and (remove_stale or n in files)
+            ]
             _swap(folder, staging, list(files), earlier)
         finally:
             shutil.rmtree(staging, ignore_errors=True)

@@ -22,7 +22,9 @@ def printable(text: str) -> str:
 
 
 def of_compile(report: dict[str, Any]) -> str:
-    ratios = [f"{port['snr_db']:.1f} dB" for port in report["outputs"] if port["snr_db"] is not None]
+    ratios = [
+        f"{port['snr_db']:.1f} dB" for port in report["outputs"] if port["snr_db"] is not None
+    ]
     rows = [
         ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
         ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
@@ -38,7 +40,13 @@ def of_compile(report: dict[str, Any]) -> str:
 
 def of_layers(report: dict[str, Any]) -> str:
     rows = [
-        (printable(layer["name"]), layer["kernel"], layer["macs"], layer["instructions"], layer["estimated_cycles"])
+        (
+            printable(layer["name"]),
+            layer["kernel"],
+            layer["macs"],
+            layer["instructions"],
+            layer["estimated_cycles"],
+        )
         for layer in report["layers"]
         if layer["instructions"]
     ]
@@ -50,7 +58,11 @@ def of_run(report: dict[str, Any]) -> str:
     cycles = run["estimated_cycles"]
     rows = [
         ("Instructions", f"{run['instructions']:,} an inference"),
-        *([("Estimated cycles", f"{cycles:,} (not measured: QEMU has no timing)")] if cycles else []),
+        *(
+            [("Estimated cycles", f"{cycles:,} (not measured: QEMU has no timing)")]
+            if cycles
+            else []
+        ),
         ("Flash", f"{run['flash_bytes']:,} bytes of code and constants"),
         ("RAM", f"{report['arena_bytes']:,} bytes of arena, and {run['stack_bytes']:,} of stack"),
         ("Device and host", f"agree bit for bit on {run['samples']:,} samples"),

@@ -67,7 +67,11 @@ class Firmware:
         self._work = Path(self._temporary.name)
         self._model = self._folder / f"{self.report['name']}.c"
         own = [source for source in sources if source.parent != self._folder]
-        self._kernels = [kernels] if kernels else board.compile_sources(self.target, own, self._work, self._flags)
+        self._kernels = (
+            [kernels]
+            if kernels
+            else board.compile_sources(self.target, own, self._work, self._flags)
+        )
         self._image = self._link("model", [])
         self.flash_bytes = board.flash_bytes(self._image)
 
@@ -96,20 +100,26 @@ class Firmware:
             *board.compile_sources(self.target, support, folder, [*harness, *flags]),
             *board.compile_sources(self.target, [self._model], folder / "c", self._flags + flags),
         ]
-        return board.link(self.target, [*objects, *self._kernels, *self._libraries], folder / "image")
+        return board.link(
+            self.target, [*objects, *self._kernels, *self._libraries], folder / "image"
+        )
 
     def _write_inputs(self, image: Path, inputs: Sequence[Integers]) -> int:
         samples, rows = len(inputs[0]), []
         for given, port in zip(inputs, self.report["inputs"], strict=True):
             dtype, shape = stored_type(port)
             rows.append(np.ascontiguousarray(given, dtype).reshape(samples, int(np.prod(shape))))
-        np.concatenate([row.view(np.int8) for row in rows], axis=1).tofile(image.with_name("inputs"))
+        np.concatenate([row.view(np.int8) for row in rows], axis=1).tofile(
+            image.with_name("inputs")
+        )
         return samples
 
     def run(self, inputs: Sequence[Integers], timeout: float | None = None) -> Run:
         """Runs each sample of `inputs`, which are integers in the device's layout."""
         samples = self._write_inputs(self._image, inputs)
-        work = sum(layer["macs"] for layer in self.report["layers"]) + 50 * self.report["arena_bytes"]
+        work = (
+            sum(layer["macs"] for layer in self.report["layers"]) + 50 * self.report["arena_bytes"]
+        )
         board.simulate(self.target, self._image, timeout or 30 + samples * work / 2e6)
         record = np.dtype(
             [(f"output{i}", *stored_type(port)) for i, port in enumerate(self.report["outputs"])]

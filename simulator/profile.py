@@ -19,7 +19,9 @@ from cortex_m.targets import Target
 _LISTED = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+?) *\t(\S+)\t?([^@;\n]*)", re.MULTILINE)
 _EXECUTED = re.compile(rb"Trace \d+: (\w+) ")
 # A block is listed when it is translated, just before it first runs under a new host address.
-_TRANSLATED = re.compile(rb"IN:[^\n]*\n0x([0-9a-f]+):(.*?)\n\n(?:-+\n)?Trace \d+: (\w+) ", re.DOTALL)
+_TRANSLATED = re.compile(
+    rb"IN:[^\n]*\n0x([0-9a-f]+):(.*?)\n\n(?:-+\n)?Trace \d+: (\w+) ", re.DOTALL
+)
 _FUNCTION = re.compile(r"^([0-9a-f]+) <(.+)>:$", re.MULTILINE)
 
 
@@ -51,7 +53,11 @@ def _trace(target: Target, image: Path) -> Iterator[bytes]:
     """The log, in pieces that each end with an executed block."""
     command = [*board.qemu_command(target, image), "-d", "in_asm,exec,nochain", "-D", "/dev/stdout"]
     with subprocess.Popen(
-        command, cwd=image.parent, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        command,
+        cwd=image.parent,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
     ) as process:
         assert process.stdout is not None
         while piece := process.stdout.read(1 << 22):

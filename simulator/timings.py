@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 _REGISTER = re.compile(r"\b(?:r\d+|s[lp]|fp|ip|lr|pc)\b")
-_BRANCH = re.compile(r"(b|bl|bx|blx|cbn?z|tb[bh])(eq|ne|cs|cc|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?(\.[nw])?")
+_BRANCH = re.compile(
+    r"(b|bl|bx|blx|cbn?z|tb[bh])(eq|ne|cs|cc|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?(\.[nw])?"
+)
 _VECTOR_MULTIPLY = re.compile(r"v(mul|mla|mls|q?r?dml|qr?dmul|r?mulh|rml|addl?v|fma|cvt)")
 
 
@@ -94,13 +96,27 @@ def _three_stage(multiplies: dict[str, int]) -> Callable[[Executed], float]:
 
 def _m7(run: Executed) -> float:
     """Two instructions a cycle, unless one needs the other or both need the same single unit."""
-    single = {"multiply": "mac", "accumulate": "mac", "long multiply": "mac", "simd": "simd", "store": "store"}
+    single = {
+        "multiply": "mac",
+        "accumulate": "mac",
+        "long multiply": "mac",
+        "simd": "simd",
+        "store": "store",
+    }
     cycles, alone, previous = 0, False, None
     for instruction, _ in run:
         kind, needs = instruction.kind, previous is not None and previous.feeds(instruction)
         if kind in ("multiple", "double", "divide"):
-            cycles, alone = cycles + (7 if kind == "divide" else (instruction.words + 1) // 2), False
-        elif previous and alone and not needs and single.get(kind, kind + "!") != single.get(previous.kind):
+            cycles, alone = (
+                cycles + (7 if kind == "divide" else (instruction.words + 1) // 2),
+                False,
+            )
+        elif (
+            previous
+            and alone
+            and not needs
+            and single.get(kind, kind + "!") != single.get(previous.kind)
+        ):
             alone = False
         else:
             cycles += 1 + bool(needs and previous and previous.kind == "load")
@@ -110,7 +126,7 @@ def _m7(run: Executed) -> float:
 
 
 def _m55(run: Executed) -> float:
-    """A vector instruction holds its pipe for two cycles, and only its last overlaps what follows."""
+    """A vector instruction holds its pipe for two cycles; only the last overlaps what follows."""
     now, previous = 0, None
     free: dict[str, int] = {}
     for instruction, taken in run:

@@ -33,9 +33,13 @@ def run(target, kernels, libraries, folder):
             case.buffers = [(content + room, alignment) for content, alignment in case.buffers]
             case.expected = {slot: content + room for slot, content in case.expected.items()}
             cases[str(number)] = case, len(room)
-    results = layer_cases.run_on_board([case for case, _ in cases.values()], target, libraries, folder)
+    results = layer_cases.run_on_board(
+        [case for case, _ in cases.values()], target, libraries, folder
+    )
     return {
-        number: hashlib.sha256(b"".join(data[: len(data) - room] for data in result.values())).hexdigest()[:12]
+        number: hashlib.sha256(
+            b"".join(data[: len(data) - room] for data in result.values())
+        ).hexdigest()[:12]
         for (number, (_, room)), result in zip(cases.items(), results, strict=True)
     }
 
@@ -45,11 +49,23 @@ def main(builds, output):
     for name in ("cortex-m55", "cortex-m4"):
         flags, archive = cmsis_nn_files(Path(builds, name))
         with tempfile.TemporaryDirectory() as work:
-            forwarding = board.compile_sources(TARGETS[name], [*sources.ROOT.glob("cmsis_nn/*.c")], Path(work), flags)
-            answers.append(run(TARGETS[name], "cmsis-nn", [*forwarding, *archive, kernel_archive(name)], Path(work)))
+            forwarding = board.compile_sources(
+                TARGETS[name], [*sources.ROOT.glob("cmsis_nn/*.c")], Path(work), flags
+            )
+            answers.append(
+                run(
+                    TARGETS[name],
+                    "cmsis-nn",
+                    [*forwarding, *archive, kernel_archive(name)],
+                    Path(work),
+                )
+            )
     differing = [number for number in answers[0] if answers[0][number] != answers[1][number]]
     assert not differing, f"CMSIS-NN disagrees with itself on layers {differing}"
-    recorded = {"source": "CMSIS-NN on QEMU, the same on the Cortex-M55 and the Cortex-M4", "digests": answers[0]}
+    recorded = {
+        "source": "CMSIS-NN on QEMU, the same on the Cortex-M55 and the Cortex-M4",
+        "digests": answers[0],
+    }
     Path(output).write_text(json.dumps(recorded, indent=0) + "\n")
 
 

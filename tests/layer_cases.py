@@ -48,7 +48,9 @@ class _InSlots(CData):
     def array(self, name, values):
         if len(self.buffers) == SLOTS:
             return super().array(name, values)
-        self.buffers.append((values.contiguous().numpy().tobytes(), 4 if "weights" in name else values.itemsize))
+        self.buffers.append(
+            (values.contiguous().numpy().tobytes(), 4 if "weights" in name else values.itemsize)
+        )
         return f"slot[{len(self.buffers) - 1}]"
 
 
@@ -86,7 +88,9 @@ def make_case(layer, random, kernels="native", whole=False):
             views.append((value, rows, reading.window.x.input, reading.window.input_channels))
         for value, rows, width, channels in views:
             strides[value] = channels + random.pick(0, 0, 0, random.size(9))
-            contents[value] = _laid_out((inputs | results)[value], rows, width, channels, strides[value])
+            contents[value] = _laid_out(
+                (inputs | results)[value], rows, width, channels, strides[value]
+            )
 
     buffers, expected, arguments = [], {}, []
     for item in call.arguments:
@@ -94,10 +98,17 @@ def make_case(layer, random, kernels="native", whole=False):
             buffers.append((random.random.bytes(tiling.scratch_bytes), 4))
         elif isinstance(item, Value):
             is_output = item in results
-            buffers.append((bytes([_UNTOUCHED]) * len(contents[item]) if is_output else contents[item], item.dtype.itemsize))
+            buffers.append(
+                (
+                    bytes([_UNTOUCHED]) * len(contents[item]) if is_output else contents[item],
+                    item.dtype.itemsize,
+                )
+            )
             expected[len(buffers) - 1] = contents[item]
         else:
-            arguments.append(str({Slot.FIRST_ROW: first, Slot.ROWS: end - first, None: "NULL"}[item]))
+            arguments.append(
+                str({Slot.FIRST_ROW: first, Slot.ROWS: end - first, None: "NULL"}[item])
+            )
             continue
         arguments.append(f"slot[{len(buffers) - 1}]")
     data, fields = _InSlots(buffers), call.describe(strides, tiling)
@@ -105,7 +116,8 @@ def make_case(layer, random, kernels="native", whole=False):
     structures = "".join(data.structures).replace("static const", "const")
     code = f"{''.join(data.arrays)}{structures}{call.function}({pointer}, {', '.join(arguments)});"
     settings = {k: getattr(v, "shape", v) for k, v in vars(layer.arguments).items()}
-    title = f"{layer.operator.name} {settings} rows {first}:{end} strides {list(strides.values())} {tiling.fields}"
+    title = f"{layer.operator.name} {settings} rows {first}:{end}"
+    title += f" strides {list(strides.values())} {tiling.fields}"
     return Case(title, {call.function, *_symbols(fields)}, code, buffers, expected)
 
 
@@ -118,7 +130,9 @@ def random_cases(seed, isa, count):
 
 def write_cases(cases, folder):
     folder.mkdir(parents=True, exist_ok=True)
-    functions = [f"static void case{i}(void **slot) {{\n{case.code}\n}}" for i, case in enumerate(cases)]
+    functions = [
+        f"static void case{i}(void **slot) {{\n{case.code}\n}}" for i, case in enumerate(cases)
+    ]
     names = ", ".join(f"case{i}" for i in range(len(cases)))
     header = sources.ROOT / "cmsis_nn" / "cm_cmsis_nn.h"
     table = f"void (*const cases[])(void **) = {{{names}, 0}};\n"
@@ -127,7 +141,9 @@ def write_cases(cases, folder):
         for case in cases:
             file.write(np.uint32(len(case.buffers)).tobytes())
             for index, (content, alignment) in enumerate(case.buffers):
-                file.write(np.array([len(content), alignment, index in case.expected], np.uint32).tobytes())
+                file.write(
+                    np.array([len(content), alignment, index in case.expected], np.uint32).tobytes()
+                )
                 file.write(content)
     return folder / "cases.c"
 
@@ -172,14 +188,28 @@ def build_sanitized_kernels(folder, root=sources.ROOT):
 
 def run_on_host(cases, objects, folder):
     program = [write_cases(cases, folder), RUNNER]
-    run_tool(["cc", "-w", *program, *objects, "-fsanitize=address,undefined", "-o", folder / "cases"], "compiling")
-    result = subprocess.run(["./cases"], cwd=folder, capture_output=True, text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    run_tool(
+        ["cc", "-w", *program, *objects, "-fsanitize=address,undefined", "-o", folder / "cases"],
+        "compiling",
+    )
+    result = subprocess.run(
+        ["./cases"],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        env={"ASAN_OPTIONS": "detect_leaks=0"},
+    )
     return _read_results(cases, folder, result.stderr[:1500] or result.returncode)
 
 
 def assert_as_expected(cases, results):
     for case, result in zip(cases, results, strict=True):
         for slot, content in case.expected.items():
-            found, wanted = (torch.frombuffer(bytearray(x) + b"\0", dtype=torch.int8) for x in (result[slot], content))
-            wrong = (found != wanted).nonzero().flatten()
-            assert not len(wrong), f"{case.title}: slot {slot} has {found[wrong[:6]]} for {wanted[wrong[:6]]} at {wrong[:6]}"
+            found, wanted = (
+                torch.frombuffer(bytearray(x) + b"\0", dtype=torch.int8)
+                for x in (result[slot], content)
+            )
+            wrong = (found != wanted).nonzero().flatten()[:6]
+            assert not len(wrong), (
+                f"{case.title}: slot {slot} has {found[wrong]} for {wanted[wrong]} at {wrong}"
+            )

@@ -18,7 +18,9 @@ def check_layers(seed):
     target = TARGETS[support.ONE_TARGET_PER_ISA[seed % 3]]
     cases = layer_cases.random_cases(seed, target.isa, _BATCH)
     with tempfile.TemporaryDirectory() as folder:
-        results = layer_cases.run_on_board(cases, target, [support.kernel_archive(target.name)], Path(folder))
+        results = layer_cases.run_on_board(
+            cases, target, [support.kernel_archive(target.name)], Path(folder)
+        )
     layer_cases.assert_as_expected(cases, results)
 
 
@@ -26,7 +28,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=100_000)
     parser.add_argument("--graphs", type=int, default=1_000)
-    parser.add_argument("--seed", type=int, default=1_000, help="the first; CI uses those below 1,000")
+    parser.add_argument(
+        "--seed", type=int, default=1_000, help="the first; CI uses those below 1,000"
+    )
     options = parser.parse_args()
     torch.set_num_threads(1)
     failures = 0

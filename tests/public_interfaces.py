@@ -27,7 +27,9 @@ def _parameters(name, function):
     yield f"python {name}"
     for position, p in enumerate(inspect.signature(function).parameters.values()):
         where = "keyword" if p.kind is p.KEYWORD_ONLY else position
-        yield f"python {name} {where} {p.name}" + ("" if p.default is p.empty else f"={p.default!r}")
+        yield f"python {name} {where} {p.name}" + (
+            "" if p.default is p.empty else f"={p.default!r}"
+        )
 
 
 def _python():
@@ -40,15 +42,25 @@ def _python():
                 continue
             yield f"python {path}"
             for member, function in inspect.getmembers(item, inspect.isfunction):
-                is_public = not member.startswith("_") or member == "__call__" or (member, name != "CompiledModel") == ("__init__", True)
-                if is_public and function.__module__.startswith("cortex_m") and member not in ("check", "is_per_channel", "rewrite"):
+                is_public = (
+                    not member.startswith("_")
+                    or member == "__call__"
+                    or (member, name != "CompiledModel") == ("__init__", True)
+                )
+                if (
+                    is_public
+                    and function.__module__.startswith("cortex_m")
+                    and member not in ("check", "is_per_channel", "rewrite")
+                ):
                     yield from _parameters(f"{path}.{member}", function)
 
 
 def _flags():
     commands = next(a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
     for command, parser in commands.choices.items():
-        yield from (f"flag {command} {flag}" for action in parser._actions for flag in action.option_strings)
+        yield from (
+            f"flag {command} {flag}" for action in parser._actions for flag in action.option_strings
+        )
 
 
 def current():
@@ -59,7 +71,10 @@ def current():
         *(f"target {name}" for name in TARGETS),
         *(f"operator {getattr(torch.ops.cm, name).out._schema}" for name in sorted(OPERATORS)),
         *(f"packing {name} {kernel.layout}" for name, kernel in MICRO_KERNELS.items()),
-        *(f"c {' '.join(function.split())}" for function in re.findall(r"^void [^;]*;", header, re.MULTILINE)),
+        *(
+            f"c {' '.join(function.split())}"
+            for function in re.findall(r"^void [^;]*;", header, re.MULTILINE)
+        ),
     ]
 
 

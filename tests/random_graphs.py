@@ -12,7 +12,17 @@ from cortex_m.codegen.planning import BudgetError, plan_program
 from cortex_m.targets import TARGETS
 from cortex_m.tests import support
 
-_ACTIVATIONS = (nn.ReLU, nn.ReLU, nn.ReLU6, nn.SiLU, nn.Tanh, nn.Hardswish, nn.GELU, nn.LeakyReLU, nn.ELU)
+_ACTIVATIONS = (
+    nn.ReLU,
+    nn.ReLU,
+    nn.ReLU6,
+    nn.SiLU,
+    nn.Tanh,
+    nn.Hardswish,
+    nn.GELU,
+    nn.LeakyReLU,
+    nn.ELU,
+)
 
 
 class RandomGraph(nn.Module):
@@ -24,22 +34,44 @@ class RandomGraph(nn.Module):
         self.random, self.steps, self.parts = random.Random(seed), [], nn.ModuleList()
         r = self.random
         height = r.randint(14, 30) if streamable else r.randint(3, 12)
-        self.shape = (1 if streamable else r.choice((1, 1, 1, 2)), r.choice((1, 3, 4, 8)), height, r.randint(3, 14))
+        self.shape = (
+            1 if streamable else r.choice((1, 1, 1, 2)),
+            r.choice((1, 3, 4, 8)),
+            height,
+            r.randint(3, 14),
+        )
         tensors = [torch.randn(self.shape)]
         by_rows = [self.convolution] * 4 + [self.depthwise] * 2 + [self.residual] * 2
         by_rows += [self.activation, self.pool, self.combine, self.concatenate, self.channels]
-        others = [self.move, self.move, self.resize, self.transposed, self.normalise, self.gate, self.sequence]
+        others = [
+            self.move,
+            self.move,
+            self.resize,
+            self.transposed,
+            self.normalise,
+            self.gate,
+            self.sequence,
+        ]
         for _ in range(r.randint(4, 9) if streamable else r.randint(2, 7)):
             source = len(tensors) - 1 if r.random() < 0.85 else r.randrange(len(tensors))
-            alike = [i for i, t in enumerate(tensors) if (t.shape[0], *t.shape[2:]) == (tensors[source].shape[0], *tensors[source].shape[2:])]
+            alike = [
+                i
+                for i, t in enumerate(tensors)
+                if (t.shape[0], *t.shape[2:])
+                == (tensors[source].shape[0], *tensors[source].shape[2:])
+            ]
             other = r.choice(alike)
-            step = r.choice(by_rows if streamable else by_rows + others)(tensors[source], tensors[other])
+            step = r.choice(by_rows if streamable else by_rows + others)(
+                tensors[source], tensors[other]
+            )
             self.eval()
             result = step(tensors[source], tensors[other]).detach()
             if 0 < result.numel() <= 20_000 and result.std(correction=0) > 0.02:
                 self.steps.append((step, source, other))
                 tensors.append(result)
-        self.kept = sorted({len(tensors) - 1, *(r.randrange(len(tensors)) for _ in range(r.random() < 0.2))})
+        self.kept = sorted(
+            {len(tensors) - 1, *(r.randrange(len(tensors)) for _ in range(r.random() < 0.2))}
+        )
         self.head = None
         if r.random() < 0.3 and not streamable:
             self.head = nn.Linear(tensors[-1][0].numel(), r.randint(4, 12))
@@ -65,18 +97,33 @@ class RandomGraph(nn.Module):
 
     def _after(self, channels):
         r = self.random
-        return [nn.BatchNorm2d(channels)] * r.randint(0, 1) + [r.choice(_ACTIVATIONS)()] * r.randint(0, 1)
+        return [nn.BatchNorm2d(channels)] * r.randint(0, 1) + [
+            r.choice(_ACTIVATIONS)()
+        ] * r.randint(0, 1)
 
     def convolution(self, x, _, groups=None, outputs=None):
         r, channels = self.random, x.shape[1]
         groups = groups or r.choice([1, 1, 1] + [2] * (channels % 2 == 0))
         outputs = outputs or groups * r.choice((2, 3, 4, 8, 12, 16))
-        kernel, dilation = r.choice(((1, 1), (3, 3), (3, 3), (5, 3), (1, 4), (2, 2))), r.choice((1, 1, 1, 2))
+        kernel, dilation = (
+            r.choice(((1, 1), (3, 3), (3, 3), (5, 3), (1, 4), (2, 2))),
+            r.choice((1, 1, 1, 2)),
+        )
         same = [(k - 1) * dilation // 2 + (k + 1) % 2 for k in kernel]
         fits = all((k - 1) * dilation < n for k, n in zip(kernel, x.shape[2:], strict=True))
         padding = r.choice((same, same, 0)) if fits else same
         mode = r.choice(["zeros"] * 6 + ["reflect", "replicate", "circular"] * fits)
-        layer = nn.Conv2d(channels, outputs, kernel, r.choice((1, 1, 1, 2, (2, 1))), padding, dilation, groups, r.random() < 0.7, mode)
+        layer = nn.Conv2d(
+            channels,
+            outputs,
+            kernel,
+            r.choice((1, 1, 1, 2, (2, 1))),
+            padding,
+            dilation,
+            groups,
+            r.random() < 0.7,
+            mode,
+        )
         return self.unary(layer, *self._after(outputs))
 
     def depthwise(self, x, _):
@@ -84,8 +131,19 @@ class RandomGraph(nn.Module):
 
     def residual(self, x, _):
         channels, hidden = x.shape[1], self.random.choice((4, 8, 24))
-        first = nn.Conv2d(channels, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden)
-        body = self.unary(*self.random.choice(((*first, nn.Conv2d(hidden, channels, 1)), (nn.Conv2d(channels, channels, 3, padding=1),))))
+        first = (
+            nn.Conv2d(channels, hidden, 1),
+            nn.ReLU(),
+            nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden),
+        )
+        body = self.unary(
+            *self.random.choice(
+                (
+                    (*first, nn.Conv2d(hidden, channels, 1)),
+                    (nn.Conv2d(channels, channels, 3, padding=1),),
+                )
+            )
+        )
         finish = self.random.choice((F.relu, lambda x: x))
         return lambda x, _: finish(body(x) + x)
 
@@ -94,20 +152,49 @@ class RandomGraph(nn.Module):
         groups = r.choice([1, 1] + [2] * (x.shape[1] % 2 == 0))
         kernel, dilation = r.randint(2, 4), r.choice((1, 1, 2))
         padding = r.randint(0, (kernel - 1) * dilation // 2)
-        return self.unary(nn.ConvTranspose2d(x.shape[1], 2 * r.randint(1, 4), kernel, stride, padding, r.randrange(stride), groups, dilation=dilation))
+        return self.unary(
+            nn.ConvTranspose2d(
+                x.shape[1],
+                2 * r.randint(1, 4),
+                kernel,
+                stride,
+                padding,
+                r.randrange(stride),
+                groups,
+                dilation=dilation,
+            )
+        )
 
     def activation(self, x, _):
-        return self.unary(self.random.choice((*_ACTIVATIONS, nn.Sigmoid, nn.PReLU, lambda: nn.PReLU(x.shape[1])))())
+        return self.unary(
+            self.random.choice(
+                (*_ACTIVATIONS, nn.Sigmoid, nn.PReLU, lambda: nn.PReLU(x.shape[1]))
+            )()
+        )
 
     def pool(self, x, _):
         r, kernel = self.random, self.random.randint(1, min(3, *x.shape[2:]))
         window = kernel, r.randint(1, 2), r.randint(0, kernel // 2)
         size = r.randint(1, 5), r.randint(1, 5)
-        options = [nn.MaxPool2d(*window, ceil_mode=r.random() < 0.5), nn.AvgPool2d(*window, r.random() < 0.5, r.random() < 0.5)]
-        return self.unary(r.choice([*options, *options, nn.AdaptiveAvgPool2d(size), nn.AdaptiveMaxPool2d(size)]))
+        options = [
+            nn.MaxPool2d(*window, ceil_mode=r.random() < 0.5),
+            nn.AvgPool2d(*window, r.random() < 0.5, r.random() < 0.5),
+        ]
+        return self.unary(
+            r.choice([*options, *options, nn.AdaptiveAvgPool2d(size), nn.AdaptiveMaxPool2d(size)])
+        )
 
     def combine(self, x, y):
-        operation = self.random.choice((torch.add, torch.add, torch.maximum, torch.minimum, lambda a, b: a - 0.3 * b, lambda a, b: a * b.sigmoid()))
+        operation = self.random.choice(
+            (
+                torch.add,
+                torch.add,
+                torch.maximum,
+                torch.minimum,
+                lambda a, b: a - 0.3 * b,
+                lambda a, b: a * b.sigmoid(),
+            )
+        )
         if y.shape == x.shape:
             return operation
         constant = torch.randn([self.random.choice((1, size)) for size in x.shape])
@@ -115,7 +202,11 @@ class RandomGraph(nn.Module):
 
     def concatenate(self, x, y):
         axis = self.random.choice((1, 1, 1, 0, 2, 3)) if x.shape == y.shape else 1
-        return (lambda x, y: torch.cat([y, x], axis)) if axis else lambda x, y: torch.stack([x, y]).mean(0)
+        return (
+            (lambda x, y: torch.cat([y, x], axis))
+            if axis
+            else lambda x, y: torch.stack([x, y]).mean(0)
+        )
 
     def channels(self, x, _):
         start = self.random.randrange(x.shape[1])
@@ -123,7 +214,10 @@ class RandomGraph(nn.Module):
         return lambda x, _: x[:, start:end]
 
     def move(self, x, _):
-        amounts, value = [self.random.randint(0, 2) for _ in range(self.random.choice((2, 4, 6)))], self.random.choice((0.0, 0.0, 0.7))
+        amounts, value = (
+            [self.random.randint(0, 2) for _ in range(self.random.choice((2, 4, 6)))],
+            self.random.choice((0.0, 0.0, 0.7)),
+        )
         options = [
             lambda x, _: x.transpose(2, 3),
             lambda x, _: x.permute(0, 3, 1, 2),
@@ -133,17 +227,35 @@ class RandomGraph(nn.Module):
             lambda x, _: x.roll(1, 2),
         ]
         if x.shape[1] % 4 == 0:
-            options += [lambda x, _: F.channel_shuffle(x, 2), lambda x, _: F.pixel_shuffle(x, 2), lambda x, _: F.glu(x, 1)]
+            options += [
+                lambda x, _: F.channel_shuffle(x, 2),
+                lambda x, _: F.pixel_shuffle(x, 2),
+                lambda x, _: F.glu(x, 1),
+            ]
         return self.random.choice(options)
 
     def resize(self, x, _):
         r, mode = self.random, self.random.choice(("nearest", "nearest-exact", "bilinear"))
-        how = r.choice(({"scale_factor": 2}, {"scale_factor": 1.5}, {"size": (r.randint(2, 15), r.randint(2, 15))}))
-        return self.unary(nn.Upsample(**how, mode=mode, align_corners=r.random() < 0.5 if mode == "bilinear" else None))
+        how = r.choice(
+            (
+                {"scale_factor": 2},
+                {"scale_factor": 1.5},
+                {"size": (r.randint(2, 15), r.randint(2, 15))},
+            )
+        )
+        return self.unary(
+            nn.Upsample(
+                **how, mode=mode, align_corners=r.random() < 0.5 if mode == "bilinear" else None
+            )
+        )
 
     def normalise(self, x, _):
         axis = self.random.randint(1, 3)
-        options = [nn.BatchNorm2d(x.shape[1]), nn.LogSoftmax(axis), *[nn.Softmax(axis)] * (x.shape[axis] < 9)]
+        options = [
+            nn.BatchNorm2d(x.shape[1]),
+            nn.LogSoftmax(axis),
+            *[nn.Softmax(axis)] * (x.shape[axis] < 9),
+        ]
         # Normalising a few values would magnify their rounding without bound.
         options += [nn.LayerNorm(x.shape[1:])] * (x[0].numel() > 50)
         return self.unary(self.random.choice(options))
@@ -156,7 +268,9 @@ class RandomGraph(nn.Module):
     def sequence(self, x, _):
         r, width = self.random, self.random.randint(2, 9)
         if r.random() < 0.5:
-            recurrent = r.choice((nn.LSTM, nn.GRU))(x.shape[3], width, r.randint(1, 2), batch_first=True, bidirectional=r.random() < 0.5)
+            recurrent = r.choice((nn.LSTM, nn.GRU))(
+                x.shape[3], width, r.randint(1, 2), batch_first=True, bidirectional=r.random() < 0.5
+            )
             self.parts.append(recurrent)
             return lambda x, _: recurrent(x.flatten(0, 1))[0].unflatten(0, x.shape[:2])
         linear = self.unary(nn.Linear(x.shape[3], width))

@@ -82,7 +82,8 @@ int main(void) {
     }
     cases[number](slot);
     for (uint32_t i = 0; i < count; i++) {
-      if (buffers[i].is_checked && buffers[i].bytes) board_write(outputs, slot[i], buffers[i].bytes);
+      if (buffers[i].is_checked && buffers[i].bytes)
+        board_write(outputs, slot[i], buffers[i].bytes);
       release(slot[i]);
     }
   }

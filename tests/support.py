@@ -35,7 +35,9 @@ class Lambda(nn.Module):
 
 def noise_calls(shapes, count, seed):
     generator = torch.Generator().manual_seed(seed)
-    return [tuple(torch.randn(shape, generator=generator) for shape in shapes) for _ in range(count)]
+    return [
+        tuple(torch.randn(shape, generator=generator) for shape in shapes) for _ in range(count)
+    ]
 
 
 def kernel_archive(target):
@@ -69,9 +71,11 @@ def run_pte(pte, inputs):
 
 def run_on_qemu(compiled, inputs, own_kernels=False):
     archive = None if own_kernels else kernel_archive(compiled.report["target"])
-    with tempfile.TemporaryDirectory() as folder:
-        with Firmware(compiled.save(folder), kernels=archive) as firmware:
-            return firmware.run([x.numpy() for x in inputs])
+    with (
+        tempfile.TemporaryDirectory() as out,
+        Firmware(compiled.save(out), kernels=archive) as firmware,
+    ):
+        return firmware.run([x.numpy() for x in inputs])
 
 
 def assert_all_agree(compiled, calls, own_kernels=False):
@@ -79,7 +83,9 @@ def assert_all_agree(compiled, calls, own_kernels=False):
     inputs = compiled.encode(*map(torch.stack, zip(*calls, strict=True)))
     expected = compiled.run_integers(inputs)
     run = run_on_qemu(compiled, inputs, own_kernels)
-    for reference, pte, device in zip(expected, run_pte(compiled.pte, inputs), run.outputs, strict=True):
+    for reference, pte, device in zip(
+        expected, run_pte(compiled.pte, inputs), run.outputs, strict=True
+    ):
         np.testing.assert_array_equal(pte.numpy(), reference.numpy(), "the .pte differs")
         np.testing.assert_array_equal(device, reference.numpy(), "the device differs")
     assert run.stack_bytes < 1024

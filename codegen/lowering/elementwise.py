@@ -87,7 +87,9 @@ def walk_call(layer: Layer, span: Symbol, parameters: Any, parts: list[str]) -> 
 
 def add_record(layer: Layer) -> Record:
     a = layer.arguments
-    return Record("cm_add_parameters", add_fields([*a.short_form, *a.a_addend, *a.b_addend, *a.output]))
+    return Record(
+        "cm_add_parameters", add_fields([*a.short_form, *a.a_addend, *a.b_addend, *a.output])
+    )
 
 
 @lowering(elementwise.add)
@@ -134,4 +136,6 @@ def _requantize(layer: Layer, isa: str) -> Call:
         "input_zero_point": a.input_zero_point,
         "output": scaling_fields(a.output),
     }
-    return plain_call(layer, "cm_requantize", "cm_requantize_layer", fields, ["common/requantize.c"])
+    return plain_call(
+        layer, "cm_requantize", "cm_requantize_layer", fields, ["common/requantize.c"]
+    )

@@ -30,7 +30,9 @@ def _copy_fields(loops: list[Loop], run: int, offset: int = 0) -> Fields:
         "to_row": rows[2],
     }
     fields = {"input_offset": offset, "block": block}
-    return fields | ({"loops": Record("cm_loop", listed), "loop_count": len(listed)} if listed else {})
+    return fields | (
+        {"loops": Record("cm_loop", listed), "loop_count": len(listed)} if listed else {}
+    )
 
 
 def copy_call(layer: Layer) -> Call:
@@ -65,4 +67,6 @@ def cat_call(layer: Layer, part: Value, whole: Value) -> Call:
         return _copy_fields([loop], run)
 
     piece = Layer(movement.reshape, type(layer.arguments)(input=part), [whole], layer.module)
-    return Call(piece, "cm_copy", "cm_copy_layer", [part, whole], describe, _PARTS, work=part.nbytes)
+    return Call(
+        piece, "cm_copy", "cm_copy_layer", [part, whole], describe, _PARTS, work=part.nbytes
+    )

@@ -40,8 +40,8 @@ CM_KERNEL void cm_depthwise_conv2d(const cm_depthwise_layer *layer, const int8_t
   int32_t *const tap_offsets = (int32_t *)scratch + layer->taps_offset / 4;
   if (layer->taps_offset) list_tap_offsets(layer, tap_offsets);
 
-  cm_filter filter = {staged, layer->pitch, NULL,       scratch,    block, x->stride * block,
-                      0,      0,            tap_offsets, layer->taps};
+  cm_filter filter = {staged, layer->pitch, NULL,       scratch, block, x->stride * block, 0,
+                      0,      tap_offsets,  layer->taps};
   cm_tile tile = {scratch, block, NULL, window->output_stride, 0, 0, 0};
   cm_block copy;
   copy.from_plane = window->y.dilation * row_stride;

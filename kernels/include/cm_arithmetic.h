@@ -14,13 +14,13 @@ CM_INLINE int32_t cm_round_up_to_8(int32_t x) { return (x + 7) & ~7; }
 /* sum += a * b, where b is not needed again. Armv6-M computes in only eight registers. Left to
  * itself, a compiler loads ahead into the others, and spends a third of its time moving values. */
 #if defined(__thumb__) && !defined(__thumb2__)
-#define CM_ACCUMULATE(sum, a, b)                                                    \
-  do {                                                                              \
-    int32_t product = (b);                                                          \
-    __asm__ volatile(".syntax unified\n\tmuls %1, %2, %1\n\tadds %0, %0, %1"        \
-                     : "+l"(sum), "+l"(product)                                     \
-                     : "l"((int32_t)(a))                                            \
-                     : "cc", "memory");                                             \
+#define CM_ACCUMULATE(sum, a, b)                                             \
+  do {                                                                       \
+    int32_t product = (b);                                                   \
+    __asm__ volatile(".syntax unified\n\tmuls %1, %2, %1\n\tadds %0, %0, %1" \
+                     : "+l"(sum), "+l"(product)                              \
+                     : "l"((int32_t)(a))                                     \
+                     : "cc", "memory");                                      \
   } while (0)
 #else
 #define CM_ACCUMULATE(sum, a, b) ((sum) += (a) * (b))

@@ -79,7 +79,7 @@ CM_INLINE cm_lanes cm_round_right(cm_lanes x, int32_t bits) {
 #endif
 
 /* A loop over `count` elements, with `i` the first of each group of lanes and `active` its mask. */
-#define CM_FOR_LANES(i, active, count)                                                \
+#define CM_FOR_LANES(i, active, count)                                                      \
   for (int32_t i = 0, active = 0; i < (count) && (active = cm_first_lanes((count) - i), 1); \
        i += CM_LANE_COUNT)
 

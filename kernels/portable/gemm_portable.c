@@ -6,13 +6,13 @@
 
 #define MULTIPLY(channel, k) CM_ACCUMULATE(sum##channel, x, weights[4 * (k) + (channel)])
 
-#define STEP(k)                  \
-  do {                           \
+#define STEP(k)                 \
+  do {                          \
     const int32_t x = patch[k]; \
-    MULTIPLY(0, k);              \
-    MULTIPLY(1, k);              \
-    MULTIPLY(2, k);              \
-    MULTIPLY(3, k);              \
+    MULTIPLY(0, k);             \
+    MULTIPLY(1, k);             \
+    MULTIPLY(2, k);             \
+    MULTIPLY(3, k);             \
   } while (0)
 
 static __attribute__((noinline)) void multiply_four(const int8_t *patch, const int8_t *end,

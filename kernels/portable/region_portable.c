@@ -8,10 +8,10 @@
 #endif
 
 /* Visits every pixel of a copy of the region, from `corner`. */
-#define FOR_EACH_PIXEL(pixel, corner, region)                                             \
-  for (int32_t row = 0; row < (region).rows; row++)                                       \
-    for (int32_t left = (region).columns, pixel = (corner) + row * (region).row_stride; \
-         left > 0; left--, pixel += (region).column_stride)
+#define FOR_EACH_PIXEL(pixel, corner, region)                                                     \
+  for (int32_t row = 0; row < (region).rows; row++)                                               \
+    for (int32_t left = (region).columns, pixel = (corner) + row * (region).row_stride; left > 0; \
+         left--, pixel += (region).column_stride)
 
 CM_KERNEL void cm_region_max(const int8_t *input, const cm_region *region, int8_t *output) {
   const cm_region window = *region;

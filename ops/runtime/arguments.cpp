@@ -133,7 +133,12 @@ cm_scaling Arguments::scaling() {
 cm_add_parameters Arguments::to_add(const int32_t *v) {
   for (const int32_t at : {6, 10, 12}) check_scale(v[at], v[at + 1]);
   require(v[3] >= 0 && v[3] <= 24, "add's shift is out of range");
-  return {v[0], v[1], v[2], v[3], {v[4], v[5], v[6], v[7]}, {v[8], v[9], v[10], v[11]},
+  return {v[0],
+          v[1],
+          v[2],
+          v[3],
+          {v[4], v[5], v[6], v[7]},
+          {v[8], v[9], v[10], v[11]},
           {v[12], v[13], v[14], v[15], v[16]}};
 }
 

@@ -95,14 +95,14 @@ inline cm_span_fn *add_span(const cm_add_parameters &add) {
 }
 
 // Defines and registers the out variant of cm::name. Its body gets `Arguments &a`.
-#define CM_OPERATOR(name)                                                              \
-  static void run_##name(Arguments &a);                                                \
-  static const auto registered_##name = executorch::runtime::register_kernel(          \
-      executorch::runtime::Kernel("cm::" #name ".out",                                 \
-                                  [](KernelRuntimeContext &context, Span<EValue *> stack) { \
-                                    Arguments a(context, stack, "cm::" #name);         \
-                                    run_##name(a);                                     \
-                                  }));                                                 \
+#define CM_OPERATOR(name)                                                                \
+  static void run_##name(Arguments &a);                                                  \
+  static const auto registered_##name =                                                  \
+      executorch::runtime::register_kernel(executorch::runtime::Kernel(                  \
+          "cm::" #name ".out", [](KernelRuntimeContext &context, Span<EValue *> stack) { \
+            Arguments a(context, stack, "cm::" #name);                                   \
+            run_##name(a);                                                               \
+          }));                                                                           \
   static void run_##name(Arguments &a)
 
 }  // namespace cortex_m

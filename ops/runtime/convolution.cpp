@@ -25,20 +25,19 @@ constexpr Gemm kGemms[] = {
     CM_PORTABLE_GEMMS(ROW)
 #endif
 #if CM_DSP || !CM_ON_DEVICE
-    CM_DSP_GEMMS(ROW)
+        CM_DSP_GEMMS(ROW)
 #endif
 #if CM_HELIUM || !CM_ON_DEVICE
-    CM_HELIUM_GEMMS(ROW)
+            CM_HELIUM_GEMMS(ROW)
 #endif
 };
 
-constexpr Filter kFilters[] = {
-    CM_PORTABLE_FILTERS(ROW)
+constexpr Filter kFilters[] = {CM_PORTABLE_FILTERS(ROW)
 #if CM_DSP || !CM_ON_DEVICE
-    CM_DSP_FILTERS(ROW)
+                                   CM_DSP_FILTERS(ROW)
 #endif
 #if CM_HELIUM || !CM_ON_DEVICE
-    CM_HELIUM_FILTERS(ROW)
+                                       CM_HELIUM_FILTERS(ROW)
 #endif
 };
 
@@ -75,8 +74,9 @@ struct Weighted {
   cm_rescale rescale(Arguments &a, int64_t padded_channels) const {
     a.require(bias.count == padded_channels, "the bias has the wrong size");
     a.check_scales(multiplier, shift, padded_channels);
-    return {bias.as<int32_t>(), multiplier.as<int32_t>(), shift.as(), shift.count > 1,
-            output_zero_point,  clamp[0],                 clamp[1],   a.to_rescale(plan[1])};
+    return {bias.as<int32_t>(), multiplier.as<int32_t>(), shift.as(),
+            shift.count > 1,    output_zero_point,        clamp[0],
+            clamp[1],           a.to_rescale(plan[1])};
   }
 
   cm_window window(cm_axis y, cm_axis x) const {
@@ -136,11 +136,12 @@ void multiply(Arguments &a, const Weighted &w, const Residual &residual, const c
   layer.group_outputs = w.channels / groups;
   const int64_t products = int64_t{window.y.kernel} * window.x.kernel * layer.group_inputs;
   const int64_t depth = round_up(products, gemm.depth_multiple);
-  const bool depth_suits = gemm.only_depth ? depth == gemm.only_depth
-                                           : depth >= 32 || gemm.name != "helium_gemm";
-  if (!a.require(depth <= w.weight.count && depth_suits &&
-                     w.weight.count == groups * round_up(layer.group_outputs, gemm.channels) * depth,
-                 "the weights do not match their packing, ", w.kernel)) {
+  const bool depth_suits =
+      gemm.only_depth ? depth == gemm.only_depth : depth >= 32 || gemm.name != "helium_gemm";
+  if (!a.require(
+          depth <= w.weight.count && depth_suits &&
+              w.weight.count == groups * round_up(layer.group_outputs, gemm.channels) * depth,
+          "the weights do not match their packing, ", w.kernel)) {
     return;
   }
   layer.weights = w.weight.as();

@@ -9,7 +9,8 @@ Tensor same_size(Arguments &a, const Tensor &input, const Tensor &output) {
   return output;
 }
 
-void walk(Arguments &a, cm_span_fn *span, const void *parameters, const Tensor &x, const Tensor &y) {
+void walk(Arguments &a, cm_span_fn *span, const void *parameters, const Tensor &x,
+          const Tensor &y) {
   const Tensor output = same_size(a, x, a.tensor());
   if (!a.ok()) return;
   if (!y.data || y.count == x.count) {
@@ -18,8 +19,9 @@ void walk(Arguments &a, cm_span_fn *span, const void *parameters, const Tensor &
   }
   const int32_t rows = x.size(0), width = x.size(1), channels = x.size(2);
   const bool each_row = y.size(0) > 1, each_pixel = y.size(1) > 1;
-  if (!a.require(x.rank == 3 && y.has_shape({each_row ? rows : 1, each_pixel ? width : 1, channels}),
-                 "the operands do not broadcast")) {
+  if (!a.require(
+          x.rank == 3 && y.has_shape({each_row ? rows : 1, each_pixel ? width : 1, channels}),
+          "the operands do not broadcast")) {
     return;
   }
   const cm_elementwise_layer layer = {

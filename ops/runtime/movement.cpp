@@ -38,7 +38,8 @@ CM_OPERATOR(rearrange) {
 
   cm_loop loops[CM_MAX_LOOPS];
   int64_t count = 1, lowest = offset, highest = offset;
-  for (int32_t i = depth - 1; i >= 0 && a.require(count <= output.count, "too many elements"); i--) {
+  for (int32_t i = depth - 1; i >= 0 && a.require(count <= output.count, "too many elements");
+       i--) {
     loops[i] = {sizes[i], strides[i] * width, static_cast<int32_t>(count) * width};
     count *= sizes[i];
     (strides[i] < 0 ? lowest : highest) += int64_t{sizes[i] - 1} * strides[i];

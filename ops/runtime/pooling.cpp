@@ -13,8 +13,8 @@ cm_pool_layer pool_layer(Arguments &a, const Tensor &input) {
   const auto dilation = a.integers<2>(1, kMostElements);
   cm_axis axes[2] = {};
   for (int i = 0; i < 2 && a.require(input.rank == 4, "the input must be NHWC"); i++) {
-    const cm_axis &axis = axes[i] = {input.size(1 + i), output[i],   size[i],
-                                     stride[i],         dilation[i], padding[i]};
+    const cm_axis &axis =
+        axes[i] = {input.size(1 + i), output[i], size[i], stride[i], dilation[i], padding[i]};
     a.check_axis(axis);
     if (axis.kernel == 0) {
       a.require(axis.dilation == 1 && int64_t{axis.input} * axis.output < kMostElements,

@@ -54,12 +54,12 @@ void recur(Arguments &a, int32_t states) {
 
 CM_OPERATOR(matmul) {
   const Tensor x = a.tensor(), y = a.tensor();
-  cm_matmul_layer layer = {x.size(0), x.size(1), y.size(1), x.size(2), a.zero_point(),
-                           a.zero_point(), {}};
+  cm_matmul_layer layer = {x.size(0),      x.size(1),      y.size(1), x.size(2),
+                           a.zero_point(), a.zero_point(), {}};
   const cm_scaling to = a.scaling();
   const int8_t shift = to.shift;
-  layer.rescale = {nullptr, &to.multiplier, &shift, 0, to.zero_point, to.min, to.max,
-                   a.to_rescale(a.integer())};
+  layer.rescale = {nullptr,       &to.multiplier, &shift, 0,
+                   to.zero_point, to.min,         to.max, a.to_rescale(a.integer())};
   const Tensor output = a.tensor();
   a.require(x.rank == 3 && y.has_shape({layer.batches, layer.columns, layer.depth}) &&
                 output.has_shape({layer.batches, layer.rows, layer.columns}),

@@ -22,7 +22,8 @@ from cortex_m.passes.conversion.values import (
 )
 
 _SPATIAL = frozenset(
-    "convolution avg_pool2d max_pool2d_with_indices _adaptive_avg_pool2d upsample_bilinear2d".split()
+    "convolution avg_pool2d max_pool2d_with_indices _adaptive_avg_pool2d "
+    "adaptive_max_pool2d upsample_bilinear2d".split()
 )
 _KEEPS_AXES = frozenset(
     "quantize_per_tensor dequantize_per_tensor constant_pad_nd index_select slice clone "

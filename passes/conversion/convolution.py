@@ -116,14 +116,18 @@ def _transposed_conv2d(
         before.append(taps[i] - 1 - skipped)
         after.append(max(0, -(-(start + length) // stride) - size))
         crops.append(slice(start - skipped * stride, start - skipped * stride + length))
-    geometry = SimpleNamespace(stride=(1, 1), dilation=(1, 1), groups=groups, padding=before + after)
+    geometry = SimpleNamespace(
+        stride=(1, 1), dilation=(1, 1), groups=groups, padding=before + after
+    )
     phases = _conv2d(builder, x, phased, bias, geometry)
 
     def build(to: Quantization, clamp: tuple[int, int]) -> Stored:
         result = phases.build(to, clamp)
         batch, _, height, width = result.shape
         index = result.index.reshape(batch, groups, stride_y, stride_x, outputs, height, width)
-        index = index.permute(0, 1, 4, 5, 2, 6, 3).reshape(batch, -1, height * stride_y, width * stride_x)
+        index = index.permute(0, 1, 4, 5, 2, 6, 3).reshape(
+            batch, -1, height * stride_y, width * stride_x
+        )
         cropped = index[:, :, crops[0], crops[1]]
         if patterns.as_loops(cropped.permute(NHWC).flatten()) is None:
             whole = Stored.of(builder.place(result.with_index(index), NHWC), to, NHWC)

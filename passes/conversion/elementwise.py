@@ -69,7 +69,9 @@ def _clamp(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     given = vars(a)
     low = given.get("min_val", given.get("min", 0.0))
     high = given.get("max_val", given.get("max"))
-    if not isinstance(a.self, Pending) or not all(isinstance(x, int | float | None) for x in (low, high)):
+    if not isinstance(a.self, Pending) or not all(
+        isinstance(x, int | float | None) for x in (low, high)
+    ):
         raise NotConvertible("its limits must be scalars; use torch.minimum and torch.maximum")
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     earlier = (min(max(limit, low), high) for limit in (a.self.low, a.self.high))
@@ -135,9 +137,7 @@ def _add(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     return Pending(build)
 
 
-@converter(
-    "mul", written_as="`*`, `/` by a constant, `GLU`", runs_as="`mul`", notes="Broadcasts."
-)
+@converter("mul", written_as="`*`, `/` by a constant, `GLU`", runs_as="`mul`", notes="Broadcasts.")
 def _mul(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     x, y = _larger_first(*(builder.operand(_as_constant(operand)) for operand in (a.self, a.other)))
     module = builder.module

@@ -94,7 +94,9 @@ def _pad(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
 )
 def _cat(builder: Builder, node: Node, a: SimpleNamespace) -> Stored | Pending:
     if not all(isinstance(x, Stored | Constant) for x in a.tensors):
-        raise NotConvertible("its inputs are not quantised; prepare the model with CortexMQuantizer")
+        raise NotConvertible(
+            "its inputs are not quantised; prepare the model with CortexMQuantizer"
+        )
     parts = [x for x in a.tensors if (x.index if isinstance(x, Stored) else x.value).numel()]
     stored = [x for x in parts if isinstance(x, Stored)]
     dim = a.dim % len(aten.shape_of(node))

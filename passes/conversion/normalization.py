@@ -38,7 +38,9 @@ def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
     return Stored.of(result, normalization.SOFTMAX_OUTPUT, order)
 
 
-@converter("_log_softmax", written_as="`LogSoftmax`", runs_as="`log_softmax`", notes="Along any axis.")
+@converter(
+    "_log_softmax", written_as="`LogSoftmax`", runs_as="`log_softmax`", notes="Along any axis."
+)
 def _log_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     x = builder.operand(a.self)
     order, scale = _with_last(x, [a.dim % len(x.shape)]), x.quantization.scale

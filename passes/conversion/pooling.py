@@ -141,7 +141,10 @@ def _sum(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
 
 
 @converter(
-    "amax", written_as="`max`, `amax`, `min`, `amin`", runs_as="`max_pool2d`", notes="Over any axes."
+    "amax",
+    written_as="`max`, `amax`, `min`, `amin`",
+    runs_as="`max_pool2d`",
+    notes="Over any axes.",
 )
 def _amax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
     x = builder.operand(a.self)

@@ -63,7 +63,10 @@ def _projection(side: str, a: SimpleNamespace, given: Quantization) -> dict[str,
     bias = weights.constant(getattr(a, f"{side}_bias"), "biases").value.double()
     steps, largest_input = weights.row_steps(matrix), given.limits[1] - given.limits[0]
     largest_input //= given.dtype.itemsize  # the state is symmetric
-    while weights.rounded(matrix.value, steps).long().abs().sum(1).max() * (largest_input + 1) > INT32_MAX:
+    while (
+        weights.rounded(matrix.value, steps).long().abs().sum(1).max() * (largest_input + 1)
+        > INT32_MAX
+    ):
         steps = steps * 2
     multiplier, shift = weights.multipliers(steps * given.scale / sequence.HIDDEN_STATE.scale)
     limit = sequence.GATE_INPUT_LIMIT

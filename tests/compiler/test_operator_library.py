@@ -12,7 +12,16 @@ import cortex_m
 from cortex_m.ops import OPERATORS
 from cortex_m.tests import ordinary_models, support
 
-MODELS = ("depthwise_mult", "residual", "unet_bilinear", "transformer", "lstm", "prelu", "squeeze_excite", "ceil_pool")
+MODELS = (
+    "depthwise_mult",
+    "residual",
+    "unet_bilinear",
+    "transformer",
+    "lstm",
+    "prelu",
+    "squeeze_excite",
+    "ceil_pool",
+)
 
 
 def compiled_and_inputs(name):
@@ -27,7 +36,12 @@ def calls_of(stored):
     for instruction in plan.chains[0].instructions:
         operator = OPERATORS[plan.operators[instruction.instr_args.op_index].name[4:]]
         names = [a.name for a in getattr(torch.ops.cm, operator.name).out._schema.arguments]
-        yield operator.name, dict(zip(names, (plan.values[i].val for i in instruction.instr_args.args), strict=False))
+        yield (
+            operator.name,
+            dict(
+                zip(names, (plan.values[i].val for i in instruction.instr_args.args), strict=False)
+            ),
+        )
 
 
 def assert_refused(stored, inputs):
@@ -44,16 +58,25 @@ def test_any_tensor_that_is_too_small_or_of_another_type(name):
     for index in last_of_each.values():
         for key, value in list(calls_of(original))[index][1].items():
             # A shorter table of exponentials is valid: it stands for zeros.
-            if isinstance(value, schema.Tensor) and key not in ("input", "a", "exponentials") and value.sizes[0] > 1:
+            if (
+                isinstance(value, schema.Tensor)
+                and key not in ("input", "a", "exponentials")
+                and value.sizes[0] > 1
+            ):
                 stored = copy.deepcopy(original)
                 list(calls_of(stored))[index][1][key].sizes[0] -= 1
                 assert_refused(stored, inputs)
     stored = copy.deepcopy(original)
-    next(a["weight"] for _, a in calls_of(stored) if "weight" in a).scalar_type = schema.ScalarType.BYTE
+    next(
+        a["weight"] for _, a in calls_of(stored) if "weight" in a
+    ).scalar_type = schema.ScalarType.BYTE
     assert_refused(stored, inputs)
 
 
-@pytest.mark.parametrize(("kernel", "message"), [("neon_gemm", "another core.*neon_gemm"), ("helium_gemm_k64", "packing, helium_gemm_k64")])
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [("neon_gemm", "another core.*neon_gemm"), ("helium_gemm_k64", "packing, helium_gemm_k64")],
+)
 def test_another_packing_is_refused_by_name(kernel, message, capfd):
     compiled, inputs = compiled_and_inputs("pad_same")
     stored = deserialize_pte_binary(compiled.pte)

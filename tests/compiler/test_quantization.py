@@ -14,7 +14,9 @@ import cortex_m
 from cortex_m import quantizer
 from cortex_m.tests import ordinary_models, support
 
-NOTHING = dict.fromkeys(["equalize", "bias_correction", "adaptive_rounding", "robust_ranges"], False)
+NOTHING = dict.fromkeys(
+    ["equalize", "bias_correction", "adaptive_rounding", "robust_ranges"], False
+)
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +32,13 @@ def ratio(model, calibration, test, **options):
 
 def uneven(activation=nn.ReLU):
     """A separable block whose channels differ a hundredfold in size."""
-    model = nn.Sequential(nn.Conv2d(4, 16, 1), activation(), nn.Conv2d(16, 16, 3, groups=16), activation(), nn.Conv2d(16, 8, 1))
+    model = nn.Sequential(
+        nn.Conv2d(4, 16, 1),
+        activation(),
+        nn.Conv2d(16, 16, 3, groups=16),
+        activation(),
+        nn.Conv2d(16, 8, 1),
+    )
     sizes = torch.logspace(-1, 1, 16)
     model[0].weight.data *= sizes.view(-1, 1, 1, 1)
     model[0].bias.data *= sizes
@@ -44,7 +52,10 @@ def test_equalisation_rescues_uneven_channels():
     assert ratio(model, data[:32], data[32:], **NOTHING | {"equalize": True}) > plain + 10
 
 
-@pytest.mark.parametrize(("activation", "changes"), [(nn.ReLU, True), (nn.LeakyReLU, True), (nn.ReLU6, False), (nn.SiLU, False)])
+@pytest.mark.parametrize(
+    ("activation", "changes"),
+    [(nn.ReLU, True), (nn.LeakyReLU, True), (nn.ReLU6, False), (nn.SiLU, False)],
+)
 def test_equalisation_keeps_the_float_function(activation, changes):
     model, x = uneven(activation), 3 * torch.randn(1, 4, 6, 6)
     graph = quantizer.canonicalize(torch.export.export(model, (x,)).module(check_guards=False))
@@ -64,7 +75,10 @@ def test_rounding_with_the_data_in_view_helps(switch, mean):
 
 
 def test_ranges_withstand_an_outlier():
-    model, data = nn.Sequential(nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 8)), torch.randn(200, 32)
+    model, data = (
+        nn.Sequential(nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 8)),
+        torch.randn(200, 32),
+    )
     data[7, 3] = 1000
     assert ratio(model, data[:100], data[100:]) > 28
     assert ratio(model, data[:100], data[100:], robust_ranges=False) < 15
@@ -72,7 +86,14 @@ def test_ranges_withstand_an_outlier():
 
 @pytest.mark.parametrize("weights", ["per-tensor", "per-channel"])
 def test_dead_channels_and_constant_tensors(weights):
-    model = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 32, 3, groups=32), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Conv2d(32, 8, 1))
+    model = nn.Sequential(
+        nn.Conv2d(3, 32, 3),
+        nn.ReLU(),
+        nn.Conv2d(32, 32, 3, groups=32),
+        nn.ReLU(),
+        nn.AdaptiveAvgPool2d(2),
+        nn.Conv2d(32, 8, 1),
+    )
     model[0].weight.data[:10] = 0
     model[0].weight.data[10:12] *= 1e-9
     model[5].weight.data[:, 20:26] = 0
@@ -80,7 +101,10 @@ def test_dead_channels_and_constant_tensors(weights):
     assert compiled.report["layers"][0]["output_shape"][-1] == 16
 
     calls = support.noise_calls([(1, 3, 8, 8)], 48, seed=1)
-    whole, x = cortex_m.compile(model, calls, weights=weights, remove_dead_channels=False), 5 * torch.randn(50, 3, 8, 8)
+    whole, x = (
+        cortex_m.compile(model, calls, weights=weights, remove_dead_channels=False),
+        5 * torch.randn(50, 3, 8, 8),
+    )
     assert whole.report["layers"][0]["output_shape"][-1] == 32
     assert whole(x).equal(compiled(x))
 
@@ -97,22 +121,41 @@ def test_a_constant_channel_stays_where_padding_would_show_it():
 
 def test_a_cameras_bytes_go_in_as_they_are():
     pixels = torch.randint(0, 256, (16, 3, 6, 6))
-    compiled = cortex_m.compile(nn.Conv2d(3, 4, 3), pixels / 255 * 0.6, input_quantization=(1 / 255, -128))
-    assert compiled.encode(pixels / 255)[0][:, 0].equal((pixels - 128).permute(0, 2, 3, 1).to(torch.int8))
+    compiled = cortex_m.compile(
+        nn.Conv2d(3, 4, 3), pixels / 255 * 0.6, input_quantization=(1 / 255, -128)
+    )
+    assert compiled.encode(pixels / 255)[0][:, 0].equal(
+        (pixels - 128).permute(0, 2, 3, 1).to(torch.int8)
+    )
 
 
 def test_the_model_is_untouched_and_the_bytes_repeat(tmp_path):
-    model, calls = ordinary_models.MODELS["residual"]()[0], ordinary_models.samples("residual", 8, 1)
+    model, calls = (
+        ordinary_models.MODELS["residual"]()[0],
+        ordinary_models.samples("residual", 8, 1),
+    )
     exported = torch.export.export(model, calls[0])
-    before, code, generator = copy.deepcopy(model.state_dict()), str(exported.graph), torch.get_rng_state()
+    before, code, generator = (
+        copy.deepcopy(model.state_dict()),
+        str(exported.graph),
+        torch.get_rng_state(),
+    )
     data = torch.cat([x for (x,) in calls])
     loader = DataLoader(TensorDataset(data, torch.zeros(8)), batch_size=3)
-    forms = [(model, calls), (exported, data.numpy()), (model, loader), (model, iter(data)), (model, data[:, None].double())]
+    forms = [
+        (model, calls),
+        (exported, data.numpy()),
+        (model, loader),
+        (model, iter(data)),
+        (model, data[:, None].double()),
+    ]
     folders = [cortex_m.compile(*form).save(tmp_path / str(i)) for i, form in enumerate(forms)]
 
     assert all(tensor.equal(before[name]) for name, tensor in model.state_dict().items())
     assert (str(exported.graph), torch.get_rng_state().tolist()) == (code, generator.tolist())
-    contents = [{p.relative_to(f): p.read_bytes() for p in f.rglob("*") if p.is_file()} for f in folders]
+    contents = [
+        {p.relative_to(f): p.read_bytes() for p in f.rglob("*") if p.is_file()} for f in folders
+    ]
     assert all(other == contents[0] for other in contents)
 
 

@@ -42,7 +42,12 @@ class Counting(nn.Module):
 
 
 CASES = {
-    "target": (network, IMAGES, {"target": "cortex-a53"}, "unknown target 'cortex-a53'.*cortex-m55"),
+    "target": (
+        network,
+        IMAGES,
+        {"target": "cortex-a53"},
+        "unknown target 'cortex-a53'.*cortex-m55",
+    ),
     "weights": (network, IMAGES, {"weights": "per-row"}, "per-row.*per-channel"),
     "kernels": (network, IMAGES, {"kernels": "fast"}, "fast.*cmsis-nn"),
     "name": (network, IMAGES, {"name": "my model*/"}, "C identifier"),
@@ -64,9 +69,24 @@ CASES = {
     "training": (lambda: network().train(), IMAGES, {}, r"model.eval\(\)"),
     "exported while training": (lambda: exported(network().train()), IMAGES, {}, r"model.eval\(\)"),
     "state_dict": (lambda: network().state_dict(), IMAGES, {}, "state_dict"),
-    "dynamic": (lambda: exported(dynamic_shapes=[{0: torch.export.Dim("n")}]), IMAGES, {}, "dynamic"),
-    "branch on data": (lambda: Lambda(lambda _, x: x if x.sum() > 0 else -x), IMAGES, {}, "control flow"),
-    "cond": (lambda: Lambda(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), IMAGES, {}, "control flow"),
+    "dynamic": (
+        lambda: exported(dynamic_shapes=[{0: torch.export.Dim("n")}]),
+        IMAGES,
+        {},
+        "dynamic",
+    ),
+    "branch on data": (
+        lambda: Lambda(lambda _, x: x if x.sum() > 0 else -x),
+        IMAGES,
+        {},
+        "control flow",
+    ),
+    "cond": (
+        lambda: Lambda(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))),
+        IMAGES,
+        {},
+        "control flow",
+    ),
     "shape from data": (lambda: Lambda(lambda _, x: x[x > 0]), IMAGES, {}, "depends on the data"),
     "hidden state": (Counting, IMAGES, {}, "changes total"),
     "huge": (lambda: Lambda(lambda _, x: F.interpolate(x, 9000)), IMAGES, {}, "limit"),
@@ -98,7 +118,11 @@ class Inner(nn.Module):
 class Mixed(nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv, self.norm, self.block = nn.Conv2d(3, 4, 1), nn.GroupNorm(2, 4), nn.Sequential(Inner())
+        self.conv, self.norm, self.block = (
+            nn.Conv2d(3, 4, 1),
+            nn.GroupNorm(2, 4),
+            nn.Sequential(Inner()),
+        )
 
     def forward(self, x):
         y = self.block(self.norm(self.conv(x)))
@@ -114,12 +138,24 @@ def test_every_unsupported_operator_is_listed(saved, tmp_path):
         cortex_m.compile(model, IMAGES)
     message = str(refusal.value)
     assert message.startswith("4 operators")
-    for expected in ("group_norm in module 'norm'", "use BatchNorm2d", "cumsum in module 'block.0'", "x.cumsum(1)", "div in", "sort in", "test_refusals.py:"):
+    for expected in (
+        "group_norm in module 'norm'",
+        "use BatchNorm2d",
+        "cumsum in module 'block.0'",
+        "x.cumsum(1)",
+        "div in",
+        "sort in",
+        "test_refusals.py:",
+    ):
         assert expected in message
 
 
 def test_running_on_the_wrong_input():
     compiled = cortex_m.compile(network(), IMAGES)
-    for inputs, message in (((IMAGES[:, :2],), "needs"), ((IMAGES, IMAGES), "1 inputs"), ((IMAGES / 0,), "infinity")):
+    for inputs, message in (
+        ((IMAGES[:, :2],), "needs"),
+        ((IMAGES, IMAGES), "1 inputs"),
+        ((IMAGES / 0,), "infinity"),
+    ):
         with pytest.raises(cortex_m.CompileError, match=message):
             compiled(*inputs)

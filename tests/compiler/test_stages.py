@@ -3,7 +3,12 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from executorch.backends.arm._passes import ConvertSplitToSlicePass, DecomposeSelectPass, FoldAndAnnotateQParamsPass, RemoveGetItemPass
+from executorch.backends.arm._passes import (
+    ConvertSplitToSlicePass,
+    DecomposeSelectPass,
+    FoldAndAnnotateQParamsPass,
+    RemoveGetItemPass,
+)
 from executorch.backends.xnnpack._passes.convert_to_linear import ConvertToLinearPass
 from executorch.backends.xnnpack._passes.remove_redundant_copy_pass import RemoveRedundantCopyPass
 from executorch.exir import EdgeProgramManager, to_edge
@@ -41,14 +46,22 @@ def ordinary(name):
     return ordinary_models.MODELS[name]()[0], ordinary_models.samples(name, 24, 1)
 
 
-@pytest.mark.parametrize("name", ["residual", "lenet_view", "two_outputs", "transformer", "lstm", "preact_residual"])
+@pytest.mark.parametrize(
+    "name", ["residual", "lenet_view", "two_outputs", "transformer", "lstm", "preact_residual"]
+)
 def test_the_step_by_step_route(name):
     model, calls = ordinary(name)
     program = CortexMPassManager(edge_of(model, calls).exported_program()).transform()
-    assert {aten.aten_operator(n).namespace for n in program.graph.nodes if aten.aten_operator(n)} == {"cm"}
+    assert {
+        aten.aten_operator(n).namespace for n in program.graph.nodes if aten.aten_operator(n)
+    } == {"cm"}
     in_python = support.float_outputs(program.module(), calls[:2])
-    in_runtime = support.run_pte(EdgeProgramManager(program).to_executorch().buffer, [torch.stack([x for (x,) in calls[:2]])])
-    for exact, python, runtime in zip(support.float_outputs(model, calls[:2]), in_python, in_runtime, strict=True):
+    in_runtime = support.run_pte(
+        EdgeProgramManager(program).to_executorch().buffer, [torch.stack([x for (x,) in calls[:2]])]
+    )
+    for exact, python, runtime in zip(
+        support.float_outputs(model, calls[:2]), in_python, in_runtime, strict=True
+    ):
         assert python.equal(runtime)
         assert support.decibels(exact, runtime) > 25
 
@@ -96,11 +109,20 @@ def test_weights_are_per_tensor_unless_asked():
 
 
 def test_xnnpack_and_arm_passes_mix_in_one_list():
-    model = Lambda(lambda m, x: m.linear(F.max_pool2d(x, 2).split(2, 1)[1][:, 0, 0]), linear=nn.Linear(3, 2))
+    model = Lambda(
+        lambda m, x: m.linear(F.max_pool2d(x, 2).split(2, 1)[1][:, 0, 0]), linear=nn.Linear(3, 2)
+    )
     x = torch.randn(2, 4, 6, 6)
     edge = to_edge(torch.export.export(model, (x,))).exported_program()
     assert {"addmm", "split_with_sizes", "select", "max_pool2d_with_indices"} <= set(names_in(edge))
-    passes = [ConvertToLinearPass, ConvertSplitToSlicePass, RemoveRedundantCopyPass, DecomposeSelectPass(), FoldAndAnnotateQParamsPass, RemoveGetItemPass]
+    passes = [
+        ConvertToLinearPass,
+        ConvertSplitToSlicePass,
+        RemoveRedundantCopyPass,
+        DecomposeSelectPass(),
+        FoldAndAnnotateQParamsPass,
+        RemoveGetItemPass,
+    ]
     program = CortexMPassManager(edge, passes).transform()
     assert {"linear", "slice", "max_pool2d"} <= set(names_in(program))
     assert not {"addmm", "split_with_sizes", "select"} & set(names_in(program))
@@ -126,7 +148,9 @@ def test_each_pass_gets_the_program_as_it_then_is():
         def __init__(self, *args, **kwargs):
             super().__init__(*args, **kwargs)
 
-    CortexMPassManager(edge_of(*ordinary("mlp")), [Watch, ConvertToCortexMPass, Forwarding]).transform()
+    CortexMPassManager(
+        edge_of(*ordinary("mlp")), [Watch, ConvertToCortexMPass, Forwarding]
+    ).transform()
     assert ["addmm" in names for names in seen] == [True, False]
 
 
@@ -142,7 +166,9 @@ def test_a_pass_that_needs_more_is_named_with_its_argument():
 def test_the_old_name_still_converts():
     assert issubclass(QuantizedLinearFusionPass, ConvertToCortexMPass)
     with pytest.warns(DeprecationWarning, match="ConvertToCortexMPass"):
-        program = CortexMPassManager(edge_of(*ordinary("mlp")), [QuantizedLinearFusionPass]).transform()
+        program = CortexMPassManager(
+            edge_of(*ordinary("mlp")), [QuantizedLinearFusionPass]
+        ).transform()
     assert names_in(program).count("linear") == 2
 
 
@@ -153,7 +179,8 @@ def test_a_float_graph_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("name", "weights"), [("dropout", "per-tensor"), ("mlp_bn1d", "per-channel"), ("gru", "per-tensor")]
+    ("name", "weights"),
+    [("dropout", "per-tensor"), ("mlp_bn1d", "per-channel"), ("gru", "per-tensor")],
 )
 def test_training_with_quantisation_keeps_its_scales(name, weights):
     model, calls = ordinary(name)

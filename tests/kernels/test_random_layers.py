@@ -26,7 +26,9 @@ def cases_for(isa):
 
 
 def build_kernels(target, folder, flags=(), root=sources.ROOT):
-    files = [path for part in ("common", "portable", target.isa) for path in (root / part).glob("*.[cS]")]
+    files = [
+        path for part in ("common", "portable", target.isa) for path in (root / part).glob("*.[cS]")
+    ]
     return board.compile_sources(target, sorted(set(files)), folder, ["-Werror", *flags])
 
 
@@ -44,7 +46,9 @@ def test_on_the_host_under_sanitizers(tmp_path):
 
 @pytest.mark.parametrize("isa", ISAS)
 def test_every_variant_is_chosen(isa):
-    headers = "".join((sources.ROOT / "include" / name).read_text() for name in ("cm_kernels.h", "cm_micro.h"))
+    headers = "".join(
+        (sources.ROOT / "include" / name).read_text() for name in ("cm_kernels.h", "cm_micro.h")
+    )
     in_c = {f"cm_{name}" for name in re.findall(rf"X\(({isa}_\w+)", headers)}
     assert in_c == {f"cm_{name}" for name, kernel in MICRO_KERNELS.items() if kernel.isa == isa}
     declared = set(re.findall(r"void (cm_\w+)\(const cm_\w+_layer", headers))
@@ -64,7 +68,9 @@ def test_with_users_compiler_flags(name, level, frame_pointer, tmp_path):
         target = replace(target, flags=(target.flags[0], soft))
     flags = [level, "-fno-omit-frame-pointer" if frame_pointer else "-fomit-frame-pointer"]
     cases = cases_for(target.isa)[:150]
-    assert_as_expected(cases, run_on_board(cases, target, build_kernels(target, tmp_path, flags), tmp_path))
+    assert_as_expected(
+        cases, run_on_board(cases, target, build_kernels(target, tmp_path, flags), tmp_path)
+    )
 
 
 def misaligned_accesses(cases, kernels, folder):
@@ -79,17 +85,35 @@ def misaligned_accesses(cases, kernels, folder):
         int(address, 16): (int(aliases.get(base, base)[1:]), 2 if "h" in (load, store) else 4)
         for address, load, store, base in re.findall(pattern, listing)
     }
-    stepping = "-one-insn-per-tb" if "-one-insn-per-tb" in run_tool([qemu(), "-help"], "QEMU") else "-singlestep"
-    logging = [stepping, "-d", "cpu,nochain", "-dfilter", ",".join(f"{a:#x}+2" for a in checked), "-D", "log"]
-    subprocess.run([*board.qemu_command(target, image), *logging], cwd=folder, check=True, capture_output=True)
-    values = [int(value, 16) for value in re.findall(r"R\d\d=(\w{8})", (folder / "log").read_text())]
+    stepping = (
+        "-one-insn-per-tb"
+        if "-one-insn-per-tb" in run_tool([qemu(), "-help"], "QEMU")
+        else "-singlestep"
+    )
+    logging = [
+        stepping,
+        "-d",
+        "cpu,nochain",
+        "-dfilter",
+        ",".join(f"{a:#x}+2" for a in checked),
+        "-D",
+        "log",
+    ]
+    subprocess.run(
+        [*board.qemu_command(target, image), *logging], cwd=folder, check=True, capture_output=True
+    )
+    values = [
+        int(value, 16) for value in re.findall(r"R\d\d=(\w{8})", (folder / "log").read_text())
+    ]
     states = [values[i : i + 16] for i in range(0, len(values), 16)]
     assert len(states) > 1000
     return {state[15] for state in states if state[checked[state[15]][0]] % checked[state[15]][1]}
 
 
 def small_helium_cases():
-    return [case for case in cases_for("helium") if sum(len(data) for data, _ in case.buffers) < 2500][:300]
+    return [
+        case for case in cases_for("helium") if sum(len(data) for data, _ in case.buffers) < 2500
+    ][:300]
 
 
 def test_vector_accesses_are_aligned(tmp_path):
@@ -108,7 +132,13 @@ def with_fault(folder, file, old, new):
     ("name", "file", "old", "new", "symptom"),
     [
         ("cortex-m55", "helium/rescale_helium.S", "vpt.s32     lt", "vpt.s32     gt", "slot"),
-        ("cortex-m55", "helium/copy_helium.S", "vpstt\n    vldrbt.8    q0, [r11]", "vldrb.8 q0, [r11]\n    vpst", "faulted"),
+        (
+            "cortex-m55",
+            "helium/copy_helium.S",
+            "vpstt\n    vldrbt.8    q0, [r11]",
+            "vldrb.8 q0, [r11]\n    vpst",
+            "faulted",
+        ),
         ("cortex-m4", "dsp/rescale_dsp.S", "smmlar", "smmla", "slot"),
         ("cortex-m4", "common/conv2d.c", "excess > 0 &&", "excess > 4 &&", "faulted"),
         ("cortex-m0plus", "include/cm_arithmetic.h", "(1u << 14) + ", "", "slot"),
@@ -123,12 +153,28 @@ def test_a_fault_planted_in_a_kernel_is_caught(name, file, old, new, symptom, tm
 
 
 def test_a_planted_misalignment_is_caught(tmp_path):
-    root = with_fault(tmp_path, "helium/bytes_helium.S", "vldrb.8 q0, [r1], #16", "vldrw.32 q3, [r1]\n    vldrb.8 q0, [r1], #16")
-    cases = [case for i, case in enumerate(small_helium_cases()) if "cm_span_lookup" not in case.variants]
-    lookup = next(case for case in cases_for("helium") if "cm_span_lookup" in case.variants and len(case.buffers[0][0]) % 4)
+    root = with_fault(
+        tmp_path,
+        "helium/bytes_helium.S",
+        "vldrb.8 q0, [r1], #16",
+        "vldrw.32 q3, [r1]\n    vldrb.8 q0, [r1], #16",
+    )
+    cases = [
+        case for i, case in enumerate(small_helium_cases()) if "cm_span_lookup" not in case.variants
+    ]
+    lookup = next(
+        case
+        for case in cases_for("helium")
+        if "cm_span_lookup" in case.variants and len(case.buffers[0][0]) % 4
+    )
     lookup = replace(lookup, buffers=[(lookup.buffers[0][0] + bytes(16), 1), *lookup.buffers[1:]])
-    cases = [lookup, *(case for case in cases[:80] if not case.variants & {"cm_span_min", "cm_span_max"})]
-    assert misaligned_accesses(cases, build_kernels(TARGETS["cortex-m55"], tmp_path, root=root), tmp_path)
+    cases = [
+        lookup,
+        *(case for case in cases[:80] if not case.variants & {"cm_span_min", "cm_span_max"}),
+    ]
+    assert misaligned_accesses(
+        cases, build_kernels(TARGETS["cortex-m55"], tmp_path, root=root), tmp_path
+    )
 
 
 def test_a_fault_planted_in_a_packer_is_caught(tmp_path, monkeypatch):
@@ -137,4 +183,6 @@ def test_a_fault_planted_in_a_packer_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(packing.Layout, "_positions", lambda *args: positions(*args)[:, ::-1])
     cases, target = layer_cases.random_cases(0, "dsp", 20), TARGETS["cortex-m4"]
     with pytest.raises(AssertionError, match="slot"):
-        assert_as_expected(cases, run_on_board(cases, target, [kernel_archive(target.name)], tmp_path))
+        assert_as_expected(
+            cases, run_on_board(cases, target, [kernel_archive(target.name)], tmp_path)
+        )

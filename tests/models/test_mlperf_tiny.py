@@ -18,11 +18,15 @@ def test_reference_pte_and_device_agree(name, target):
     assert set(support.operators(compiled)) <= expected
 
 
-@pytest.mark.parametrize(("name", "budget"), [("image_classification", 24_576), ("visual_wake_words", 32_768)])
+@pytest.mark.parametrize(
+    ("name", "budget"), [("image_classification", 24_576), ("visual_wake_words", 32_768)]
+)
 def test_a_budget_changes_no_bit(name, budget):
     model, data = models.seeded(name, 8)
     compiled = cortex_m.compile(model, data, ram_budget=budget)
     assert compiled.report["arena_bytes"] <= budget
     assert any(layer["streamed"] for layer in compiled.report["layers"])
-    (outputs,) = support.assert_all_agree(compiled, [(x[None],) for x in data[:2]], own_kernels=True)
+    (outputs,) = support.assert_all_agree(
+        compiled, [(x[None],) for x in data[:2]], own_kernels=True
+    )
     assert outputs.flatten(0, 1).equal(cortex_m.compile(model, data)(data[:2]))

@@ -54,7 +54,9 @@ def test_shapes_whose_strides_hide_the_layout(shape):
         y = m.wide(x)
         return y, m.narrow(y), y.flatten(1)
 
-    check(Lambda(forward, wide=nn.Conv2d(shape[1], 4, 3, padding=1), narrow=nn.Conv2d(4, 1, 1)), shape)
+    check(
+        Lambda(forward, wide=nn.Conv2d(shape[1], 4, 3, padding=1), narrow=nn.Conv2d(4, 1, 1)), shape
+    )
 
 
 def test_a_large_bias_with_an_input_zero_point():
@@ -69,7 +71,10 @@ def test_transposed_padding_that_the_stride_does_not_divide():
 
 def test_flat_kernels_over_a_sweep_of_widths():
     layers = nn.ModuleList(nn.Conv2d(4, 3, (1, n), (1, 4), (0, n // 2)) for n in (3, 6))
-    model = Lambda(lambda m, x: [layer(x[..., :width]) for layer in m.layers for width in range(1, 14)], layers=layers)
+    model = Lambda(
+        lambda m, x: [layer(x[..., :width]) for layer in m.layers for width in range(1, 14)],
+        layers=layers,
+    )
     check(model, (1, 4, 2, 13))
 
 
@@ -82,7 +87,10 @@ def test_average_pooling_with_ceil_mode(count_include_pad):
 @pytest.mark.parametrize("size", [17, 224])
 @pytest.mark.parametrize("target", support.ONE_TARGET_PER_ISA)
 def test_a_global_average_of_the_largest_value(size, target):
-    model, ones = Lambda(lambda _, x: (F.avg_pool2d(x, size), x.mean((2, 3)))), torch.ones(1, 16, size, size)
+    model, ones = (
+        Lambda(lambda _, x: (F.avg_pool2d(x, size), x.mean((2, 3)))),
+        torch.ones(1, 16, size, size),
+    )
     compiled = cortex_m.compile(model, ones, target)
     assert (compiled.encode(ones)[0] == 127).all()
     for output in support.assert_all_agree(compiled, [(ones,)]):
@@ -100,11 +108,21 @@ def test_a_global_average_of_the_largest_value(size, target):
         ([2**31 - 1, 1 - 2**31, 2**29], 2**31 - 1, -31, 7, [8, 6, 7]),
     ],
 )
-def test_extreme_accumulators_and_scales(name, sums, multiplier, shift, zero_point, expected, tmp_path):
+def test_extreme_accumulators_and_scales(
+    name, sums, multiplier, shift, zero_point, expected, tmp_path
+):
     target = TARGETS[name]
-    weights = Weights(np.zeros((len(sums), 4), np.int8), np.int32(sums), np.int32([multiplier]), np.int8([shift]))
+    weights = Weights(
+        np.zeros((len(sums), 4), np.int8), np.int32(sums), np.int32([multiplier]), np.int8([shift])
+    )
     layer = convolution.weighted_layer(
-        convolution.linear, target.isa, weights, input=Value((1, 4)), input_zero_point=0, output_zero_point=zero_point, clamp=[-128, 127]
+        convolution.linear,
+        target.isa,
+        weights,
+        input=Value((1, 4)),
+        input_zero_point=0,
+        output_zero_point=zero_point,
+        clamp=[-128, 127],
     )
     cases = [layer_cases.make_case(layer, RandomLayers(0, target.isa), whole=True)]
     results = layer_cases.run_on_board(cases, target, [support.kernel_archive(name)], tmp_path)
@@ -125,15 +143,30 @@ def test_groups_and_channel_counts_with_exact_buffers(name, tmp_path):
     target = TARGETS[name]
     random = RandomLayers(0, target.isa)
     plain = {"stride": [1, 1], "dilation": [1, 1]}
-    pointwise, window = plain | {"kernel_size": [1, 1], "padding": [0] * 4}, plain | {"kernel_size": [3, 3], "padding": [1] * 4}
-    layers = [random.weighted(convolution.conv2d, 8, 4, input=Value((1, 3, 5, 8)), groups=2, **pointwise)]
+    pointwise, window = (
+        plain | {"kernel_size": [1, 1], "padding": [0] * 4},
+        plain | {"kernel_size": [3, 3], "padding": [1] * 4},
+    )
+    layers = [
+        random.weighted(convolution.conv2d, 8, 4, input=Value((1, 3, 5, 8)), groups=2, **pointwise)
+    ]
     for channels in (*range(1, 18), 257, 300):
         x = Value((1, 3, 4, channels))
-        layers.append(random.weighted(convolution.conv2d, min(channels, 200), channels, input=x, groups=1, **pointwise))
-        layers.append(random.weighted(convolution.conv2d, channels, 27, input=Value((1, 3, 4, 3)), groups=1, **window))
+        layers.append(
+            random.weighted(
+                convolution.conv2d, min(channels, 200), channels, input=x, groups=1, **pointwise
+            )
+        )
+        layers.append(
+            random.weighted(
+                convolution.conv2d, channels, 27, input=Value((1, 3, 4, 3)), groups=1, **window
+            )
+        )
         layers.append(random.weighted(convolution.depthwise_conv2d, channels, 9, input=x, **window))
     cases = [layer_cases.make_case(layer, random, whole=True) for layer in layers]
-    layer_cases.assert_as_expected(cases, layer_cases.run_on_board(cases, target, [support.kernel_archive(name)], tmp_path))
+    layer_cases.assert_as_expected(
+        cases, layer_cases.run_on_board(cases, target, [support.kernel_archive(name)], tmp_path)
+    )
 
 
 def test_an_in_place_residual_fuses():
@@ -156,7 +189,11 @@ def test_relu_after_add_clamps_at_the_zero_point():
 
 def test_one_convolution_and_batch_norm_on_two_inputs():
     block = nn.Sequential(nn.Conv2d(16, 16, 3), with_statistics(nn.BatchNorm2d(16)))
-    compiled = check(Lambda(lambda m, a, b: (m.block(a), m.block(2 * b.tanh())), block=block), (1, 16, 5, 5), (1, 16, 4, 4))
+    compiled = check(
+        Lambda(lambda m, a, b: (m.block(a), m.block(2 * b.tanh())), block=block),
+        (1, 16, 5, 5),
+        (1, 16, 4, 4),
+    )
     assert compiled.report["constant_bytes"] < 2 * block[0].weight.numel()
 
 
@@ -165,7 +202,10 @@ def test_a_convolution_with_a_reader_besides_its_batch_norm():
         y = m.conv(x)
         return y + m.norm(y)
 
-    check(Lambda(forward, conv=nn.Conv2d(3, 4, 3), norm=with_statistics(nn.BatchNorm2d(4))), (1, 3, 6, 6))
+    check(
+        Lambda(forward, conv=nn.Conv2d(3, 4, 3), norm=with_statistics(nn.BatchNorm2d(4))),
+        (1, 3, 6, 6),
+    )
 
 
 @pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])

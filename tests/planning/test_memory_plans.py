@@ -35,7 +35,9 @@ def test_the_error_gives_the_smallest_budget_that_works():
     assert smallest < 48 * 24 * 20 / 3
     compiled = cortex_m.compile(bottleneck(), CALLS, ram_budget=smallest)
     assert compiled.report["arena_bytes"] == smallest
-    assert support.assert_all_agree(compiled, CALLS)[0].equal(support.assert_all_agree(cortex_m.compile(bottleneck(), CALLS), CALLS)[0])
+    assert support.assert_all_agree(compiled, CALLS)[0].equal(
+        support.assert_all_agree(cortex_m.compile(bottleneck(), CALLS), CALLS)[0]
+    )
     with pytest.raises(cortex_m.CompileError, match=f"works is {smallest} bytes"):
         cortex_m.compile(bottleneck(), CALLS, ram_budget=smallest - 1)
 
@@ -48,7 +50,12 @@ def test_streamed_code_loops(tmp_path):
 
 FAULTS = {
     "forward": (overlap, "forward_limit", lambda real: lambda *a: real(*a) + 600, None),
-    "line buffer": (streaming.Stage, "buffer_bytes", lambda real: property(lambda s: max(real.func(s) - s.row_bytes, 4)), 9000),
+    "line buffer": (
+        streaming.Stage,
+        "buffer_bytes",
+        lambda real: property(lambda s: max(real.func(s) - s.row_bytes, 4)),
+        9000,
+    ),
     "slide": (streaming.Stage, "first_kept", lambda real: lambda s, t: s.made(t - 1), 9000),
 }
 
@@ -62,13 +69,17 @@ def test_the_checker_catches_a_planted_fault(name, monkeypatch):
 
     # The fault is real: without the checker, the device goes wrong.
     monkeypatch.setattr(planning, "check_plan", lambda plan: None)
-    with pytest.raises((AssertionError, cortex_m.SimulationError), match=r"device differs|outside its arena"):
+    with pytest.raises(
+        (AssertionError, cortex_m.SimulationError), match=r"device differs|outside its arena"
+    ):
         support.assert_all_agree(cortex_m.compile(bottleneck(), CALLS, ram_budget=budget), CALLS)
 
 
 def test_a_layer_that_grows_runs_backward(tmp_path):
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Conv2d(12, 8, 3, padding=1), nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 16, 1))
+    model = nn.Sequential(
+        nn.Conv2d(12, 8, 3, padding=1), nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 16, 1)
+    )
     compiled = support.check(model, (1, 12, 40, 40), targets=support.ONE_TARGET_PER_ISA)
     assert compiled.report["arena_bytes"] < 1.15 * 16 * 40 * 40
     assert "from the last row up" in (compiled.save(tmp_path) / "model.c").read_text()
@@ -82,7 +93,9 @@ def test_slices_and_concatenations_are_views():
 
     torch.manual_seed(0)
     layers = {"first": (3, 8), "left": (4, 5), "right": (9, 6), "last": (15, 24)}
-    model = Lambda(forward, **{name: nn.Conv2d(*sizes, 3, padding=1) for name, sizes in layers.items()})
+    model = Lambda(
+        forward, **{name: nn.Conv2d(*sizes, 3, padding=1) for name, sizes in layers.items()}
+    )
     compiled = support.check(model, (1, 3, 9, 9), targets=support.ONE_TARGET_PER_ISA)
     assert sorted(support.operators(compiled)) == [*["conv2d"] * 4, "lookup"]
 
@@ -92,6 +105,8 @@ def test_branches_run_in_the_order_that_needs_least():
         wide = [layer(x) for layer in m.wide]
         return sum(layer(y) for layer, y in zip(m.narrow, wide, strict=True))
 
-    wide, narrow = (nn.ModuleList(nn.Conv2d(*sizes, 1) for _ in range(4)) for sizes in ((2, 64), (64, 2)))
+    wide, narrow = (
+        nn.ModuleList(nn.Conv2d(*sizes, 1) for _ in range(4)) for sizes in ((2, 64), (64, 2))
+    )
     compiled = support.check(Lambda(forward, wide=wide, narrow=narrow), (1, 2, 16, 16))
     assert compiled.report["arena_bytes"] < 1.3 * 64 * 16 * 16

@@ -29,14 +29,35 @@ def refusal(capsys, *arguments):
 
 
 def test_help_does_not_import_torch():
-    code = "import sys; from cortex_m.cli.main import build_parser as b; b().print_help(); print('torch' in sys.modules)"
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    code = "import sys; from cortex_m.cli.main import build_parser; "
+    code += "build_parser().print_help(); print('torch' in sys.modules)"
+    printed = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
     assert "compile" in printed and printed.endswith("False\n")
 
 
 def test_a_compile_prints_nothing_but_its_result(here):
-    command = [sys.executable, "-m", "cortex_m.cli", "compile", "model.pt2", "--calibration", "samples.npy"]
-    options = ["--target", "Cortex-M4", "--ram-budget", "2KiB", "--name", "wave", "--json", "-o", "là bas"]
+    command = [
+        sys.executable,
+        "-m",
+        "cortex_m.cli",
+        "compile",
+        "model.pt2",
+        "--calibration",
+        "samples.npy",
+    ]
+    options = [
+        "--target",
+        "Cortex-M4",
+        "--ram-budget",
+        "2KiB",
+        "--name",
+        "wave",
+        "--json",
+        "-o",
+        "là bas",
+    ]
     result = subprocess.run([*command, *options], capture_output=True, text=True, check=True)
     assert result.stderr == ""
     report = json.loads(result.stdout)
@@ -45,13 +66,23 @@ def test_a_compile_prints_nothing_but_its_result(here):
 
 
 def test_run_measures_and_matches_the_host(here, capsys):
-    assert main(["run", "out", "--input", "samples.npy", "--labels", "labels.npy", "--output", "y.npy"]) == 0
-    printed, report = capsys.readouterr().out, json.loads((here / "out" / "report.json").read_text())
+    assert (
+        main(
+            ["run", "out", "--input", "samples.npy", "--labels", "labels.npy", "--output", "y.npy"]
+        )
+        == 0
+    )
+    printed, report = (
+        capsys.readouterr().out,
+        json.loads((here / "out" / "report.json").read_text()),
+    )
     assert all(word in printed for word in ("Instructions", "Flash", "RAM", "accuracy"))
     np.testing.assert_array_equal(np.load("y.npy"), cortex_m.load("out")(np.load("samples.npy")))
     assert report["measured"]["accuracy"] > 0.95
     # Two methods that share nothing: QEMU's clock, and its trace.
-    assert sum(layer["instructions"] for layer in report["layers"]) == pytest.approx(report["measured"]["instructions"], rel=0.02)
+    assert sum(layer["instructions"] for layer in report["layers"]) == pytest.approx(
+        report["measured"]["instructions"], rel=0.02
+    )
     assert "Est. cycles" in (here / "out" / "report.html").read_text()
 
 
@@ -66,12 +97,17 @@ def test_several_inputs_and_outputs(here):
         np.testing.assert_array_equal(saved, expected)
 
 
-@pytest.mark.parametrize(("text", "count"), [("4096", 4096), ("64KiB", 65536), ("1.5 MiB", 1572864), ("20kB", 20000)])
+@pytest.mark.parametrize(
+    ("text", "count"), [("4096", 4096), ("64KiB", 65536), ("1.5 MiB", 1572864), ("20kB", 20000)]
+)
 def test_sizes(text, count):
     assert byte_count(text) == count
 
 
-@pytest.mark.parametrize(("variable", "advice"), [("CORTEX_M_ARM_GCC", "gcc-arm-none-eabi"), ("CORTEX_M_QEMU", "qemu-system-arm")])
+@pytest.mark.parametrize(
+    ("variable", "advice"),
+    [("CORTEX_M_ARM_GCC", "gcc-arm-none-eabi"), ("CORTEX_M_QEMU", "qemu-system-arm")],
+)
 def test_a_missing_tool(variable, advice, here, capsys, monkeypatch):
     monkeypatch.setenv(variable, "absent-gcc")
     assert f"apt install {advice}" in refusal(capsys, "run", "out")
@@ -98,7 +134,9 @@ def test_other_refusals(here, capsys):
     assert "unknown target" in refusal(capsys, *compile_, "samples.npy", "--target", "m99")
     assert "labels.npy has shape [300]" in refusal(capsys, *compile_, "labels.npy")
     assert "no report.json" in refusal(capsys, "run", ".")
-    assert "labels" in refusal(capsys, "run", "out", "--input", "samples.npy", "--labels", "samples.npy")
+    assert "sample's class" in refusal(
+        capsys, "run", "out", "--input", "samples.npy", "--labels", "samples.npy"
+    )
     assert main([*compile_, "samples.npy", "--kernels", "cmsis-nn"]) == 0
     assert "1 layers use our kernels: sum" in capsys.readouterr().out
     assert "--cmsis-nn DIR" in refusal(capsys, "run", "out")

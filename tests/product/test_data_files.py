@@ -24,7 +24,9 @@ def folder_of(path):
     path.mkdir()
     (path / ".DS_Store").write_bytes(b"x")
     for i, sample in enumerate(SAMPLES):
-        torch.save(torch.from_numpy(sample)[None], path / f"{i}.pt") if i % 2 else np.save(path / f"{i}.npy", sample)
+        torch.save(torch.from_numpy(sample)[None], path / f"{i}.pt") if i % 2 else np.save(
+            path / f"{i}.npy", sample
+        )
 
 
 SAVERS = {
@@ -35,8 +37,12 @@ SAVERS = {
     "one.npz": lambda p: np.savez_compressed(p, SAMPLES.astype(np.int64)),
     "named.npz": lambda p: np.savez(p, labels=np.zeros(12), inputs=SAMPLES),
     "a.pt": lambda p: torch.save(torch.from_numpy(SAMPLES).bfloat16(), p),
-    "view.pt": lambda p: torch.save(torch.from_numpy(np.stack([SAMPLES, SAMPLES], -1).astype(np.uint16))[..., 1], p),
-    "dict.pt": lambda p: torch.save({"y": torch.zeros(12), "x": torch.nn.Parameter(torch.from_numpy(SAMPLES))}, p),
+    "view.pt": lambda p: torch.save(
+        torch.from_numpy(np.stack([SAMPLES, SAMPLES], -1).astype(np.uint16))[..., 1], p
+    ),
+    "dict.pt": lambda p: torch.save(
+        {"y": torch.zeros(12), "x": torch.nn.Parameter(torch.from_numpy(SAMPLES))}, p
+    ),
     "list.pt": lambda p: torch.save(list(torch.from_numpy(SAMPLES)), p),
     "flat.CSV": lambda p: np.savetxt(p, SAMPLES.reshape(12, 6), delimiter=","),
     "folder": folder_of,

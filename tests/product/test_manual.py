@@ -26,7 +26,10 @@ def test_the_code_runs_in_an_empty_folder(page, tmp_path, monkeypatch):
     assert "measured" in (tmp_path / "out" / "report.json").read_text()
 
 
-@pytest.mark.parametrize(("script", "printed"), [("executorch_route.py", "bytes of .pte"), ("quantization_aware_training.py", "right in int8")])
+@pytest.mark.parametrize(
+    ("script", "printed"),
+    [("executorch_route.py", "bytes of .pte"), ("quantization_aware_training.py", "right in int8")],
+)
 def test_the_python_examples(script, printed, monkeypatch, capsys):
     monkeypatch.setenv("CORTEX_M_OPS_LIBRARY", str(BUILT / "ops" / "libcortex_m_ops.so"))
     runpy.run_path(str(ROOT / "examples" / script))
@@ -35,8 +38,14 @@ def test_the_python_examples(script, printed, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    links = [link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if "://" not in link and "examples/bazel" not in link]
-    assert [link for link in links if not os.path.exists(os.path.normpath(page.parent / link))] == []
+    links = [
+        link
+        for link in re.findall(r"\]\(([^)#]+)", page.read_text())
+        if "://" not in link and "examples/bazel" not in link
+    ]
+    assert [
+        link for link in links if not os.path.exists(os.path.normpath(page.parent / link))
+    ] == []
 
 
 def test_the_table_of_operators_is_current():

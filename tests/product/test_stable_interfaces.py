@@ -18,17 +18,27 @@ STORED = sorted(DATA.glob("format_*"))
 
 
 def test_nothing_public_disappears_or_goes_unlisted():
-    listed, current = set((DATA / "public.txt").read_text().splitlines()), set(public_interfaces.current())
+    listed, current = (
+        set((DATA / "public.txt").read_text().splitlines()),
+        set(public_interfaces.current()),
+    )
     assert not listed - current, "these were promised"
     assert not current - listed, "add these to tests/data/public.txt"
 
 
 def test_every_module_imports():
     files = [path.relative_to(support.ROOT) for path in support.ROOT.rglob("*.py")]
-    modules = [f for f in files if f.parts[0] not in ("tests", "examples", "bazel", "docs", "external") and f.stem != "__main__"]
+    modules = [
+        f
+        for f in files
+        if f.parts[0] not in ("tests", "examples", "bazel", "docs", "external")
+        and f.stem != "__main__"
+    ]
     assert len(modules) > 80
     for path in modules:
-        importlib.import_module(".".join(["cortex_m", *path.with_suffix("").parts]).removesuffix(".__init__"))
+        importlib.import_module(
+            ".".join(["cortex_m", *path.with_suffix("").parts]).removesuffix(".__init__")
+        )
 
 
 def test_the_current_format_has_a_stored_folder(project):
@@ -39,15 +49,24 @@ def test_the_current_format_has_a_stored_folder(project):
 def test_a_stored_folder_opens_whole(stored, project, tmp_path):
     folder = shutil.copytree(stored / "out", tmp_path / "out", copy_function=shutil.copyfile)
     model, known = cortex_m.load(folder), json.loads((stored / "known.json").read_text())
-    inputs, expected = ([torch.tensor(x, dtype=torch.int8) for x in known[key]] for key in ("inputs", "outputs"))
+    inputs, expected = (
+        [torch.tensor(x, dtype=torch.int8) for x in known[key]] for key in ("inputs", "outputs")
+    )
     for outputs in (model.run_integers(inputs), support.run_pte(model.pte, inputs)):
         for output, wanted in zip(outputs, expected, strict=True):
             np.testing.assert_array_equal(output, wanted)
     assert main(["run", str(folder)]) == 0
 
     # Linked beside a new model, it gets today's kernels wherever the names are the same.
-    (tmp_path / "main.c").write_text('#include "stored.h"\nint main(void) { static _Alignas(16) char a[STORED_ARENA_BYTES]; return stored_self_test(a); }')
-    both = [*(support.ROOT / "kernels").glob("[cp]o*/*.c"), *(project / "out").glob("*.c"), *folder.rglob("*.c")]
+    (tmp_path / "main.c").write_text(
+        '#include "stored.h"\nint main(void) {'
+        " static _Alignas(16) char a[STORED_ARENA_BYTES]; return stored_self_test(a); }"
+    )
+    both = [
+        *(support.ROOT / "kernels").glob("[cp]o*/*.c"),
+        *(project / "out").glob("*.c"),
+        *folder.rglob("*.c"),
+    ]
     run_tool(["cc", f"-I{folder}", tmp_path / "main.c", *both, "-o", tmp_path / "both"], "linking")
     run_tool([tmp_path / "both"], "the stored self-test")
 
@@ -60,4 +79,6 @@ def test_a_later_format_is_refused(tmp_path):
 
 def test_the_cross_compiled_operator_library_has_every_operator():
     archive = (support.BUILT / "ops" / "libruntime_cortex_m55.a").read_bytes()
-    assert [name for name in cortex_m.ops.OPERATORS if f"cm::{name}.out".encode() not in archive] == []
+    assert [
+        name for name in cortex_m.ops.OPERATORS if f"cm::{name}.out".encode() not in archive
+    ] == []

@@ -45,7 +45,7 @@ def _include_folders(ctx, command, linked):
     return folders
 
 def _arm_tools(ctx):
-    build = _HEAD.format(toolchain = Label("//bazel/private:arm_toolchain.bzl"))
+    build = _HEAD.format(toolchain = Label("//bazel/support:arm_toolchain.bzl"))
     qemu = _find(ctx, "CORTEX_M_QEMU", "qemu-system-arm")
     if qemu:
         ctx.symlink(qemu, "bin/qemu-system-arm")
