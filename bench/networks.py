@@ -51,7 +51,8 @@ class InvertedResidual(nn.Module):
 
 def mobilenet_v2() -> nn.Module:
     """Width 1.0 (Sandler et al., 2018)."""
-    layers, width = [_conv(3, 32, 3, 2, 1, nn.ReLU6())], 32
+    layers: list[nn.Module] = [_conv(3, 32, 3, 2, 1, nn.ReLU6())]
+    width = 32
     stages = (
         (1, 16, 1, 1),
         (6, 24, 2, 2),
@@ -75,7 +76,8 @@ def mobilenet_v2() -> nn.Module:
 
 def mobilenet_v3_small() -> nn.Module:
     """Howard et al., 2019."""
-    layers, width = [_conv(3, 16, 3, 2, 1, nn.Hardswish())], 16
+    layers: list[nn.Module] = [_conv(3, 16, 3, 2, 1, nn.Hardswish())]
+    width = 16
     blocks = (
         *((16, 16, 2), (72, 24, 2), (88, 24, 1), (96, 40, 2), (240, 40, 1), (240, 40, 1)),
         *((120, 48, 1), (144, 48, 1), (288, 96, 2), (576, 96, 1), (576, 96, 1)),

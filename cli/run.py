@@ -96,7 +96,7 @@ def _read_inputs(compiled: CompiledModel, paths: list[Path] | None) -> list[Tens
 def _write_outputs(path: Path, outputs: list[Tensor]) -> None:
     if path.suffix.lower() == ".npz":
         with path.open("wb") as file:
-            np.savez(file, **{f"output{i}": x.numpy() for i, x in enumerate(outputs)})  # type: ignore[arg-type]
+            np.savez(file, **{f"output{i}": x.numpy() for i, x in enumerate(outputs)})
         return
     # With several outputs, y.npy gets the first, y_1.npy the second, and so on.
     for index, output in enumerate(outputs):

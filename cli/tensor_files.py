@@ -85,7 +85,7 @@ def _tensor(archive: zipfile.ZipFile, folder: str, call: _Call) -> np.ndarray:
     )
     dtype, data = np.dtype("<>"[big] + _TYPES[kind]), archive.read(f"{folder}/data/{key}")
     # numpy checks that these strides stay inside the data.
-    array = np.ndarray(
+    array: np.ndarray = np.ndarray(
         shape, dtype, data, offset * dtype.itemsize, [s * dtype.itemsize for s in strides]
     )
     return (array.astype(np.uint32) << 16).view(np.float32) if kind == "BFloat16" else array

@@ -39,9 +39,9 @@ def list_options(program: Program, storage: Storage, ceiling: int) -> list[list[
     operands = [v for call in calls for v in call.layer.inputs if v.data is None] + program.outputs
     uses = Counter(places[value].buffer for value in operands)
     entering = [0] * (len(calls) + 2)  # live bytes before each call
-    for buffer, (first, last) in spans.items():
-        entering[first + 1] += buffer.size
-        entering[min(last + 1, len(calls) + 1)] -= buffer.size
+    for buffer, (born, dies) in spans.items():
+        entering[born + 1] += buffer.size
+        entering[min(dies + 1, len(calls) + 1)] -= buffer.size
     for index in range(1, len(entering)):
         entering[index] += entering[index - 1]
     tilings = {call: [modest_tiling(call, tolerance) for tolerance in TOLERANCES] for call in calls}

@@ -130,8 +130,8 @@ class Layout:
             for stage in step.stages[:-1]
         }
         self._blocks = {
-            buffer: Block(buffer, lines.get(buffer, buffer.size), *span)
-            for buffer, span in lifetimes(program, storage, steps).items()
+            buffer: Block(buffer, lines.get(buffer, buffer.size), first, last)
+            for buffer, (first, last) in lifetimes(program, storage, steps).items()
         }
         self._tilings: dict[Call, Tiling] = {}
         blocks = list(self._blocks.values())
@@ -159,7 +159,6 @@ class Layout:
         return [(self._blocks[output.buffer], b) for b in blocks if b.first < index == b.last]
 
     def _unsafe(self, step: Step, operand: Block, tiling: Tiling, backward: bool) -> list[Interval]:
-        assert isinstance(operand.key, Buffer)
         if isinstance(step, Chain):
             return [(step.forward_limit(operand.key), operand.size)]
         return unsafe_distances(step, operand.key, self._storage, tiling, backward)

@@ -1,7 +1,8 @@
 """Gives blocks of memory offsets, so that no pair lies at a distance that is forbidden to it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 ALIGNMENT = 4
 _EFFORT = 3000  # placements of a single block, beyond the first few orders
@@ -13,7 +14,7 @@ Interval = tuple[int, int]  # open at both ends
 class Block:
     """Live from step `first` to `last`. `forbidden` holds distances from other blocks to this."""
 
-    key: Hashable
+    key: Any
     size: int
     first: int
     last: int

@@ -41,7 +41,7 @@ def lower(program: Program, isa: str, kernels: str) -> dict[Layer, Call]:
 
 def _layer_by_layer(program: Program, storage: Storage, ram_budget: int | None) -> list[Plan]:
     steps: list[Step] = list(storage.calls)
-    plans = []
+    plans: list[Plan] = []
     for tolerance, backward in product(budget.TOLERANCES[:2], (False, True)):
         layout = Layout(program, storage, steps, [tolerance] * len(steps), backward)
         rooms = [ram_budget] if ram_budget else [int(layout.least_bytes * x) for x in _ROOMS]

@@ -68,7 +68,7 @@ def _arena(plan: Plan) -> list[dict[str, Any]]:
             block.size,
             max(block.first, 0),
             min(max(block.last, 0), last_step),
-        )  # type: ignore[index]
+        )
         for block, offset in plan.blocks.items()
     ]
     numbers = {layer: number for number, layer in enumerate(plan.program.layers)}

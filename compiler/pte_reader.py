@@ -40,7 +40,7 @@ def _read(data: bytes) -> Program:
         call = instruction.instr_args
         operator = OPERATORS[plan.operators[call.op_index].name.removeprefix("cm::")]
         names, values = operator.argument_names, list(map(value_at, call.args))
-        arguments = {
+        arguments: dict[str, Any] = {
             name: value.data
             if isinstance(value, Value) and name not in operator.activations
             else value

@@ -75,7 +75,7 @@ def quantize(
 def lower(
     converted: GraphModule, example: Call, target: str, kernels: str, remove_dead_channels: bool
 ) -> ExportedProgram:
-    skipped = {
+    skipped: dict[type, bool] = {
         RemoveDeadChannelsPass: not remove_dead_channels,
         FuseResidualAddPass: kernels != "native",
     }

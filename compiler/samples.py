@@ -140,7 +140,7 @@ class Calibration:
                 memory_format=torch.contiguous_format
             )
 
-        first = self._first
+        first: Any = self._first
         if isinstance(first, Mapping):
             first = tuple(first.values())
         is_call = isinstance(first, tuple) or (

@@ -73,7 +73,7 @@ class Layer:
     probe: Probe | None = None
 
     @classmethod
-    def create(cls, operator: Operator, module: str = "", **arguments: Any) -> "Layer":
+    def create(cls, operator: Operator, module: str = "", /, **arguments: Any) -> "Layer":
         bound = operator.bind([arguments[name] for name in operator.argument_names])
         return cls(operator, bound, [Value(*type_) for type_ in operator.shapes(bound)], module)
 

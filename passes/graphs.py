@@ -129,7 +129,7 @@ def write_program(program: Program, exported: ExportedProgram, old: GraphModule)
                 nodes[value].meta["val"] = results[index]
 
     output = graph.output(tuple(argument(value) for value in program.outputs))
-    output.meta["val"] = tuple(node.meta["val"] for node in output.args[0])  # type: ignore[union-attr]
+    output.meta["val"] = tuple(node.meta["val"] for node in output.args[0])
     output.meta["cm_ports"] = program.input_ports, program.output_ports
     return GraphModule(root, graph)
 

@@ -42,11 +42,11 @@ def evaluate(item: Any) -> Any:
     if not isinstance(item, Node):
         return item
     if item.op == "get_attr":
-        return operator.attrgetter(item.target)(item.graph.owning_module).detach()  # type: ignore[arg-type]
+        return operator.attrgetter(item.target)(item.graph.owning_module).detach()
     if not is_constant(item):  # only its type is read
         return torch.zeros(aten.shape_of(item), dtype=item.meta["val"].dtype)
     args, kwargs = map_arg((item.args, item.kwargs), evaluate)
-    return item.target(*args, **kwargs)  # type: ignore[operator]
+    return item.target(*args, **kwargs)
 
 
 def add_constant(beside: Node, value: Tensor, trainable: bool = False) -> Node:
@@ -110,7 +110,7 @@ def replace(
     results = tree_leaves(traced_module.graph.output_node().args[0])
     if isinstance(node.meta.get("val"), list | tuple):
         for item in list(node.users):
-            item.replace_all_uses_with(copies[results[item.args[1]]])  # type: ignore[index]
+            item.replace_all_uses_with(copies[results[item.args[1]]])
             node.graph.erase_node(item)
     else:
         node.replace_all_uses_with(copies[results[0]])

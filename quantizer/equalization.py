@@ -40,14 +40,17 @@ class _Channels:
     @classmethod
     def of(cls, x: Tensor, axis: int) -> "_Channels":
         x = x.movedim(axis, 0).reshape(x.shape[axis], -1)
-        sums = (part.sum(1).double() for part in (x, x * x, x != 0))
-        return cls(x.shape[1], *sums, x.abs().amax(1).double())
+        total, squares, active = (part.sum(1).double() for part in (x, x * x, x != 0))
+        return cls(x.shape[1], total, squares, active, x.abs().amax(1).double())
 
     def merge(self, other: "_Channels") -> "_Channels":
-        sums = (
-            a + b for a, b in zip(list(vars(self).values())[:4], vars(other).values(), strict=False)
+        return _Channels(
+            self.count + other.count,
+            self.total + other.total,
+            self.squares + other.squares,
+            self.active + other.active,
+            torch.maximum(self.peak, other.peak),
         )
-        return _Channels(*sums, torch.maximum(self.peak, other.peak))
 
     @property
     def variance(self) -> Tensor:

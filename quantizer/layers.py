@@ -44,7 +44,7 @@ class WeightedLayer:
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        return aten.shape_of(self.node.args[1])  # type: ignore[arg-type]
+        return aten.shape_of(self.node.args[1])
 
     @property
     def channel_axis(self) -> int:
@@ -75,8 +75,8 @@ class WeightedLayer:
             return x.reshape(-1, x.shape[-1]).T[None]
         a, axes = aten.arguments_of(self.node), len(self._shape) - 2
 
-        def pair(values: list[int], neutral: int) -> list[int]:
-            return [neutral] * (2 - axes) + (list(values) * 2)[:axes]
+        def pair(values: list[int], neutral: int) -> tuple[int, ...]:
+            return (neutral,) * (2 - axes) + (tuple(values) * 2)[:axes]
 
         images = x.reshape(-1, x.shape[self.channel_axis], *pair(list(x.shape[-axes:]), 1))
         columns = F.unfold(

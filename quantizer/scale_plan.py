@@ -74,7 +74,7 @@ class ScalePlan:
     @staticmethod
     def states_of(node: Node) -> list[tuple[Node, Quantization]]:
         given = node.args[1 : 3 if aten.name_of(node) == "float_lstm" else 2]
-        return [pair for pair in zip(given, STATES, strict=False) if not is_constant(pair[0])]  # type: ignore[misc]
+        return [pair for pair in zip(given, STATES, strict=False) if not is_constant(pair[0])]
 
     @staticmethod
     def _moved_from(node: Node) -> Node:
@@ -90,7 +90,8 @@ class ScalePlan:
         return leader
 
     def is_wide(self, node: Node) -> bool:
-        return self.fixed.get(self.leader(node)) in STATES  # type: ignore[arg-type]
+        fixed = self.fixed.get(self.leader(node))
+        return fixed is not None and fixed in STATES
 
     def _quantize(self, node: Node, fixed: Quantization | None = None) -> None:
         self.fixed[node] = fixed
@@ -109,7 +110,7 @@ class ScalePlan:
         if role is Role.POINTWISE:
             role = roles.BINARY_ROLES.get(name)
         if name == "getitem" and roles.role_of(inputs[0]) is Role.RECURRENT:
-            self._quantize(node, (None, *STATES)[node.args[1]])  # type: ignore[index]
+            self._quantize(node, (None, *STATES)[node.args[1]])
         elif role is Role.MOVEMENT and inputs[0] in self._scale_from:
             self._scale_from[node] = self._scale_from[inputs[0]]
         elif role is Role.SAME_SCALE:
@@ -139,7 +140,7 @@ class ScalePlan:
         if not roles.is_float(node):  # it also returns indices
             result = next((user for user in node.users if user.args[1] == 0), node)
             self._absorbed.add(result)
-        kinds = {self.fixed.get(leader) for leader in leaders}  # type: ignore[arg-type]
+        kinds = {self.fixed.get(leader) for leader in leaders}
         # A constant operand or padding may lie outside a fixed range.
         adds_values = len(inputs) < len(node.all_input_nodes) or (
             aten.name_of(node) == "constant_pad_nd" and aten.arguments_of(node)["value"]

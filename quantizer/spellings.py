@@ -127,7 +127,7 @@ def _named_padding(node: Node) -> Replacement | None:
 @rule("matmul", "mm")
 def _product_with_weights(node: Node) -> Replacement | None:
     weight = node.args[1]
-    if is_constant(weight) and len(aten.shape_of(weight)) == 2:  # type: ignore[arg-type]
+    if is_constant(weight) and len(aten.shape_of(weight)) == 2:
         return lambda x, weight: F.linear(x, weight.t())
     return None
 

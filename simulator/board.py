@@ -41,7 +41,7 @@ def link(target: Target, objects: Sequence[Path], image: Path) -> Path:
         for name in ("code", "constants", "ram")
         for field in ("start", "size")
     ]
-    options = ["-nostartfiles", "-Wl,--gc-sections", *sizes, "-T", SUPPORT / "board.ld"]
+    options = ["-nostartfiles", "-Wl,--gc-sections", *sizes, "-T", str(SUPPORT / "board.ld")]
     try:
         run_tool([arm_tool("gcc"), *target.flags, *options, *objects, "-o", image], "linking")
     except SimulationError as error:

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -125,7 +126,7 @@ class Firmware:
             [(f"output{i}", *stored_type(port)) for i, port in enumerate(self.report["outputs"])]
             + [("ticks", "<u4"), ("idle_ticks", "<u4"), ("stack_bytes", "<u4")]
         )
-        results = np.fromfile(self._image.with_name("outputs"), record)
+        results: Any = np.fromfile(self._image.with_name("outputs"), record)
         if len(results) != samples:
             raise SimulationError(f"the simulation ended after {len(results)} of {samples} samples")
         counts = [

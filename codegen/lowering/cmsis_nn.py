@@ -11,7 +11,7 @@ from cortex_m.kernels import cmsis_nn_limits as limits
 from cortex_m.kernels.geometry import Window
 from cortex_m.kernels.tiling import Tiling
 from cortex_m.ops import convolution, normalization, pooling
-from cortex_m.ops.program import Layer
+from cortex_m.ops.program import Layer, Value
 
 KERNEL = "cmsis_nn"
 _PARTS = ["cmsis_nn/forward_cmsis_nn.c", "cmsis_nn/cm_cmsis_nn.h"]
@@ -26,7 +26,7 @@ def _windowed(layer: Layer, window: Window, fields: Fields, scratch: int) -> Cal
         "scratch_bytes": scratch,
         **fields,
     }
-    arguments = [layer.inputs[0], layer.outputs[0], Slot.SCRATCH]
+    arguments: list[Value | Slot | None] = [layer.inputs[0], layer.outputs[0], Slot.SCRATCH]
     function = f"cm_cmsis_nn_{layer.operator.name}"
     call = Call(layer, function, "cm_cmsis_nn_layer", arguments, lambda *_: fields, _PARTS)
     call.tilings = (Tiling(scratch, 0, {}),)

@@ -50,10 +50,10 @@ def add_parts(add: Sequence[int]) -> list[str]:
 
 
 def walk_call(layer: Layer, span: Symbol, parameters: Any, parts: list[str]) -> Call:
-    first, second = [*layer.inputs, None][:2]
+    first, second = layer.inputs[0], layer.inputs[-1]
     window, per_pixel = pixel_window(first.shape), layer.operator is elementwise.prelu
     width, channels = window.x.output, window.output_channels
-    broadcasts = second is not None and second.shape != first.shape
+    broadcasts = second.shape != first.shape
 
     def describe(strides: Strides, _: Tiling) -> Fields:
         b_stride = strides.get(second, channels)
@@ -76,7 +76,7 @@ def walk_call(layer: Layer, span: Symbol, parameters: Any, parts: list[str]) -> 
         layer,
         "cm_elementwise",
         "cm_elementwise_layer",
-        [first, second, layer.outputs[0], Slot.ROWS],
+        [first, second if len(layer.inputs) > 1 else None, layer.outputs[0], Slot.ROWS],
         describe,
         ["common/elementwise.c", *parts],
         span.name.removeprefix("cm_span_"),

@@ -38,9 +38,9 @@ def _order_of_first_use(node: Node, axes: list[int | None]) -> list[int] | None:
         if name in _SPATIAL:
             return [axis for axis in (axes[0], *axes[2:], axes[1]) if axis is not None]
         if name == "permute":
-            following = [axes[axis] for axis in user.args[1]]  # type: ignore[index, union-attr]
+            following = [axes[axis] for axis in user.args[1]]
         elif name == "unsqueeze":
-            following.insert(user.args[1] % (len(axes) + 1), None)  # type: ignore[arg-type, operator]
+            following.insert(user.args[1] % (len(axes) + 1), None)
         elif not (name in _KEEPS_AXES or aten.is_pointwise(user)):
             continue
         if len(aten.shape_of(user)) == len(following) and (
@@ -94,7 +94,7 @@ class Boundary:
         else:
             result, layers_before = builder.requantize(x, to), 0
         layer = builder.producers.get(result.source)
-        name = aten.origin_of(node.args[0]).get("tensor")  # type: ignore[arg-type]
+        name = aten.origin_of(node.args[0]).get("tensor")
         if name and layer in builder.program.layers[layers_before:] and layer.probe is None:
             layer.probe = Probe(name, result.index, to)
         return result

@@ -222,7 +222,7 @@ def _batch_norm(builder: Builder, node: Node, a: SimpleNamespace) -> list[Pendin
         default if given is None else constant(given, "statistics").value.double()
         for given, default in ((a.weight, 1), (a.bias, 0), (a.running_mean, 0), (a.running_var, 1))
     )
-    scale = (weight / (variance + a.eps) ** 0.5).reshape(-1, 1, 1, 1)  # type: ignore[attr-defined]
+    scale = (weight / (variance + a.eps) ** 0.5).reshape(-1, 1, 1, 1)
     order = [*(axis for axis in x.natural_order() if axis != 1), 1]
     index = x.index.permute(order)
     images = index.reshape(1, -1, index.shape[-2], x.shape[1]) if index.dim() != 4 else index

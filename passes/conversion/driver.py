@@ -71,7 +71,7 @@ def _convert_node(builder: Builder, boundary: Boundary, node: Node, known: dict[
         return _fold(node, known)
     if name in _SHAPED_LIKE:
         shaped = Constant(torch.zeros(aten.shape_of(node), dtype=node.meta["val"].dtype))
-        return _fold(node, {**known, node.args[0]: shaped})  # type: ignore[dict-item]
+        return _fold(node, {**known, node.args[0]: shaped})
 
     arguments = SimpleNamespace(**map_arg(aten.arguments_of(node), known.__getitem__))
     for x in inputs:

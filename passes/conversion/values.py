@@ -56,7 +56,7 @@ class Stored:
         inside = torch.unravel_index((index != PADDING).flatten().byte().argmax(), index.shape)
 
         def stride(axis: int) -> int:
-            line = index[(*inside[:axis], slice(None), *inside[axis + 1 :])]
+            line = index.movedim(axis, -1)[(*inside[:axis], *inside[axis + 1 :])]
             line = line[line != PADDING]
             return int(line.diff().abs().max()) if len(line) > 1 else 0
 
