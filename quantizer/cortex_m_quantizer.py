@@ -106,8 +106,10 @@ class CortexMQuantizer(Quantizer):
             channel_axis = axis if self.is_per_channel(node) else None
             return {weight: specs.weight_spec(is_qat, channel_axis) for weight in weights}
 
+        calls: list[int] = []
+
         def observed() -> object:
-            return specs.activation_spec(is_qat, self._robust_ranges)
+            return specs.activation_spec(is_qat, self._robust_ranges, calls)
 
         for node, fixed in plan.fixed.items():
             leader = plan.leader(node)

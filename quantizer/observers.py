@@ -10,7 +10,7 @@ from torchao.quantization.pt2e import ObserverBase
 from cortex_m.errors import CompileError
 
 _BINS = 1 << 16
-_OUTLIER_RATIO = 4
+_OUTLIER_RATIO, _FEWEST_TO_JUDGE = 4, 12
 _CANDIDATES = torch.linspace(0.3, 1.5, 121, dtype=torch.float64)
 
 
@@ -20,14 +20,20 @@ def _bin_centres() -> Tensor:
     return bits.to(torch.int32).view(torch.float32).double()
 
 
+def _without_outliers(extremes: Tensor) -> Tensor:
+    """`extremes` holds how far each sample reaches below zero, and above."""
+    reach = extremes.amax(0)
+    usual = reach.quantile(0.95, interpolation="lower")
+    if len(reach) < _FEWEST_TO_JUDGE or usual <= 0:
+        return extremes
+    return extremes[:, reach <= _OUTLIER_RATIO * usual]
+
+
 class _End:
     """One end of the range, as distances from zero."""
 
     def __init__(self, extremes: list[float], values: Tensor, counts: Tensor) -> None:
         ranked = sorted(max(extreme, 0.0) for extreme in extremes)
-        usual = ranked[math.floor(0.95 * (len(ranked) - 1))]
-        if usual > 0 and len(ranked) >= 8:
-            ranked = [extreme for extreme in ranked if extreme <= _OUTLIER_RATIO * usual]
         self.peak = ranked[-1]
         kept = (values > 0) & (values <= self.peak * 1.01)
         self._values, self._counts = values[kept].clamp(max=self.peak), counts[kept]
@@ -48,12 +54,16 @@ class RangeObserver(ObserverBase):
     """The int8 range with the least squared error, or with `robust` off, minimum to maximum.
 
     Samples that reach over four times as far as 95% of them do are outliers, and are left out.
+    `calls` is shared by a model's observers, which count there how often each has run.
     """
 
-    def __init__(self, dtype: torch.dtype = torch.int8, robust: bool = True, **_: Any) -> None:
+    def __init__(self, dtype: torch.dtype = torch.int8, robust: bool = True, calls: list[int] | None = None, **_: Any) -> None:
         super().__init__(dtype=dtype)
         self.qscheme, self.quant_min, self.quant_max = torch.per_tensor_affine, -128, 127
         self._robust = robust
+        self._calls = [] if calls is None else calls
+        self._number = len(self._calls)
+        self._calls.append(0)
         self._counts = torch.zeros(_BINS, dtype=torch.int64)
         self._lows: list[float] = []
         self._highs: list[float] = []
@@ -69,6 +79,7 @@ class RangeObserver(ObserverBase):
                 )
             self._lows.append(-low)
             self._highs.append(high)
+            self._calls[self._number] += 1
             bins = (values.view(torch.int32) >> 16) + _BINS // 2
             if len(bins) < _BINS // 16:
                 self._counts.index_put_((bins,), torch.tensor(1), accumulate=True)
@@ -83,7 +94,10 @@ class RangeObserver(ObserverBase):
             return max(0.0, *self._lows), max(0.0, *self._highs)
         used = self._counts > 0
         values, counts = _bin_centres()[used], self._counts[used].double()
-        below, above = _End(self._lows, -values, counts), _End(self._highs, values, counts)
+        # Tensors that share a scale share an observer, which then runs several times a sample.
+        extremes = torch.tensor([self._lows, self._highs]).reshape(2, math.gcd(*self._calls), -1)
+        lowest, highest = _without_outliers(extremes.amax(2)).tolist()
+        below, above = _End(lowest, -values, counts), _End(highest, values, counts)
         lows, highs = below.peak * _CANDIDATES, above.peak * _CANDIDATES
         inexact = counts[values.abs() > 1e-38].sum()  # zero is always on the grid
         rounding = ((lows[:, None] + highs) / 255) ** 2 / 12 * inexact

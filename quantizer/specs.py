@@ -11,11 +11,11 @@ from cortex_m.quantizer.observers import RangeObserver
 _LEAST_SCALE = 1e-30
 
 
-def activation_spec(is_qat: bool, robust: bool) -> QuantizationSpec:
+def activation_spec(is_qat: bool, robust: bool, calls: list[int]) -> QuantizationSpec:
     if is_qat:
         observer = pt2e.FakeQuantize.with_args(observer=pt2e.MovingAverageMinMaxObserver)
     else:
-        observer = RangeObserver.with_args(robust=robust)
+        observer = RangeObserver.with_args(robust=robust, calls=calls)
     return QuantizationSpec(torch.int8, observer, -128, 127, torch.per_tensor_affine)
 
 

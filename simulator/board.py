@@ -96,5 +96,7 @@ def simulate(target: Target, image: Path, timeout: float) -> str:
     return printed
 
 
-def instructions(target: Target, ticks: int) -> int:
+def instructions(target: Target, ticks: int, hundredths: int) -> int:
+    """From what the board's 32-bit counter and its 100 Hz one advanced by."""
+    ticks += round((hundredths * target.board.counter_hz / 100 - ticks) / (1 << 32)) << 32
     return round(ticks * 1e9 / target.board.counter_hz / (1 << _ICOUNT_SHIFT))

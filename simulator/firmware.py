@@ -124,13 +124,13 @@ class Firmware:
         board.simulate(self.target, self._image, timeout or 30 + samples * work / 2e6)
         record = np.dtype(
             [(f"output{i}", *stored_type(port)) for i, port in enumerate(self.report["outputs"])]
-            + [("ticks", "<u4"), ("idle_ticks", "<u4"), ("stack_bytes", "<u4")]
+            + [("ticks", "<u4", 2), ("idle_ticks", "<u4", 2), ("stack_bytes", "<u4")]
         )
         results: Any = np.fromfile(self._image.with_name("outputs"), record)
         if len(results) != samples:
             raise SimulationError(f"the simulation ended after {len(results)} of {samples} samples")
         counts = [
-            board.instructions(self.target, int(ticks)) - board.instructions(self.target, int(idle))
+            board.instructions(self.target, *ticks.tolist()) - board.instructions(self.target, *idle.tolist())
             for ticks, idle in zip(results["ticks"], results["idle_ticks"], strict=True)
         ]
         outputs = [results[f"output{i}"].copy() for i in range(len(self.report["outputs"]))]

@@ -21,12 +21,14 @@ __attribute__((noinline)) void MODEL(layer_done)(int layer) {
 
 __attribute__((noipa)) static int idle(void *arena) { return arena == 0; }
 
-__attribute__((noipa)) static uint32_t ticks_of(int (*run)(void *), void *arena) {
-  const uint32_t start = *(volatile uint32_t *)BOARD_COUNTER;
+/* The fast counter wraps within two billion instructions. The 100 Hz one before it tells how often. */
+__attribute__((noipa)) static void measure(int (*run)(void *), void *arena, uint32_t *elapsed) {
+  volatile uint32_t *const counter = (volatile uint32_t *)BOARD_COUNTER;
+  const uint32_t slow = counter[-1], fast = counter[0];
   const int status = run(arena);
-  const uint32_t end = *(volatile uint32_t *)BOARD_COUNTER;
+  elapsed[0] = counter[0] - fast;
+  elapsed[1] = counter[-1] - slow;
   if (status != 0) board_fail("the model returned an error");
-  return end - start;
 }
 
 int main(void) {
@@ -48,11 +50,11 @@ int main(void) {
     volatile uint32_t *word = board_stack_bottom;
     while (word < stack) *word++ = UNTOUCHED;
 
-    uint32_t counts[3];
-    counts[0] = ticks_of(MODEL(run), arena);
-    counts[1] = ticks_of(idle, arena);
+    uint32_t counts[5];
+    measure(MODEL(run), arena, counts);
+    measure(idle, arena, counts + 2);
     for (word = board_stack_bottom; *word == UNTOUCHED;) word++;
-    counts[2] = 4 * (uint32_t)(stack - word);
+    counts[4] = 4 * (uint32_t)(stack - word);
 
     for (int i = 0; i < GUARD_WORDS; i++) {
       if (memory[i] != UNTOUCHED || memory[COUNT(memory) - 1 - i] != UNTOUCHED) {

@@ -84,6 +84,21 @@ def test_ranges_withstand_an_outlier():
     assert ratio(model, data[:100], data[100:], robust_ranges=False) < 15
 
 
+def test_a_rare_sign_is_no_outlier():
+    data = -torch.rand(40, 1)
+    data[:2, 0] = torch.tensor([0.9, 0.01])
+    data[2:5] = 0.01
+    assert ratio(support.Lambda(lambda _, x: x), data, data) > 40
+
+
+def test_the_largest_of_many_tensors_that_share_a_scale_is_no_outlier():
+    parts = nn.ModuleList(nn.Linear(4, 2) for _ in range(50))
+    parts[0].weight.data *= 20
+    model = support.Lambda(lambda m, x: torch.cat([part(x) for part in m.parts], 1), parts=parts)
+    data = torch.randn(32, 4)
+    assert ratio(model, data, data) > 22
+
+
 @pytest.mark.parametrize("weights", ["per-tensor", "per-channel"])
 def test_dead_channels_and_constant_tensors(weights):
     model = nn.Sequential(

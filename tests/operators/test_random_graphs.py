@@ -2,7 +2,12 @@ import pytest
 
 from cortex_m.tests.random_graphs import check_graph
 
+FOUND_BY_LONG_MODE = (
+    1002,  # a layer with several results
+    1315,  # a constant and a node with the same name
+)
 
-@pytest.mark.parametrize("seed", range(30))
+
+@pytest.mark.parametrize("seed", [*range(30), *FOUND_BY_LONG_MODE])
 def test_a_random_graph_matches_float_and_the_device(seed):
     check_graph(seed)

@@ -11,6 +11,8 @@ from torch import nn
 
 import cortex_m
 from cortex_m.cli.main import byte_count, main
+from cortex_m.simulator import board
+from cortex_m.targets import TARGETS
 from cortex_m.tests.support import Lambda
 
 
@@ -127,6 +129,11 @@ def test_firmware_that_goes_wrong(statement, message, here, capsys):
     source = here / "out" / "model.c"
     source.write_text(source.read_text().replace("  return 0;", f"  {statement}\n  return 0;"))
     assert message in refusal(capsys, "run", "out", "--timeout", "2")
+
+
+def test_counting_outlasts_the_boards_counter():
+    target = TARGETS["cortex-m4"]  # 3.2 ticks an instruction, and 78,125 instructions a hundredth
+    assert board.instructions(target, 16 * 10**9 % (1 << 32), 64_001) == 5 * 10**9
 
 
 def test_other_refusals(here, capsys):
