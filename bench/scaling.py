@@ -22,7 +22,11 @@ def bottlenecks(layers: int) -> Program:
     program = Program([x := Value((1, 32, 32, 8))])
     unit = Quantization(1.0, 0)
     add = [n for part in add_parameters(unit, unit, unit, (-128, 127)).values() for n in part]
-    steps = ((convolution.conv2d, 48, 1), (convolution.depthwise_conv2d, 48, 3), (convolution.conv2d, 8, 1))
+    steps = (
+        (convolution.conv2d, 48, 1),
+        (convolution.depthwise_conv2d, 48, 3),
+        (convolution.conv2d, 8, 1),
+    )
     for index in range(layers):
         operator, channels, size = steps[index % 3]
         if index % 3 == 0:
@@ -58,12 +62,16 @@ def main() -> None:
         start = time.monotonic()
         cortex_m.compile(model, samples)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print(f"Compiling on {count:,} samples: {time.monotonic() - start:.1f} s, {peak:,} MiB at most")
+        print(
+            f"Compiling on {count:,} samples: {time.monotonic() - start:.1f} s, {peak:,} MiB at most"
+        )
     program = bottlenecks(1_000)
     for budget in (None, 54_000):
         start = time.monotonic()
         arena = plan_program(program, "helium", ram_budget=budget).arena_bytes
-        print(f"Planning and checking 1,000 layers in {arena:,} bytes: {time.monotonic() - start:.1f} s")
+        print(
+            f"Planning and checking 1,000 layers in {arena:,} bytes: {time.monotonic() - start:.1f} s"
+        )
 
 
 if __name__ == "__main__":

@@ -57,7 +57,13 @@ class RangeObserver(ObserverBase):
     `calls` is shared by a model's observers, which count there how often each has run.
     """
 
-    def __init__(self, dtype: torch.dtype = torch.int8, robust: bool = True, calls: list[int] | None = None, **_: Any) -> None:
+    def __init__(
+        self,
+        dtype: torch.dtype = torch.int8,
+        robust: bool = True,
+        calls: list[int] | None = None,
+        **_: Any,
+    ) -> None:
         super().__init__(dtype=dtype)
         self.qscheme, self.quant_min, self.quant_max = torch.per_tensor_affine, -128, 127
         self._robust = robust

@@ -130,7 +130,8 @@ class Firmware:
         if len(results) != samples:
             raise SimulationError(f"the simulation ended after {len(results)} of {samples} samples")
         counts = [
-            board.instructions(self.target, *ticks.tolist()) - board.instructions(self.target, *idle.tolist())
+            board.instructions(self.target, *ticks.tolist())
+            - board.instructions(self.target, *idle.tolist())
             for ticks, idle in zip(results["ticks"], results["idle_ticks"], strict=True)
         ]
         outputs = [results[f"output{i}"].copy() for i in range(len(self.report["outputs"]))]

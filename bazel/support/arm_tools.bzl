@@ -6,7 +6,8 @@ _PROGRAMS = ["ar", "gcc", "nm", "objcopy", "objdump", "size", "strip"]
 _HELPERS = ["as", "cc1", "cc1plus", "collect2", "ld"]
 _LIBRARIES = (
     "crt0.o crtbegin.o crtend.o crti.o crtn.o libc.a libg.a libgcc.a libm.a libnosys.a " +
-    "librdimon.a libstdc++.a rdimon-crt0.o"
+    "librdimon.a libstdc++.a rdimon-crt0.o nano.specs nosys.specs rdimon.specs libc_nano.a " +
+    "libg_nano.a librdimon_nano.a libstdc++_nano.a"
 ).split(" ")
 
 _HEAD = """

@@ -21,7 +21,8 @@ __attribute__((noinline)) void MODEL(layer_done)(int layer) {
 
 __attribute__((noipa)) static int idle(void *arena) { return arena == 0; }
 
-/* The fast counter wraps within two billion instructions. The 100 Hz one before it tells how often. */
+/* The fast counter wraps within two billion instructions. The 100 Hz one before it tells how often.
+ */
 __attribute__((noipa)) static void measure(int (*run)(void *), void *arena, uint32_t *elapsed) {
   volatile uint32_t *const counter = (volatile uint32_t *)BOARD_COUNTER;
   const uint32_t slow = counter[-1], fast = counter[0];
