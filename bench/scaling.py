@@ -62,16 +62,12 @@ def main() -> None:
         start = time.monotonic()
         cortex_m.compile(model, samples)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print(
-            f"Compiling on {count:,} samples: {time.monotonic() - start:.1f} s, {peak:,} MiB at most"
-        )
+        print(f"{count:,} samples: {time.monotonic() - start:.1f} s, {peak:,} MiB at most")
     program = bottlenecks(1_000)
     for budget in (None, 54_000):
         start = time.monotonic()
         arena = plan_program(program, "helium", ram_budget=budget).arena_bytes
-        print(
-            f"Planning and checking 1,000 layers in {arena:,} bytes: {time.monotonic() - start:.1f} s"
-        )
+        print(f"Planning 1,000 layers in {arena:,} bytes: {time.monotonic() - start:.1f} s")
 
 
 if __name__ == "__main__":
