@@ -126,6 +126,8 @@ class RandomLayers:
         (size, geometry), groups = self.window(), self.pick(1, 1, 1, 1, 2, 3)
         taps = int(np.prod(geometry["kernel_size"]))
         inputs = self.size(40) if taps > 1 else self.pick(self.size(160), 16 * self.between(1, 10))
+        if self.extreme and self.sometimes(0.1):  # a long row, as 1-D convolutions have
+            size = (*size[:2], size[2] + self.size(60))
         x = Value((*size, inputs * groups))
         return self.weighted(
             convolution.conv2d,

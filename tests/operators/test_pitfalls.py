@@ -3,6 +3,8 @@
 Compiler flags are in tests/kernels, and the arena's bounds are checked on every simulated run.
 """
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -163,6 +165,18 @@ def test_groups_and_channel_counts_with_exact_buffers(name, tmp_path):
             )
         )
         layers.append(random.weighted(convolution.depthwise_conv2d, channels, 9, input=x, **window))
+    # Wide rows of flat windows are read in place, which must stop short of the buffer's end.
+    for width, stride, padding in product((22, 37, 50), (1, 2), (0, 2, 9)):
+        flat = plain | {
+            "kernel_size": [1, 5],
+            "stride": [1, stride],
+            "padding": [padding % 2, padding] * 2,
+        }
+        layers.append(
+            random.weighted(
+                convolution.conv2d, 5, 135, input=Value((2, 2, width, 27)), groups=1, **flat
+            )
+        )
     cases = [layer_cases.make_case(layer, random, whole=True) for layer in layers]
     layer_cases.assert_as_expected(
         cases, layer_cases.run_on_board(cases, target, [support.kernel_archive(name)], tmp_path)
