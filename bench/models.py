@@ -9,7 +9,6 @@ from cortex_m.bench import mlperf_tiny, networks
 
 MLPERF_TINY = tuple(mlperf_tiny.ARCHITECTURES)
 OTHERS = ("recurrent", "transformer", "unet")
-IMAGENET = ("mobilenet_v2", "mobilenet_v3_small", "resnet18")
 
 _IMAGE = (3, 224, 224)
 _ARCHITECTURES: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {

@@ -302,7 +302,12 @@ def check_graph(seed, streamable=False):
             compiled = cortex_m.compile(model, calls, target, ram_budget=budget, **options)
             assert compiled.report["arena_bytes"] <= budget
     outputs = support.assert_all_agree(compiled, calls[:3])
-    for exact, rounded in zip(support.float_outputs(model, calls[:3]), outputs, strict=True):
-        # A wrong layout or geometry gives about 0 dB. Honest rounding, on these graphs, over 15.
-        assert support.decibels(exact, rounded) > 15
+    exact_outputs = support.float_outputs(model, calls[:3])
+    for exact, rounded, port in zip(
+        exact_outputs, outputs, compiled.report["outputs"], strict=True
+    ):
+        # A wrong layout or geometry gives about 0 dB. Honest rounding, on these graphs, over 15,
+        # unless the output keeps only values of about a step.
+        within_a_step = (exact - rounded).abs().max() <= port["scale"]
+        assert within_a_step or support.decibels(exact, rounded) > 15
     return compiled

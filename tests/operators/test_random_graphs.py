@@ -5,6 +5,7 @@ from cortex_m.tests.random_graphs import check_graph
 FOUND_BY_LONG_MODE = (
     1002,  # a layer with several results
     1315,  # a constant and a node with the same name
+    1701,  # an output that is all bias, far below its layer's range
 )
 
 
