@@ -63,15 +63,24 @@ def _required_parameters(model: nn.Module) -> int:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 
+def _plain_strides(tensor: torch.Tensor) -> tuple[int, ...]:
+    """`is_contiguous` ignores axes of size 1, but a convolution's choice of layout does not."""
+    return torch.empty(tensor.shape, device="meta").stride()
+
+
 def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     if any(isinstance(m, _MODE_DEPENDENT) and m.training for m in model.modules()):
         raise CompileError(_CALL_EVAL)
-    if any(
-        p.dtype != torch.float32 or p.device.type != "cpu"
+    # Channels-last weights give channels-last results, on which a model's `view` would fail.
+    usual = (
+        (p.dtype, p.device.type, p.stride()) == (torch.float32, "cpu", _plain_strides(p))
         for p in model.parameters()
         if p.is_floating_point()
-    ):
+    )
+    if not all(usual):
         model = copy.deepcopy(model).to("cpu", torch.float32)
+        for parameter in model.parameters():
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
     errors = []
     for example in calibration.examples(_required_parameters(model)):
         try:

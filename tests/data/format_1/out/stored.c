@@ -92,8 +92,8 @@ static const cm_elementwise_layer layer6 = {
 };
 
 static const cm_mul_parameters layer9_parameters = {
-    .a_zero_point = -76, .b_zero_point = -128, .output = {.multiplier = 1361314198, .shift = -7,
-    .zero_point = -84, .min = -128, .max = 127},
+    .a_zero_point = -76, .b_zero_point = -128, .output = {.multiplier = 1298523195, .shift = -7,
+    .zero_point = -87, .min = -128, .max = 127},
 };
 
 /* 9: (mul) */
@@ -134,13 +134,13 @@ static const cm_pool_layer layer16 = {
     .window = {.y = {.input = 8, .output = 2, .kernel = 4, .stride = 4, .dilation = 1,
     .padding = 0}, .x = {.input = 8, .output = 2, .kernel = 4, .stride = 4, .dilation = 1,
     .padding = 0}, .input_channels = 16, .output_channels = 16, .input_stride = 16,
-    .output_stride = 16, .input_zero_point = -84}, .counted_bottom = 0, .counted_right = 0,
+    .output_stride = 16, .input_zero_point = -87}, .counted_bottom = 0, .counted_right = 0,
     .divisor = 0,
 };
 
 /* 18: lstm (lstm) */
 static const cm_recurrent_layer layer18 = {
-    .batches = 1, .steps = 4, .features = 16, .hidden = 6, .reverse = 0, .input_zero_point = -84,
+    .batches = 1, .steps = 4, .features = 16, .hidden = 6, .reverse = 0, .input_zero_point = -87,
     .from_input = {.weights = layer18_from_input_weights, .bias = layer18_from_input_bias,
     .multiplier = layer18_from_input_multiplier, .shift = layer18_from_input_shift,
     .per_channel = 0}, .from_hidden = {.weights = layer18_from_hidden_weights,

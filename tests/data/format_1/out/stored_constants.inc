@@ -116,7 +116,7 @@ static const int32_t layer18_from_input_bias[24] CONSTANT = {
     816,-1670,-1543,1025,1070,-1513,635,-1306};
 
 static const int32_t layer18_from_input_multiplier[1] CONSTANT = {
-    1145339391};
+    1200723084};
 
 static const int8_t layer18_from_input_shift[1] CONSTANT = {
     -3};

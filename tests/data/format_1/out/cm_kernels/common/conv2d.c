@@ -1,6 +1,10 @@
 /* Convolution as a matrix product: gather a tile of patches, multiply, rescale. */
 #include "../include/cm_window.h"
 
+/* Reading flat windows in place takes more tiles, which pays from about these sizes on. */
+#define WIDE_ROW 16
+#define DEEP_PATCH 128
+
 typedef struct {
   cm_row row;
   int32_t x;
@@ -94,6 +98,29 @@ CM_INLINE int32_t pixels_read_in_place(const cm_conv2d_layer *layer, int32_t pix
   return layer->gemm_pixels == 1 ? pixels : pixels - pixels % layer->gemm_pixels;
 }
 
+/* A window one row high is already a patch, where it lies inside its row to the padded depth.
+ * Sizes the next tile to a run of such windows and returns its first, or returns NULL. */
+static const int8_t *flat_windows(const cm_conv2d_layer *layer, const int8_t *input, position *at,
+                                  int32_t *pixels) {
+  const cm_window *window = &layer->window;
+  const int32_t channels = layer->group_inputs, step = window->x.stride * channels;
+  const int32_t row_bytes = window->x.input * channels, tile = layer->gemm_pixels;
+  const int32_t y = at->row.y * window->y.stride - window->y.padding;
+  const int32_t start = at->x * step - window->x.padding * channels;
+  if (y < 0 || y >= window->y.input) return NULL;
+  if (start < 0) { /* gather no more than the border needs */
+    *pixels = cm_min(*pixels, (-start + tile * step - 1) / (tile * step) * tile);
+    return NULL;
+  }
+  /* The row's last window is left to `gather`, which then moves on to the next row. */
+  const int32_t inside = (row_bytes - start - layer->depth + step) / step;
+  const int32_t count = cm_min(cm_min(inside, window->x.output - at->x - 1), *pixels) / tile * tile;
+  if (count <= 0) return NULL;
+  *pixels = count;
+  at->x += count;
+  return input + ((at->row.image_row + y) * row_bytes + start);
+}
+
 CM_KERNEL void cm_conv2d(const cm_conv2d_layer *layer, const int8_t *input, const int8_t *residual,
                          int8_t *output, void *scratch, int32_t first_row, int32_t rows) {
   const cm_window *window = &layer->window;
@@ -111,10 +138,15 @@ CM_KERNEL void cm_conv2d(const cm_conv2d_layer *layer, const int8_t *input, cons
   tile.sums_stride = layer->tile_channels;
   tile.output_stride = window->output_stride;
   position next = {cm_first_row(&window->y, first_row), 0};
+  const int flat = window->y.kernel == 1 && window->x.kernel > 1 && window->x.dilation == 1 &&
+                   window->input_stride == layer->group_inputs && window->x.output >= WIDE_ROW &&
+                   layer->depth >= DEEP_PATCH;
 
   for (int32_t pixel = 0; pixel < pixels; pixel += tile.pixels) {
-    tile.pixels = gemm.pixels = pixel < in_place ? cm_min(layer->tile_pixels, in_place - pixel)
-                                                 : cm_min(layer->gathered_pixels, pixels - pixel);
+    tile.pixels = pixel < in_place ? cm_min(layer->tile_pixels, in_place - pixel)
+                                   : cm_min(layer->gathered_pixels, pixels - pixel);
+    const int8_t *const windows = flat ? flat_windows(layer, input, &next, &tile.pixels) : NULL;
+    gemm.pixels = tile.pixels;
     const position first = next;
     for (int32_t group = 0; group < layer->groups; group++) {
       const int8_t *channels = input + group * layer->group_inputs;
@@ -123,6 +155,9 @@ CM_KERNEL void cm_conv2d(const cm_conv2d_layer *layer, const int8_t *input, cons
       if (pixel < in_place) {
         gemm.patches = channels + pixel * window->input_stride;
         gemm.patch_stride = window->input_stride;
+      } else if (windows) {
+        gemm.patches = windows;
+        gemm.patch_stride = window->x.stride * window->input_stride;
       } else if (layer->pointwise) {
         const cm_block block = {1, tile.pixels, layer->group_inputs, 0, window->input_stride,
                                 0, layer->depth};
