@@ -18,7 +18,7 @@ def pytest_suite(name, srcs, data = [], deps = [], env = {}, **attributes):
         name = name,
         srcs = srcs + ["//tests:run_pytest.py"],
         main = "//tests:run_pytest.py",
-        args = ["$(rootpath %s)" % source for source in srcs],
+        args = ["$(rootpath %s)" % source for source in srcs if "/test_" in source],
         data = data + ["//:pyproject.toml", "@cortex_m_tools//:files"],
         deps = deps + ["//:cortex_m", "@cortex_m_test_pip//:packages"],
         env = _TOOLS | env,
