@@ -66,10 +66,10 @@ def _score(name: str, inputs: Tensor, outputs: Tensor, labels: Tensor) -> str:
 
 def _dead_channel_gain(folder: Path) -> str:
     name = "visual_wake_words"
+    model, data = trained(folder, name), split(folder, name, "calibration")[0]
     rows: list[list[object]] = [["target", "dead channels", "MACs", "instructions", "flash"]]
     for target, remove in product(("cortex-m55", "cortex-m4"), (False, True)):
-        data = split(folder, name, "calibration")[0]
-        report = measure(trained(folder, name), data, target, remove_dead_channels=remove)[0]
+        report = measure(model, data, target, remove_dead_channels=remove)[0]
         run = report["measured"]
         rows.append(
             [

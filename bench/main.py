@@ -57,6 +57,11 @@ def _figures(report: dict[str, Any]) -> Row:
     }
 
 
+def _ratios(theirs: Row, ours: Row) -> Row:
+    keys = ("instructions", "estimated_cycles")
+    return {f"{key}_ratio": round(theirs[key] / ours[key], 2) for key in keys}
+
+
 def speed(options: argparse.Namespace) -> Iterator[Row]:
     for name, target, weights in product(options.models, options.targets, options.weights):
         model, data = models.seeded(name)
@@ -73,8 +78,7 @@ def speed(options: argparse.Namespace) -> Iterator[Row]:
                     f"CMSIS-NN's outputs for {name} on {target} differ from ours"
                 )
             row["cmsis_nn"] = _figures(theirs)
-            for key in ("instructions", "estimated_cycles"):
-                row[f"{key}_ratio"] = round(row["cmsis_nn"][key] / row[key], 2)
+            row |= _ratios(row["cmsis_nn"], row)
         row["compile_seconds"] = report["compile_seconds"]
         yield row | {
             "layers": [{key: layer[key] for key in _LAYER_KEYS} for layer in report["layers"]]
@@ -124,10 +128,7 @@ def layers(options: argparse.Namespace) -> Iterator[Row]:
             }
             for theirs in others:
                 if theirs["kernel"] == "cmsis_nn":
-                    row |= {
-                        f"{key}_ratio": round(theirs[key] / ours[key], 2)
-                        for key in _LAYER_KEYS[-2:]
-                    }
+                    row |= _ratios(theirs, ours)
             yield row
 
 
