@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from cortex_m.compiler.console import progress
-from cortex_m.compiler.samples import Calibration
+from cortex_m.compiler.samples import Calibration, Call
 from cortex_m.ops import aten
 from cortex_m.ops.program import Layer, Program, Value
 from cortex_m.quantizer.editing import watch
 
-POOR_DB = 20.0
+POOR_DB, POOR_AGREEMENT = 20.0, 0.9
 _MOST_DB = 99.0
 _MOST_SAMPLES, _MOST_ELEMENTS = 128, 40_000_000
 
@@ -33,57 +33,83 @@ class _Tally:
     def decibels(self) -> float:
         if self.noise == 0:
             return _MOST_DB
-        ratio = 10 * math.log10(max(self.signal / self.noise, 1e-9))
+        # The float model may give NaN or infinity where the rewritten one does not.
+        finite = math.isfinite(self.noise)
+        ratio = 10 * math.log10(max(self.signal / self.noise if finite else 0, 1e-9))
         return round(min(ratio, _MOST_DB), 1)
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Signal-to-noise ratios in dB. An output that holds indices has none."""
+    """Signal-to-noise ratios in dB, by layer and by an output's position.
+
+    An output that holds indices has `agreement` instead: the share of them that float gives too.
+    """
 
     layers: dict[Layer, float]
-    outputs: list[float | None]
+    outputs: dict[int, float]
+    agreement: dict[int, float]
 
 
-def measure(program: Program, reference: GraphModule, calibration: Calibration) -> Accuracy:
-    """On a spread of the calibration samples."""
+def _named_tensors(reference: GraphModule, calls: list[Call]) -> dict[str, Tensor]:
+    """Each named float tensor, as [calls, elements]."""
+    found: dict[str, list[Tensor]] = defaultdict(list)
+
+    def see(node: Node, result: Any) -> None:
+        if node.op != "output" and (name := aten.origin_of(node).get("tensor")):
+            found[name].append(
+                (result[0] if isinstance(result, tuple | list) else result).flatten()
+            )
+
+    watch(reference, calls, see)
+    return {name: torch.stack(parts) for name, parts in found.items() if len(parts) == len(calls)}
+
+
+def _float_outputs(original: GraphModule, calls: list[Call]) -> list[Tensor]:
+    with torch.no_grad():  # the model may write to its inputs
+        results = [original(*(x.clone() for x in call)) for call in calls]
+    return [torch.stack(parts) for parts in zip(*results, strict=True)]
+
+
+def measure(
+    program: Program, reference: GraphModule, original: GraphModule, calibration: Calibration
+) -> Accuracy:
+    """On a spread of the calibration samples.
+
+    Layers are compared with `reference`, whose tensors they share. Outputs are compared with the
+    model as the user wrote it, so that a rewrite that changed its meaning cannot go unnoticed.
+    """
     probes = {layer.outputs[0]: layer for layer in program.layers if layer.probe}
     size = sum(layer.outputs[0].count for layer in program.layers) + 1
     count = min(len(calibration), _MOST_SAMPLES, max(4, _MOST_ELEMENTS // size))
     chosen = [i * len(calibration) // count for i in range(count)]
-    tallies: dict[Layer | int, _Tally] = defaultdict(_Tally)
+    layers: dict[Layer, _Tally] = defaultdict(_Tally)
+    outputs: dict[int, _Tally] = defaultdict(_Tally)
+    agreeing: dict[int, float] = defaultdict(float)
     step = min(program.samples_at_once, max(1, (1 << 22) // size))
 
     for start in progress(range(0, count, step), "Comparing with float"):
         calls = [calibration[i] for i in chosen[start : start + step]]
-        exact: dict[str, list[Any]] = defaultdict(list)
-
-        def see(node: Node, result: Any, exact: dict[str, list[Any]] = exact) -> None:
-            if node.op == "output":
-                exact["output"].append(result)
-            elif name := aten.origin_of(node).get("tensor"):
-                exact[name].append(result[0] if isinstance(result, tuple | list) else result)
-
-        watch(reference, calls, see)
+        exact, exact_outputs = _named_tensors(reference, calls), _float_outputs(original, calls)
         ports = zip(program.input_ports, zip(*calls, strict=True), strict=True)
         for value, result in program.trace([port.encode(torch.stack(x)) for port, x in ports]):
             if (layer := probes.get(value)) and (probe := layer.probe) and probe.name in exact:
-                index, floats = (
-                    probe.index.flatten(),
-                    torch.stack(exact[probe.name]).reshape(len(calls), -1),
-                )
+                index, floats = probe.index.flatten(), exact[probe.name]
                 if floats.shape[1] == len(index):
-                    rounded = probe.quantization.dequantize(
-                        result.reshape(len(calls), -1)[:, index[index >= 0]]
-                    )
-                    tallies[layer].add(floats[:, index >= 0], rounded)
-            for position, port in enumerate(program.output_ports):
-                if value is program.outputs[position] and not port.is_index:
-                    floats = torch.stack([outputs[position] for outputs in exact["output"]])
-                    tallies[position].add(floats, port.decode(result))
+                    stored = result.reshape(len(calls), -1)[:, index[index >= 0]]
+                    layers[layer].add(floats[:, index >= 0], probe.quantization.dequantize(stored))
+            if value in program.outputs:
+                position = program.outputs.index(value)
+                port, floats = program.output_ports[position], exact_outputs[position]
+                if port.is_index:
+                    share = float((floats == port.decode(result)).double().mean())
+                    agreeing[position] += share * len(calls) / count
+                else:
+                    outputs[position].add(floats, port.decode(result))
     return Accuracy(
-        {layer: tally.decibels for layer, tally in tallies.items() if isinstance(layer, Layer)},
-        [tallies[i].decibels if i in tallies else None for i in range(len(program.outputs))],
+        {layer: tally.decibels for layer, tally in layers.items()},
+        {position: tally.decibels for position, tally in outputs.items()},
+        {position: round(share, 4) for position, share in agreeing.items()},
     )
 
 
@@ -101,8 +127,11 @@ def _worst_layers(program: Program, accuracy: Accuracy) -> list[Layer]:
 
 
 def warning_for(program: Program, accuracy: Accuracy, weights: str) -> str | None:
-    worst = min((ratio for ratio in accuracy.outputs if ratio is not None), default=_MOST_DB)
-    if worst >= POOR_DB:
+    if (worst := min(accuracy.outputs.values(), default=_MOST_DB)) < POOR_DB:
+        figure, usual = f"{worst:.1f} dB of signal to noise", f"{POOR_DB:.0f}"
+    elif (worst := min(accuracy.agreement.values(), default=1)) < POOR_AGREEMENT:
+        figure, usual = f"{worst:.0%} of the same indices", f"{POOR_AGREEMENT:.0%}"
+    else:
         return None
     blamed = [
         f"{layer.module or 'forward'!r} ({layer.operator.name}, {accuracy.layers[layer]:.0f} dB)"
@@ -114,7 +143,7 @@ def warning_for(program: Program, accuracy: Accuracy, weights: str) -> str | Non
         "quantisation-aware training",
     ]
     return (
-        f"the compiled model is far from float: {worst:.1f} dB of signal to noise on the "
-        f"calibration data, where {POOR_DB:.0f} or more is usual. Most is lost in "
-        f"{', '.join(blamed) or 'the inputs'}. Try {'; '.join(advice)}."
+        f"the compiled model is far from float: {figure} on the calibration data, where "
+        f"{usual} or more is usual. Most is lost in {', '.join(blamed) or 'the inputs'}. "
+        f"Try {'; '.join(advice)}."
     )

@@ -92,7 +92,10 @@ def _arena(plan: Plan) -> list[dict[str, Any]]:
 def describe(plan: Plan, emitted: Emitted, accuracy: Accuracy, **settings: Any) -> dict[str, Any]:
     program = plan.program
     layers = _layers(plan, emitted, accuracy, settings["kernels"])
-    outputs = zip(program.output_ports, accuracy.outputs, strict=True)
+    outputs = [
+        {**_port(port), "snr_db": accuracy.outputs.get(i), "agreement": accuracy.agreement.get(i)}
+        for i, port in enumerate(program.output_ports)
+    ]
     return {
         "format_version": FORMAT_VERSION,
         "compiler_version": cortex_m.__version__,
@@ -101,7 +104,7 @@ def describe(plan: Plan, emitted: Emitted, accuracy: Accuracy, **settings: Any) 
         "constant_bytes": emitted.constant_bytes,
         "macs": sum(layer["macs"] for layer in layers),
         "inputs": list(map(_port, program.input_ports)),
-        "outputs": [{**_port(port), "snr_db": ratio} for port, ratio in outputs],
+        "outputs": outputs,
         "layers": layers,
         "arena": _arena(plan),
         "files": sorted([*emitted.files, "model.pte", "report.html", "report.json"]),

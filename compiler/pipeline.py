@@ -12,9 +12,10 @@ import torch
 from cortex_m.codegen.emit import check_name, emit
 from cortex_m.codegen.planning import plan_program
 from cortex_m.compiler import accuracy, facts, quantizing
-from cortex_m.compiler.capture import capture, is_converted
+from cortex_m.compiler.capture import capture, input_shapes, is_converted
 from cortex_m.compiler.compiled_model import CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
+from cortex_m.compiler.exporting import as_exported
 from cortex_m.compiler.samples import Calibration
 from cortex_m.errors import AccuracyWarning, CompileError
 from cortex_m.passes.graphs import read_program
@@ -71,8 +72,8 @@ def compile(  # noqa: A001 - the public name
     # A DataLoader draws from the global generator, which is the user's to keep.
     with torch.random.fork_rng([]), quiet_libraries(), closing(Calibration(calibration)) as samples:
         with stage("Exporting"):
-            graph, shapes = capture(model, samples)
-        samples.read(shapes)
+            graph, original = capture(as_exported(model, samples))
+        samples.read(input_shapes(graph))
         if is_converted(graph):
             converted, reference, weights = graph, graph, "as given"
         else:
@@ -81,7 +82,7 @@ def compile(  # noqa: A001 - the public name
         program = read_program(lowered, lowered.graph_module)
         with stage("Planning memory"):
             plan = plan_program(program, core.isa, kernels, ram_budget)
-        measured = accuracy.measure(program, reference, samples)
+        measured = accuracy.measure(program, reference, original, samples)
         example = [
             port.encode(x[None])[0] for port, x in zip(program.input_ports, samples[0], strict=True)
         ]

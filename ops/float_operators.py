@@ -9,6 +9,10 @@ from torch import Tensor
 from cortex_m.ops.dialect import LIBRARY
 
 
+def _is_real(argument: Any) -> bool:
+    return torch.is_tensor(argument) and argument.is_floating_point()
+
+
 def _define(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     name = schema.partition("(")[0]
     LIBRARY.define(schema)
@@ -20,11 +24,11 @@ def _define(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) 
 
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         """Runs the layer again under autograd, for quantisation-aware training."""
-        inputs = [x.detach().requires_grad_() if torch.is_tensor(x) else x for x in ctx.inputs]
-        tensors = [x for x in inputs if torch.is_tensor(x)]
+        inputs = [x.detach().requires_grad_() if _is_real(x) else x for x in ctx.inputs]
+        tensors = list(filter(_is_real, inputs))
         with torch.enable_grad():
             found = iter(torch.autograd.grad(compute(*inputs), tensors, gradients))
-        return tuple(next(found) if torch.is_tensor(x) else None for x in inputs)
+        return tuple(next(found) if _is_real(x) else None for x in inputs)
 
     torch.library.register_autograd(f"cm::{name}", backward, setup_context=remember, lib=LIBRARY)
     return getattr(torch.ops.cm, name).default
@@ -70,4 +74,9 @@ float_prelu = _define(
     "float_prelu(Tensor input, Tensor weight) -> Tensor",
     lambda x, weight: torch.prelu(x, weight).contiguous(),
     lambda x, weight: x.new_empty(x.shape),
+)
+float_masked_softmax = _define(
+    "float_masked_softmax(Tensor input, Tensor mask, int dim) -> Tensor",
+    lambda x, mask, dim: x.masked_fill(mask, -torch.inf).softmax(dim).contiguous(),
+    lambda x, mask, dim: x.new_empty(x.shape),
 )

@@ -12,6 +12,8 @@ from cortex_m.ops import aten
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import is_constant, replace
 from cortex_m.quantizer.folding import fold_affine_maps
+from cortex_m.quantizer.masks import remove_masks
+from cortex_m.quantizer.mutation import remove_mutation
 from cortex_m.quantizer.spellings import RULES
 
 _DONE = "cm_canonical"
@@ -24,43 +26,6 @@ def _record_origins(model: GraphModule) -> None:
         if node.op == "call_function":
             custom = node.meta.get("custom", {})
             node.meta["custom"] = {**custom, aten.ORIGIN: aten.origin_of(node)}
-
-
-def _is_view(node: Node) -> bool:
-    op = aten.aten_operator(node)
-    aliases = op is not None and any(result.alias_info for result in op._schema.returns)
-    return aliases or aten.name_of(node) == "getitem"
-
-
-def _seen_later(written: Node, by: Node) -> bool:
-    """Whether anything after `by` reads the memory of `written`, other than through `by`."""
-    while _is_view(written) and written.all_input_nodes:
-        written = written.all_input_nodes[0]
-    pending = [written]
-    while pending:
-        for user in pending.pop().users:
-            if user > by:
-                return True
-            if user is not by and _is_view(user):
-                pending.append(user)
-    return written.op == "get_attr"
-
-
-def _remove_mutation(model: GraphModule) -> None:
-    for node in list(model.graph.nodes):
-        op, name = aten.aten_operator(node), aten.name_of(node)
-        if op is None or not op._schema.is_mutable or not name.endswith("_"):
-            continue
-        functional = getattr(getattr(torch.ops.aten, name[:-1], None), op._overloadname, None)
-        if functional is not None and not _seen_later(node.all_input_nodes[0], node):
-            node.target = functional
-
-
-def mutates(model: GraphModule) -> bool:
-    """Whether the graph writes to a tensor in a way that only a full functionalisation undoes."""
-    _remove_mutation(model)
-    operators = filter(None, map(aten.aten_operator, model.graph.nodes))
-    return any(op._schema.is_mutable for op in operators)
 
 
 def _decomposition(node: Node) -> Callable[..., Any] | None:
@@ -150,8 +115,9 @@ def canonicalize(model: GraphModule) -> GraphModule:
         return model
     _record_origins(model)
     for step in (
-        _remove_mutation,
+        remove_mutation,
         _respell,
+        remove_masks,
         fold_affine_maps,
         _flatten_linear_inputs,
         _hoist_clamps,

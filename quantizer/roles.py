@@ -31,7 +31,7 @@ _ROLES = {
         "upsample_bilinear2d"
     ).split(),
     Role.MOVEMENT: (*aten.MOVEMENT, "getitem", "dropout", "feature_dropout"),
-    Role.SOFTMAX: ("softmax",),
+    Role.SOFTMAX: ("softmax", "float_masked_softmax"),
     Role.RECURRENT: ("float_lstm", "float_gru"),
     Role.INDEX: ("argmax",),
 }

@@ -1,5 +1,6 @@
 """Decides which tensors of a canonical graph are quantised, and which of them share a scale."""
 
+import torch
 from torch.fx import Graph, Node
 
 from cortex_m.ops import aten
@@ -82,6 +83,10 @@ class ScalePlan:
             node = node.all_input_nodes[0]
         return node
 
+    @classmethod
+    def _holds_indices(cls, node: Node) -> bool:
+        return roles.role_of(cls._moved_from(node)) is Role.INDEX
+
     def leader(self, node: Node) -> Node | None:
         """The first quantised tensor with the same scale as `node`, if it has one."""
         leader = self._scale_from.get(node)
@@ -94,18 +99,23 @@ class ScalePlan:
         return fixed is not None and fixed in STATES
 
     def _quantize(self, node: Node, fixed: Quantization | None = None) -> None:
+        dtype = getattr(node.meta["val"], "dtype", torch.float32)
+        if dtype != torch.float32 and node.op != "placeholder":
+            self.problems.append((node, f"its result is {dtype}; use float32"))
         self.fixed[node] = fixed
         self._scale_from[node] = node
 
     def _visit(self, node: Node) -> None:
         name, role, inputs = aten.name_of(node), roles.role_of(node), activations_of(node)
+        if role not in (None, Role.MOVEMENT) and any(map(self._holds_indices, inputs)):
+            self.problems.append((node, "indices can only be reshaped, sliced and returned"))
+            return
         if node in self._in_chain:
             if node in self._chain_ends and roles.is_float(node):
                 self._quantize(node)
             elif node in self._chain_ends:
-                self.problems.append(
-                    (node, "a comparison can only be used within a function of one tensor")
-                )
+                advice = "Booleans and integers can only be used within a function of one tensor"
+                self.problems.append((node, advice))
             return
         if role is Role.POINTWISE:
             role = roles.BINARY_ROLES.get(name)
@@ -137,7 +147,7 @@ class ScalePlan:
     def _share(self, node: Node, inputs: list[Node]) -> None:
         leaders = {self.leader(item) for item in inputs}
         result = node
-        if not roles.is_float(node):  # it also returns indices
+        if isinstance(node.meta["val"], list | tuple):  # it also returns indices
             result = next((user for user in node.users if user.args[1] == 0), node)
             self._absorbed.add(result)
         kinds = {self.fixed.get(leader) for leader in leaders}

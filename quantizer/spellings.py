@@ -14,17 +14,13 @@ from torch.fx import Node
 from torch.utils._pytree import tree_map
 
 from cortex_m.ops import aten, float_operators
-from cortex_m.quantizer.editing import evaluate, is_constant
+from cortex_m.quantizer.editing import is_constant
 
 Replacement = Callable[..., Any]
 Rule = Callable[[Node], Replacement | None]
 
 RULES: dict[str, Rule] = {}
 ATEN = torch.ops.aten
-
-# What a masked attention logit loses. Minus infinity has no int8 scale, and this leaves a masked
-# position about 1e-7 of the weight that it would have had.
-MASKED = -16.0
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -63,11 +59,6 @@ def _cast(node: Node) -> Replacement | None:
     if dtype == node.all_input_nodes[0].meta["val"].dtype:
         return lambda x, *_: x
     return None if aten.name_of(node) == "_to_copy" else lambda x, *_: ATEN._to_copy(x, dtype=dtype)
-
-
-@rule("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
-def _dropout(node: Node) -> Replacement | None:
-    return None if node.args[2] and node.args[1] else lambda x, *_: x
 
 
 @rule("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full")
@@ -129,6 +120,16 @@ def _product_with_weights(node: Node) -> Replacement | None:
     weight = node.args[1]
     if is_constant(weight) and len(aten.shape_of(weight)) == 2:
         return lambda x, weight: F.linear(x, weight.t())
+    return None
+
+
+@rule("linear")
+def _unusual_linear(node: Node) -> Replacement | None:
+    a = aten.arguments_of(node)
+    if len(aten.shape_of(a["weight"])) == 1:
+        return lambda x, weight, bias: F.linear(x, weight[None], bias).squeeze(-1)
+    if a["bias"] and (len(aten.shape_of(a["bias"])) > 1 or not is_constant(a["bias"])):
+        return lambda x, weight, bias: F.linear(x, weight) + bias
     return None
 
 
@@ -267,29 +268,6 @@ def _pad(node: Node) -> Replacement:
     )
 
 
-def _feeds_softmax(node: Node) -> bool:
-    return all(aten.name_of(user) in ("softmax", "_softmax") for user in node.users)
-
-
-@rule("masked_fill")
-def _masked_logits(node: Node) -> Replacement | None:
-    if not (is_constant(node.args[1]) and is_constant(node.args[2])):
-        return None
-    if _feeds_softmax(node) and evaluate(node.args[2]) <= MASKED:
-        return lambda x, mask, _: x + mask * MASKED
-    return lambda x, mask, value: x * ~mask + mask * value
-
-
-@rule("add")
-def _added_mask(node: Node) -> Replacement | None:
-    mask = node.args[1]
-    if not (isinstance(mask, Node) and is_constant(mask) and _feeds_softmax(node)):
-        return None
-    if evaluate(mask).min() > 100 * MASKED:
-        return None
-    return lambda x, mask, _: x + torch.where(mask <= 100 * MASKED, MASKED, mask)
-
-
 @rule("scaled_dot_product_attention")
 def _attention(node: Node) -> Replacement:
     def attend(
@@ -300,12 +278,16 @@ def _attention(node: Node) -> Replacement:
             key, value = (
                 t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value)
             )
-        logits = query @ key.transpose(-2, -1) * (scale or 1 / math.sqrt(query.size(-1)))
+        scale = 1 / math.sqrt(query.size(-1)) if scale is None else scale
+        logits = query @ key.transpose(-2, -1) * scale
         if causal:
             mask = torch.ones(logits.shape[-2:], dtype=torch.bool).tril()
-        if mask is not None:
-            logits = logits + (~mask * MASKED if mask.dtype == torch.bool else mask)
-        return F.dropout(logits.softmax(-1), dropout) @ value
+        if mask is not None and mask.dtype == torch.bool:
+            logits = logits.masked_fill(~mask, -math.inf)
+        elif mask is not None:
+            logits = logits + mask
+        weights = logits.softmax(-1)
+        return (F.dropout(weights, dropout) if dropout else weights) @ value
 
     return attend
 
@@ -327,7 +309,8 @@ def _recurrent(node: Node) -> Replacement | None:
         initial = [initial] if isinstance(initial, Tensor) else initial
         x, last = x if a["batch_first"] else x.transpose(0, 1), []
         for layer in range(a["num_layers"]):
-            x = F.dropout(x, a["dropout"] * (layer > 0), a["train"])
+            if layer and a["dropout"] and a["train"]:
+                x = F.dropout(x, a["dropout"])
             sequences = []
             for i in range(layer * directions, (layer + 1) * directions):
                 own = weights[i * per_direction : (i + 1) * per_direction]

@@ -25,11 +25,13 @@ def of_compile(report: dict[str, Any]) -> str:
     ratios = [
         f"{port['snr_db']:.1f} dB" for port in report["outputs"] if port["snr_db"] is not None
     ]
+    shares = [f"{port['agreement']:.1%}" for port in report["outputs"] if port["is_index"]]
     rows = [
         ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
         ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
         ("RAM", f"{report['arena_bytes']:,} bytes (the .pte plans {report['pte_arena_bytes']:,})"),
         *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),
+        *([("Indices", ", ".join(shares) + " the same as float's")] if shares else []),
     ]
     ours = [layer for layer in report["layers"] if "CMSIS-NN lacks" in layer["kernel"]]
     if ours:

@@ -125,6 +125,10 @@ def _add(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     x, y = (builder.operand(_as_constant(operand)) for operand in (a.self, a.other))
     gain = -a.alpha if aten.name_of(node) == "sub" else a.alpha
     y = replace(y, quantization=replace(y.quantization, scale=y.quantization.scale * gain))
+    return added(builder, x, y)
+
+
+def added(builder: Builder, x: Stored, y: Stored) -> Pending:
     (x, y), module = _larger_first(x, y), builder.module
 
     def build(to: Quantization, clamp: tuple[int, int]) -> Stored:

@@ -9,6 +9,7 @@ from torch.fx import Node
 from cortex_m.ops import normalization
 from cortex_m.ops.arithmetic import INT32_MAX, Quantization
 from cortex_m.passes.conversion.builder import Builder
+from cortex_m.passes.conversion.elementwise import added
 from cortex_m.passes.conversion.registry import converter
 from cortex_m.passes.conversion.values import NotConvertible, Pending, Stored, Unavailable
 from cortex_m.passes.conversion.weights import constant
@@ -27,8 +28,30 @@ def _with_last(x: Stored, axes: list[int]) -> tuple[int, ...]:
     notes="Along any axis. The output's scale is 1/256.",
 )
 def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
-    x = builder.operand(a.self)
-    order, scale = _with_last(x, [a.dim % len(x.shape)]), x.quantization.scale
+    return _softmax_of(builder, builder.operand(a.self), a.dim)
+
+
+@converter(
+    "float_masked_softmax",
+    written_as="`Softmax` after `masked_fill`, `where` or an added mask; `attn_mask`, `is_causal`",
+    runs_as="`add`, `softmax`",
+    notes="The mask must be constant, and leave a position in each row. A logit that it lowers by "
+    "100 or more gets no weight.",
+)
+def _masked_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
+    """Widens the logits' range downward, and sends the masked ones to its very bottom."""
+    x = builder.operand(a.input)
+    # So far below the lowest logit there can be, a whole row weighs under half an output step.
+    margin = math.log(2 * x.shape[a.dim] / normalization.SOFTMAX_OUTPUT.scale)
+    scale = float(torch.tensor(x.quantization.scale + margin / 255))
+    highest = (127 - x.quantization.zero_point) * x.quantization.scale
+    widened = Quantization(scale, 127 - round(highest / scale))
+    mask = builder.constant(constant(a.mask, "mask").value * (-256 * scale))
+    return _softmax_of(builder, added(builder, x, mask).build(widened, widened.limits), a.dim)
+
+
+def _softmax_of(builder: Builder, x: Stored, dim: int) -> Stored:
+    order, scale = _with_last(x, [dim % len(x.shape)]), x.quantization.scale
     result = builder.emit(
         normalization.softmax,
         input=builder.place(x, order),

@@ -27,7 +27,6 @@ _LARGEST_PRODUCT = 255 * 255
     written_as="`matmul`, `bmm`, `einsum`, `scaled_dot_product_attention`, `MultiheadAttention`, "
     "`TransformerEncoderLayer`",
     runs_as="`matmul`, with `linear` and `softmax`",
-    notes="Attention masks must be constant.",
 )
 def _matmul(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     if isinstance(a.mat2, Constant) and a.mat2.value.dim() == 2:

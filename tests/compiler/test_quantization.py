@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import cortex_m
 from cortex_m import quantizer
+from cortex_m.quantizer import spellings
 from cortex_m.tests import ordinary_models, support
 
 NOTHING = dict.fromkeys(
@@ -189,6 +190,22 @@ def test_a_poor_result_warns_and_names_the_layer():
     with pytest.warns(cortex_m.AccuracyWarning, match=r"far from float.*'2'.*per-channel"):
         compiled = cortex_m.compile(model, torch.randn(16, 4, 6, 6))
     assert compiled.report["warnings"]
+
+
+def test_poor_indices_warn():
+    model = support.Lambda(lambda _, x: x[:, 1:].argmax(1))
+    data = torch.randn(64, 6) * torch.tensor([1000, 1, 1, 1, 1, 1])
+    with pytest.warns(cortex_m.AccuracyWarning, match="of the same indices"):
+        compiled = cortex_m.compile(model, data)
+    share = float((compiled(data) == model(data)).float().mean())
+    assert compiled.report["outputs"][0]["agreement"] == pytest.approx(share, abs=1e-4)
+    assert "the same as float's" in compiled.summary()
+
+
+def test_a_rewrite_that_changes_the_model_is_noticed(monkeypatch):
+    monkeypatch.setitem(spellings.RULES, "sin", lambda node: torch.cos)
+    with pytest.warns(cortex_m.AccuracyWarning):
+        cortex_m.compile(support.Lambda(lambda _, x: x.sin()), torch.randn(8, 4))
 
 
 def test_progress_shows_only_on_a_terminal(monkeypatch):

@@ -39,6 +39,11 @@ def alias_sees_the_write(x):
     return view
 
 
+def write_after_dropout(x):
+    F.dropout(x, training=False).relu_()
+    return x
+
+
 def with_state(module, states):
     def forward(m, x, *state):
         y, state = m.layer(x, state if states > 1 else state[0])
@@ -89,6 +94,8 @@ CASES = {
         TOKENS,
     ),
     "linear, one vector": (lambda: nn.Linear(8, 6), (8,)),
+    "linear, one row of weights": (of(lambda x: F.linear(x, MATRIX[0])), TOKENS),
+    "linear, a bias for each token": (of(lambda x: F.linear(x, MATRIX, MATRIX[:5])), TOKENS),
     "matmul, constants": (of(lambda x: MATRIX[:3, :5] @ (x @ MATRIX + ROW[0])), TOKENS),
     "addmm": (of(lambda x: torch.addmm(MATRIX[0], x, MATRIX, alpha=2)), (3, 8)),
     "NHWC in and out": (
@@ -150,6 +157,7 @@ CASES = {
     "in place, on the input": (of(in_place), IMAGE),
     "write to a slice": (after_convolution(write_to_a_slice), IMAGE),
     "write through an alias": (after_convolution(alias_sees_the_write), IMAGE),
+    "write through a dropout": (after_convolution(write_after_dropout), IMAGE),
     "prelu": (lambda: nn.Sequential(nn.PReLU(), nn.Flatten(), nn.PReLU(44)), SIGNAL),
     "glu": (lambda: nn.Sequential(nn.Linear(8, 8), nn.GLU(), nn.Linear(4, 3)), TOKENS),
     "batch norm alone": (
@@ -281,6 +289,10 @@ CASES = {
     ),
     "attention, by hand": (
         of(lambda x: (x @ x.mT / 8).masked_fill(MASK, -torch.inf).softmax(-1) @ x),
+        TOKENS,
+    ),
+    "attention, no scale": (
+        of(lambda x: F.scaled_dot_product_attention(x, x, x, scale=0.0)),
         TOKENS,
     ),
     "encoder": (

@@ -1,0 +1,114 @@
+"""From whatever the user calls a model to an ExportedProgram."""
+
+import copy
+import inspect
+import io
+import os
+import zipfile
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.export import ExportedProgram
+from torch.utils._pytree import tree_leaves
+
+from cortex_m.compiler.samples import Calibration
+from cortex_m.errors import CompileError
+
+_EXPORT_LINE = 'torch.export.save(torch.export.export(model.eval(), (example,)), "model.pt2")'
+_MODE_DEPENDENT = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
+CALL_EVAL = "the model is in training mode; call model.eval() first"
+
+
+def _first_line(error: BaseException) -> str:
+    return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
+
+
+def _load(path: Path) -> ExportedProgram:
+    if not path.is_file():
+        raise CompileError(f"there is no file {path}")
+    if not zipfile.is_zipfile(path):
+        with path.open("rb") as file:
+            cause = "is truncated or damaged" if file.read(2) == b"PK" else "is not a .pt2 file"
+        raise CompileError(f"{path} {cause}; export the model with\n  {_EXPORT_LINE}")
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    if any(name.endswith("/data.pkl") for name in names):
+        raise CompileError(
+            f"{path} holds a state_dict or a pickled module, not an exported model; load it into "
+            f"your model, and then run\n  {_EXPORT_LINE}"
+        )
+    try:
+        with path.open("rb") as file:
+            return torch.export.load(file)
+    except Exception as error:
+        raise CompileError(
+            f"{path} could not be read ({_first_line(error)}); export the model again with torch "
+            f"{torch.__version__}:\n  {_EXPORT_LINE}"
+        ) from error
+
+
+def _required_parameters(model: nn.Module) -> int:
+    parameters = inspect.signature(model.forward).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+
+
+def _plain_strides(tensor: torch.Tensor) -> tuple[int, ...]:
+    """`is_contiguous` ignores axes of size 1, but a convolution's choice of layout does not."""
+    return torch.empty(tensor.shape, device="meta").stride()
+
+
+def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
+    if any(isinstance(m, _MODE_DEPENDENT) and m.training for m in model.modules()):
+        raise CompileError(CALL_EVAL)
+    # Channels-last weights give channels-last results, on which a model's `view` would fail.
+    usual = (
+        (p.dtype, p.device.type, p.stride()) == (torch.float32, "cpu", _plain_strides(p))
+        for p in model.parameters()
+        if p.is_floating_point()
+    )
+    if not all(usual):
+        model = copy.deepcopy(model).to("cpu", torch.float32)
+        for parameter in model.parameters():
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+    errors = []
+    for example in calibration.examples(_required_parameters(model)):
+        try:
+            with redirect_stderr(io.StringIO()), redirect_stdout(io.StringIO()):
+                return torch.export.export(model, example)
+        except Exception as error:
+            errors.append((example, error))
+    example, cause = errors[0]
+    if "data-dependent" in str(cause).lower() or "DataDependent" in type(cause).__name__:
+        raise CompileError(
+            "the model's control flow depends on its data, and a compiled model runs one fixed "
+            "sequence of layers; compile each branch as its own model"
+        ) from cause
+    shapes = [list(tensor.shape) for tensor in tree_leaves(example)]
+    convolution = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
+    hint = ""
+    if (
+        convolution
+        and len(shapes[0]) == 4
+        and shapes[0][3] == convolution.in_channels != shapes[0][1]
+    ):
+        hint = ". The data looks like NHWC: pass PyTorch's NCHW, as x.transpose(0, 3, 1, 2)"
+    raise CompileError(
+        f"the model could not be exported for calibration samples of shape "
+        f"{', '.join(map(str, shapes))}: {_first_line(cause).rstrip('.')}{hint}"
+    ) from cause
+
+
+def as_exported(model: Any, calibration: Calibration) -> ExportedProgram:
+    if isinstance(model, ExportedProgram):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return _load(Path(model))
+    if isinstance(model, nn.Module):
+        return _export(model, calibration)
+    kind = type(model).__name__
+    if isinstance(model, dict):
+        kind = "a state_dict; load it into your module"
+    raise CompileError(f"model must be an nn.Module, an ExportedProgram or a .pt2 path, not {kind}")

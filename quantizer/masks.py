@@ -1,0 +1,83 @@
+"""Constant masks. Minus infinity has no int8 scale, so a softmax takes its mask as an argument."""
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node, map_arg
+
+from cortex_m.ops import aten
+from cortex_m.ops.float_operators import float_masked_softmax
+from cortex_m.quantizer import roles
+from cortex_m.quantizer.editing import activations_of, evaluate, is_constant, replace
+
+# A logit that is lowered by this much more than another in its row counts as masked.
+_MASKED = -100.0
+
+# With constants elsewhere, these are `x * gain + shift` of the argument at one of these positions.
+_AFFINE_IN = {
+    **dict.fromkeys(("add", "sub", "mul"), (0, 1)),
+    **dict.fromkeys(("div", "masked_fill"), (0,)),
+    **dict.fromkeys(("reshape", "flatten", "unflatten", "squeeze", "unsqueeze"), (0,)),
+    "where": (1, 2),
+}
+
+
+def _affine_source(node: Node) -> Node | None:
+    sources = activations_of(node)
+    if len(sources) != 1 or node.args.count(sources[0]) != 1 or node.kwargs.get("rounding_mode"):
+        return None
+    if node.args.index(sources[0]) not in _AFFINE_IN.get(aten.name_of(node), ()):
+        return None
+    return sources[0] if sources[0].meta["val"].numel() == node.meta["val"].numel() else None
+
+
+def _run(chain: list[Node], x: Tensor) -> Tensor:
+    for node in chain:
+        values = {n: evaluate(n) if is_constant(n) else x for n in node.all_input_nodes}
+        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+        x = node.target(*args, **kwargs)
+    return x
+
+
+def _compact(tensor: Tensor) -> Tensor:
+    """The smallest tensor that broadcasts to this one."""
+    for axis in range(tensor.dim()):
+        if torch.allclose(tensor, first := tensor.narrow(axis, 0, 1).expand_as(tensor), atol=0):
+            tensor = first.narrow(axis, 0, 1)
+    return tensor.contiguous()
+
+
+def _take_mask(softmax: Node) -> None:
+    """Finds the mask by running what leads up to the softmax, however that is spelled."""
+    chain: list[Node] = []
+    source, dim = softmax.args[:2]
+    while earlier := _affine_source(source):
+        chain.insert(0, source)
+        source = earlier
+    zeros = torch.zeros(aten.shape_of(source), dtype=torch.float64)
+    shift = _run(chain, zeros)
+    if shift.amax(dim).isneginf().any():
+        raise aten.unsupported([(softmax, "its mask hides a whole row; leave a position in each")])
+    gain, shift = _run(chain, zeros + 1) - shift, shift - shift.amax(dim, keepdim=True)
+    masked = shift <= _MASKED
+    if not masked.any():
+        return
+    gain = _compact(gain.masked_fill(masked, gain[~masked][0]).float())
+    shift, mask = _compact(shift.masked_fill(masked, 0).float()), _compact(masked)
+    scales, shifts = bool((gain != 1).any()), bool(shift.any())
+
+    def masked_softmax(x: Tensor) -> Tensor:
+        x = x.reshape(masked.shape)
+        x = x * gain if scales else x
+        return float_masked_softmax(x + shift if shifts else x, mask, dim)
+
+    replace(softmax, masked_softmax, [source])
+
+
+def remove_masks(model: GraphModule) -> None:
+    for node in roles.computed_nodes(model.graph):
+        if aten.name_of(node) == "softmax":
+            _take_mask(node)
+    model.graph.eliminate_dead_code()
+    for node in roles.computed_nodes(model.graph):
+        if aten.name_of(node) == "masked_fill" and all(map(is_constant, node.args[1:])):
+            replace(node, lambda x, mask, value: x * ~mask + mask * value)

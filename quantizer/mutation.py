@@ -1,0 +1,57 @@
+"""Turns in-place operators into plain ones, where nothing can tell the difference."""
+
+import torch
+from torch.fx import GraphModule, Node
+
+from cortex_m.ops import aten
+
+_DROPOUTS = [
+    f"{kind}dropout{in_place}"
+    for kind in ("", "feature_", "alpha_", "feature_alpha_")
+    for in_place in ("", "_")
+]
+
+
+def _is_view(node: Node) -> bool:
+    op = aten.aten_operator(node)
+    aliases = op is not None and any(result.alias_info for result in op._schema.returns)
+    return aliases or aten.name_of(node) == "getitem"
+
+
+def _seen_later(written: Node, by: Node) -> bool:
+    """Whether anything after `by` reads the memory of `written`, other than through `by`."""
+    while _is_view(written) and written.all_input_nodes:
+        written = written.all_input_nodes[0]
+    pending = [written]
+    while pending:
+        for user in pending.pop().users:
+            if user > by:
+                return True
+            if user is not by and _is_view(user):
+                pending.append(user)
+    return written.op == "get_attr"
+
+
+def expose_aliases(model: GraphModule) -> None:
+    """A dropout that drops nothing returns its very input, but torch.export takes it for a copy."""
+    for node in model.graph.nodes:
+        if aten.name_of(node) in _DROPOUTS and not all(node.args[1:]):
+            node.target, node.args = torch.ops.aten.alias.default, node.args[:1]
+
+
+def remove_mutation(model: GraphModule) -> None:
+    expose_aliases(model)
+    for node in list(model.graph.nodes):
+        op, name = aten.aten_operator(node), aten.name_of(node)
+        if op is None or not op._schema.is_mutable or not name.endswith("_"):
+            continue
+        functional = getattr(getattr(torch.ops.aten, name[:-1], None), op._overloadname, None)
+        if functional is not None and not _seen_later(node.all_input_nodes[0], node):
+            node.target = functional
+
+
+def mutates(model: GraphModule) -> bool:
+    """Whether the graph writes to a tensor in a way that only a full functionalisation undoes."""
+    remove_mutation(model)
+    operators = filter(None, map(aten.aten_operator, model.graph.nodes))
+    return any(op._schema.is_mutable for op in operators)

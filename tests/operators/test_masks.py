@@ -1,0 +1,55 @@
+"""A masked position gets no weight, however large its logit and however the mask is spelled."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import cortex_m
+from cortex_m.tests.support import ONE_TARGET_PER_ISA, Lambda, check, operators
+
+LOGITS = (1, 2, 6, 6)
+MASK = torch.ones(6, 6).triu(1).bool()
+ADDED = torch.zeros(6, 6).masked_fill(MASK, -torch.inf)
+DISTANCE = (torch.arange(6.0) - torch.arange(6.0)[:, None]).abs()
+
+SPELLINGS = {
+    "filled": lambda x: x.masked_fill(MASK, -torch.inf).softmax(-1),
+    "filled with the least float": lambda x: x.masked_fill(MASK, torch.finfo().min).softmax(-1),
+    "filled, then scaled": lambda x: ((2 * x).masked_fill(MASK, -1e9) / 2).softmax(-1),
+    "added": lambda x: (x + ADDED).softmax(-1),
+    "added first, with a bias": lambda x: (ADDED - DISTANCE + x).softmax(-1),
+    "subtracted": lambda x: (x - 1e4 * MASK).softmax(-1),
+    "where": lambda x: torch.where(MASK, -1e9, x).softmax(-1),
+    "two masks": lambda x: (x + ADDED).masked_fill(MASK[4], -1e9).flatten(0, 1).softmax(-1),
+    "along another axis": lambda x: (x + ADDED.T).softmax(-2).mT,
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_large_logits_do_not_leak(name):
+    compiled = check(Lambda(lambda _, x: SPELLINGS[name](8 * x)), LOGITS)
+    # The worst there can be, and far outside the calibration data.
+    x = torch.where(MASK.T if "axis" in name else MASK, 1e3, -1e3).expand(LOGITS)
+    assert not compiled(x)[..., MASK].any()
+
+
+def test_a_mask_costs_one_add():
+    compiled = check(
+        Lambda(lambda _, x: SPELLINGS["added"](x)), LOGITS[1:], targets=ONE_TARGET_PER_ISA
+    )
+    assert operators(compiled) == ["add", "softmax"]
+
+
+def test_causal_attention_with_large_logits():
+    attend = F.scaled_dot_product_attention
+    check(Lambda(lambda _, x: attend(3 * x, 3 * x.flip(3), x, is_causal=True)), LOGITS, least_db=22)
+
+
+def test_a_modest_fill_is_a_value_and_no_mask():
+    check(Lambda(lambda _, x: (x - 21).masked_fill(MASK, -20).softmax(-1)), LOGITS)
+
+
+def test_a_row_with_nothing_left_is_refused():
+    model = Lambda(lambda _, x: F.scaled_dot_product_attention(x, x, x, MASK))
+    with pytest.raises(cortex_m.CompileError, match="hides a whole row"):
+        cortex_m.compile(model, torch.randn(4, 6, 6))
