@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 import cortex_m
 from cortex_m.ops.host_runtime import load_operator_library
 from cortex_m.simulator import Firmware
+from cortex_m.tests import ordinary_models
 
 ROOT = Path(cortex_m.__file__).parent
 # Bazel's outputs lie among the sources in a test's runfiles. Outside one, set this to bazel-bin.
@@ -111,3 +112,8 @@ def check(model, *shapes, least_db=25, targets=("cortex-m55",), **options):
             else:
                 assert (exact == rounded).float().mean() > 0.8
     return compiled
+
+
+def compile_ordinary(name, /, target="cortex-m55", **options):
+    model, samples = ordinary_models.MODELS[name]()[0], ordinary_models.samples(name, 8, 0)
+    return cortex_m.compile(model, samples, target, **{"name": name} | options)

@@ -1,4 +1,4 @@
-# west build -b mps2/an386 -t run . -- -DEXTRA_ZEPHYR_MODULES=/path/to/out
+# west build -b BOARD -t run . -- -DEXTRA_ZEPHYR_MODULES=/path/to/out
 cmake_minimum_required(VERSION 3.20)
 find_package(Zephyr REQUIRED HINTS $ENV{ZEPHYR_BASE})
 project(firmware)

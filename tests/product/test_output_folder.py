@@ -1,5 +1,6 @@
-"""The folder in users' own builds, and what saving it may and may not touch."""
+"""The folder in users' own builds."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -13,30 +14,13 @@ from torch import nn
 import cortex_m
 from cortex_m.simulator.tools import arm_tool, qemu, run_tool
 from cortex_m.targets import TARGETS
-from cortex_m.tests import ordinary_models, support
+from cortex_m.tests import support
+from cortex_m.tests.support import compile_ordinary
 
 EXAMPLE = support.ROOT / "examples" / "cmake"
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
-ON_QEMU = [
-    "-display",
-    "none",
-    "-serial",
-    "none",
-    "-monitor",
-    "none",
-    "-nic",
-    "none",
-    "-semihosting",
-]
-
-
-def compiled(name, /, target="cortex-m55", **options):
-    return cortex_m.compile(
-        ordinary_models.MODELS[name]()[0],
-        ordinary_models.samples(name, 8, 0),
-        target,
-        **{"name": name} | options,
-    )
+FOR_M55 = ["--toolchain", EXAMPLE / "cortex_m55.cmake"]
+ON_QEMU = "-display none -serial none -monitor none -nic none -semihosting".split()
 
 
 def sources(*folders):
@@ -78,15 +62,40 @@ def link_for_m55(objects, image):
     return run_tool([arm_tool("nm"), image], "listing")
 
 
-@pytest.mark.parametrize("for_device", [False, True])
-def test_the_cmake_example(for_device, project, tmp_path, monkeypatch):
+@pytest.fixture
+def cmake(tmp_path, monkeypatch):
+    """Builds a project in tmp_path, and checks that the model's C is optimised for speed."""
     monkeypatch.setenv("PATH", f"{Path(arm_tool('gcc')).parent}{os.pathsep}{os.environ['PATH']}")
-    toolchain = ["--toolchain", EXAMPLE / "cortex_m55.cmake"] * for_device
-    run_tool(
-        ["cmake", "-S", EXAMPLE, "-B", tmp_path, f"-DMODEL={project / 'out'}", *toolchain],
-        "configuring",
+
+    def build(source, *options):
+        settings = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DCMAKE_BUILD_TYPE=MinSizeRel"]
+        run_tool(["cmake", "-S", source, "-B", tmp_path, *settings, *options], "configuring")
+        run_tool(["cmake", "--build", tmp_path], "building")
+        levels = {
+            [flag for flag in entry["command"].split() if flag.startswith("-O")][-1]
+            for entry in json.loads((tmp_path / "compile_commands.json").read_text())
+            if "cm_kernels" in entry["file"] and entry["file"].endswith(".c")
+        }
+        assert levels == {"-O2"}
+
+    return build
+
+
+def test_the_zephyr_example_against_a_stand_in(cmake, project, tmp_path):
+    cmake(
+        EXAMPLE.with_name("zephyr"),
+        *FOR_M55,
+        f"-DZephyr_DIR={support.ROOT / 'tests' / 'data' / 'zephyr_stand_in'}",
+        f"-DSTARTUP={EXAMPLE / 'startup.c'}",
+        f"-DEXTRA_ZEPHYR_MODULES={project / 'out'}",
     )
-    run_tool(["cmake", "--build", tmp_path], "building")
+    result = run_on_m55(tmp_path / "app")
+    assert (result.returncode, result.stdout) == (0, "class 1\n")
+
+
+@pytest.mark.parametrize("for_device", [False, True])
+def test_the_cmake_example(for_device, cmake, project, tmp_path):
+    cmake(EXAMPLE, f"-DMODEL={project / 'out'}", *FOR_M55 * for_device)
     image = tmp_path / "firmware"
     result = (
         run_on_m55(image) if for_device else subprocess.run([image], capture_output=True, text=True)
@@ -95,7 +104,7 @@ def test_the_cmake_example(for_device, project, tmp_path, monkeypatch):
 
 
 def test_two_models_share_kernels_and_an_arena(tmp_path):
-    folders = [compiled(name).save(tmp_path / name) for name in ("residual", "ds_cnn")]
+    folders = [compile_ordinary(name).save(tmp_path / name) for name in ("residual", "ds_cnn")]
     (tmp_path / "main.c").write_text(
         '#include "residual.h"\n#include "ds_cnn.h"\n'
         "static _Alignas(16) char arena[RESIDUAL_ARENA_BYTES + DS_CNN_ARENA_BYTES];\n"
@@ -117,7 +126,7 @@ def test_two_models_share_kernels_and_an_arena(tmp_path):
 
 def test_there_is_no_float_heap_or_global_and_an_unused_self_test_is_dropped(tmp_path):
     for name in ("transformer", "lstm", "mnist_log_softmax", "unet_bilinear"):
-        folder = compiled(name, "cortex-m0plus").save(tmp_path / name)
+        folder = compile_ordinary(name, "cortex-m0plus").save(tmp_path / name)
         options = ["-O2", "-nostartfiles", f"-Wl,--gc-sections,--entry={name}_run"]
         run_tool(
             [
@@ -145,7 +154,7 @@ def test_there_is_no_float_heap_or_global_and_an_unused_self_test_is_dropped(tmp
 
 @pytest.mark.parametrize("target", support.ONE_TARGET_PER_ISA)
 def test_it_builds_from_cxx_on_the_host_and_with_clang(target, tmp_path):
-    folder = compiled("unet_bilinear", target, name="net").save(tmp_path / "net")
+    folder = compile_ordinary("unet_bilinear", target, name="net").save(tmp_path / "net")
     (tmp_path / "main.cpp").write_text(
         '#include "net.h"\nalignas(NET_ARENA_ALIGN) static char arena[NET_ARENA_BYTES];\n'
         "int main() { return net_self_test(arena) || net_run(arena + 1) != 1"
@@ -227,50 +236,3 @@ def test_module_names_stay_text(tmp_path):
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
     parser.feed((tmp_path / "report.html").read_text())
     assert set(names) <= set(texts) and "svg" in tags and not {"script", "link", "img"} & set(tags)
-
-
-def contents(folder):
-    return {
-        str(path.relative_to(folder)): path.is_file() and path.read_bytes()
-        for path in folder.rglob("*")
-    }
-
-
-def test_saving_again_removes_our_stale_files_and_no_others(tmp_path):
-    folder = compiled("ds_cnn").save(tmp_path / "out")
-    for name in ("notes.txt", "cm_kernels/common/mine.c"):
-        (folder / name).write_text("mine")
-    second = compiled("mlp", "cortex-m4")
-    expected = contents(second.save(tmp_path / "fresh")) | {
-        "notes.txt": b"mine",
-        "cm_kernels/common/mine.c": b"mine",
-    }
-    assert contents(second.save(folder)) == expected
-    assert contents(cortex_m.load(folder).save(tmp_path / "again")) == contents(tmp_path / "fresh")
-
-
-def test_a_users_file_is_never_overwritten(tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text("mine")
-    with pytest.raises(cortex_m.CompileError, match=r"CMakeLists\.txt exists"):
-        compiled("mlp").save(tmp_path)
-    assert contents(tmp_path) == {"CMakeLists.txt": b"mine"}
-
-
-@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(28, "No space left on device")])
-def test_an_interrupted_save_leaves_the_earlier_output_whole(error, tmp_path, monkeypatch):
-    compiled("mlp").save(tmp_path)
-    before, second, replace = contents(tmp_path), compiled("softmax", "cortex-m4"), os.replace
-    for survived in (0, 5, 30, 40):
-        allowed = iter(range(survived))
-
-        def failing(*paths, allowed=allowed):
-            if next(allowed, None) is None:
-                raise error
-            replace(*paths)
-
-        monkeypatch.setattr(os, "replace", failing)
-        with pytest.raises((KeyboardInterrupt, cortex_m.CompileError)):
-            second.save(tmp_path)
-        assert {name: data for name, data in contents(tmp_path).items() if data} == {
-            name: data for name, data in before.items() if data
-        }
