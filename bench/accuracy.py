@@ -19,7 +19,7 @@ import cortex_m
 from cortex_m.bench.measure import measure
 from cortex_m.bench.mlperf_tiny import ARCHITECTURES
 from cortex_m.cli.main import enter_callers_folder
-from cortex_m.cli.run import simulate
+from cortex_m.compiler.simulation import simulate
 from cortex_m.report.summary import table
 
 _MFCC_SCALE, _MFCC_ZERO_POINT = 0.5847029089927673, 83

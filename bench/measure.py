@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 import cortex_m
-from cortex_m.cli.run import simulate
+from cortex_m.compiler.simulation import simulate
 
 
 def measure(

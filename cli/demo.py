@@ -11,8 +11,8 @@ from sklearn.datasets import load_digits
 from torch import Tensor, nn
 
 from cortex_m import compiler
-from cortex_m.cli.run import simulate
 from cortex_m.compiler.console import progress
+from cortex_m.compiler.simulation import simulate
 from cortex_m.report import summary
 from cortex_m.simulator import tools
 

@@ -11,71 +11,12 @@ from torch import Tensor
 
 from cortex_m.cli.data_files import DataFiles, read_labels
 from cortex_m.compiler import CompiledModel, load
-from cortex_m.compiler.console import stage
 from cortex_m.compiler.samples import as_calls, as_float
-from cortex_m.errors import CompileError, SimulationError
+from cortex_m.compiler.simulation import simulate
+from cortex_m.errors import CompileError
 from cortex_m.report import summary
-from cortex_m.report.stored import report_files, write_folder
-from cortex_m.simulator import Firmware
-
-
-def _accuracy(scores: Tensor, labels: np.ndarray) -> float:
-    """`scores` has a row of class scores for each sample, or the chosen class itself."""
-    if len(scores) != len(labels):
-        raise CompileError(f"there are {len(labels)} labels for {len(scores)} samples")
-    scores = scores.reshape(len(labels), -1)
-    if not scores.is_floating_point():
-        return float((scores[:, 0].numpy() == labels).mean())
-    if scores.shape[1] < 2 or labels.max() >= scores.shape[1]:
-        raise CompileError(
-            f"the labels go up to {labels.max()}, but the model's first output has "
-            f"{scores.shape[1]} scores a sample; accuracy needs one for each class, from 0"
-        )
-    return float((scores.argmax(1).numpy() == labels).mean())
-
-
-def simulate(
-    compiled: CompiledModel,
-    folder: Path,
-    inputs: list[Tensor],
-    labels: np.ndarray | None = None,
-    *,
-    cmsis_nn: Path | None = None,
-    timeout: float | None = None,
-    profile: bool = True,
-) -> list[Tensor]:
-    """Runs encoded inputs on QEMU, checks them against the host, and adds to the model's report."""
-    report, given = compiled.report, [x.numpy() for x in inputs]
-    with stage("Building firmware"):
-        firmware = Firmware(folder, cmsis_nn or report.get("cmsis_nn"))
-    with firmware, stage("Simulating"):
-        run = firmware.run(given, timeout)
-        costs = firmware.profile(given) if profile else []
-    with stage("Checking against the host"):
-        expected = compiled.run_integers(inputs)
-    for device, host in zip(run.outputs, expected, strict=True):
-        differing = (device != host.numpy()).reshape(len(device), -1).any(1)
-        if differing.any():
-            raise SimulationError(
-                f"the device and the host differ on {differing.sum()} of {len(device)} samples, "
-                f"first on sample {differing.argmax()}. If the folder was edited, compile again; "
-                "otherwise this is a fault in cortex_m, and the model must not be shipped"
-            )
-
-    outputs = [x.flatten(0, 1) if x.dim() > 1 else x for x in compiled.decode(run.outputs)]
-    for layer, cost in zip(report["layers"], costs, strict=False):
-        layer.update(instructions=cost.instructions, estimated_cycles=round(cost.estimated_cycles))
-    report["measured"] = {
-        "samples": len(run.instructions),
-        "instructions": max(run.instructions),
-        "estimated_cycles": round(sum(cost.estimated_cycles for cost in costs))
-        if profile
-        else None,
-        "flash_bytes": firmware.flash_bytes,
-        "stack_bytes": run.stack_bytes,
-        "accuracy": None if labels is None else _accuracy(outputs[0], labels),
-    }
-    return outputs
+from cortex_m.report.folder import write_folder
+from cortex_m.report.stored import report_files
 
 
 def _read_inputs(compiled: CompiledModel, paths: list[Path] | None) -> list[Tensor]:

@@ -16,7 +16,8 @@ from cortex_m.errors import CompileError
 from cortex_m.ops.arithmetic import Quantization
 from cortex_m.ops.program import Port, Program
 from cortex_m.report import summary
-from cortex_m.report.stored import read_report, report_files, write_folder
+from cortex_m.report.folder import write_folder
+from cortex_m.report.stored import read_report, report_files
 
 
 class CompiledModel:

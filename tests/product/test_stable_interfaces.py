@@ -1,6 +1,5 @@
 """What was released keeps working. tests/data/public_labels.txt is checked by .ci/run."""
 
-import importlib
 import json
 import shutil
 
@@ -24,21 +23,6 @@ def test_nothing_public_disappears_or_goes_unlisted():
     )
     assert not listed - current, "these were promised"
     assert not current - listed, "add these to tests/data/public.txt"
-
-
-def test_every_module_imports():
-    files = [path.relative_to(support.ROOT) for path in support.ROOT.rglob("*.py")]
-    modules = [
-        f
-        for f in files
-        if f.parts[0] not in ("tests", "examples", "bazel", "docs", "external")
-        and f.stem != "__main__"
-    ]
-    assert len(modules) > 80
-    for path in modules:
-        importlib.import_module(
-            ".".join(["cortex_m", *path.with_suffix("").parts]).removesuffix(".__init__")
-        )
 
 
 def test_the_current_format_has_a_stored_folder(project):

@@ -1,0 +1,104 @@
+"""Writes an output folder: all or nothing, and never over a file of the user's."""
+
+import json
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from cortex_m.errors import CompileError
+from cortex_m.report.stored import is_inside, read_report
+
+_STAGING = ".cortex_m_staging_"
+_JOURNAL = "names.json"
+
+
+def _our_files(folder: Path) -> set[str]:
+    """Those of the last save, and of any that was killed while it moved its files in."""
+    names = set(read_report(folder)["files"]) if (folder / "report.json").exists() else set()
+    for journal in folder.glob(f"{_STAGING}*/{_JOURNAL}"):
+        with suppress(ValueError):  # cut short, so nothing had moved yet
+            names.update(filter(is_inside, json.loads(journal.read_text())))
+    return names
+
+
+def _check_nothing_foreign(folder: Path, files: dict[str, bytes], ours: set[str]) -> None:
+    for name, content in files.items():
+        path = folder / name
+        if name not in ours and path.exists() and (path.is_dir() or path.read_bytes() != content):
+            raise CompileError(
+                f"{path} exists and is not from an earlier compile; move it, or choose another "
+                "output folder"
+            )
+
+
+@contextmanager
+def _termination_deferred() -> Iterator[None]:
+    """Unlike Ctrl-C, SIGTERM raises nothing that could undo a swap."""
+    usual = signal.getsignal(signal.SIGTERM)
+    if usual is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Undoes them all if one fails or the user interrupts."""
+    done = []
+    try:
+        for source, destination in moves:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            done.append((source, destination))
+            os.replace(source, destination)
+    except BaseException:
+        for source, destination in reversed(done):
+            if not source.exists():
+                os.rename(destination, source)
+        raise
+
+
+def _swap(folder: Path, files: dict[str, bytes], earlier: list[str], ours: set[str]) -> None:
+    staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=folder))
+    try:
+        # Numbered, so that a build of every .c below the folder never picks one up.
+        for number, content in enumerate(files.values()):
+            (staging / f"new{number}").write_bytes(content)
+        (staging / _JOURNAL).write_text(json.dumps([*ours, *files]))
+        moves = [(folder / name, staging / f"old{i}") for i, name in enumerate(earlier)]
+        _move_all(moves + [(staging / f"new{i}", folder / name) for i, name in enumerate(files)])
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _tidy(folder: Path, ours: set[str]) -> None:
+    for abandoned in folder.glob(f"{_STAGING}*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    for name in sorted(ours, reverse=True):
+        for parent in list(PurePosixPath(name).parents)[:-1]:
+            with suppress(OSError):
+                (folder / parent).rmdir()  # only if it is empty now
+
+
+def write_folder(folder: Path, files: dict[str, bytes], remove_stale: bool = True) -> None:
+    """Replaces what an earlier compile wrote, and touches no other file."""
+    try:
+        ours = _our_files(folder)
+        _check_nothing_foreign(folder, files, ours)
+        folder.mkdir(parents=True, exist_ok=True)
+        replaced = ours if remove_stale else ours & set(files)
+        with _termination_deferred():
+            _swap(folder, files, sorted(n for n in replaced if (folder / n).is_file()), ours)
+            _tidy(folder, ours)
+    except OSError as error:
+        raise CompileError(f"cannot write {folder}: {error.strerror or error}") from None
