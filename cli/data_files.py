@@ -12,13 +12,13 @@ import numpy as np
 
 from cortex_m.cli.csv_files import read_csv
 from cortex_m.cli.tensor_files import read_pt
-from cortex_m.compiler.samples import SampleSource, Shape, as_calls, as_float
+from cortex_m.compiler.calibration import SampleSource
+from cortex_m.compiler.samples import LABEL_NAMES, Inputs, Shape, as_float, by_name, check_shape
 from cortex_m.errors import CompileError
 
 _TABLES = (".csv", ".tsv", ".txt")
 _SUFFIXES = (".npy", ".npz", ".pt", ".pth", *_TABLES)
 _INPUT_NAMES = ("inputs", "input", "x", "data", "samples", "images")
-_LABEL_NAMES = ("labels", "label", "y", "targets", "target")
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -53,9 +53,9 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise CompileError(f"{path} {cause}; save a plain array with numpy.save") from None
 
 
-def _pick(path: Path, usual: Sequence[str], count: int) -> list[np.ndarray]:
-    """`count` arrays of a file. `file.npz:name` names one."""
-    name = None
+def _pick(path: Path, usual: Sequence[str], wanted: Sequence[str]) -> list[np.ndarray]:
+    """A file's array for each of `wanted`. `file.npz:name` names one."""
+    name, count = None, len(wanted)
     if not path.exists() and ":" in path.name:
         stem, _, name = path.name.rpartition(":")
         path = path.with_name(stem)
@@ -65,8 +65,8 @@ def _pick(path: Path, usual: Sequence[str], count: int) -> list[np.ndarray]:
     named = [key for key in arrays if (key == name if name else key.lower() in usual)]
     if len(named) == 1 == count:
         return [arrays[named[0]]]
-    if len(arrays) == count and name is None:
-        return list(arrays.values())
+    if name is None and (len(arrays) == count or set(wanted) <= set(arrays)):
+        return by_name(arrays, wanted)[:count]
     if len(arrays) < count:
         raise CompileError(f"the model has {count} inputs; give a file for each")
     raise CompileError(
@@ -100,13 +100,7 @@ def _shaped(array: np.ndarray, shape: Shape, path: Path) -> np.ndarray:
                 "give one sample a row, with no column for a time, an index or a label"
             )
         array = array.reshape(-1, *shape[1:])
-    if array.shape not in (shape, shape[1:]):
-        as_calls(
-            as_float(array[: (shape or (1,))[0]] if array.ndim else array, str(path)),
-            shape,
-            str(path),
-            array.shape,
-        )
+    check_shape(array.shape, shape, str(path))
     return array
 
 
@@ -116,28 +110,26 @@ class DataFiles(SampleSource):
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
 
-    def batches(self, shapes: Sequence[Shape]) -> Iterator[list[Any]]:
-        if len(self._paths) not in (1, len(shapes)):
+    def batches(self, inputs: Inputs) -> Iterator[list[Any]]:
+        if len(self._paths) not in (1, len(inputs)):
             raise CompileError(
-                f"the model has {len(shapes)} inputs, but {len(self._paths)} data files were given"
+                f"the model has {len(inputs)} inputs, but {len(self._paths)} data files were given"
             )
+        wanted = [list(inputs)] if len(self._paths) == 1 else [[name] for name in inputs]
         for files in zip_longest(*map(_files_of, self._paths)):
             if None in files:
                 raise CompileError("the inputs' folders hold different numbers of files")
-            found = [
-                (a, file)
-                for file in files
-                for a in _pick(file, _INPUT_NAMES, len(shapes) // len(files))
-            ]
             yield [
-                _shaped(array, shape, file)
-                for (array, file), shape in zip(found, shapes, strict=True)
+                _shaped(array, inputs[name], file)
+                for file, names in zip(files, wanted, strict=True)
+                for name, array in zip(names, _pick(file, _INPUT_NAMES, names), strict=True)
             ]
 
 
 def read_labels(path: Path) -> np.ndarray:
     arrays = [
-        as_float(_pick(file, _LABEL_NAMES, 1)[0], str(file)).numpy() for file in _files_of(path)
+        as_float(_pick(file, LABEL_NAMES, ["labels"])[0], str(file)).numpy()
+        for file in _files_of(path)
     ]
     labels = np.concatenate([array.ravel() for array in arrays])
     if not len(labels) or not ((labels >= 0) & (labels % 1 == 0)).all():

@@ -26,10 +26,10 @@ def _read_inputs(compiled: CompiledModel, paths: list[Path] | None) -> list[Tens
         return compiled.encode(
             *(20 * p["scale"] * torch.randn(p["shape"], generator=noise) for p in ports)
         )
-    shapes = [tuple(port["shape"]) for port in ports]
+    shapes = {port["name"]: tuple(port["shape"]) for port in ports}
     parts: list[list[Tensor]] = [[] for _ in ports]
     for arrays in DataFiles(paths).batches(shapes):
-        for part, array, shape in zip(parts, arrays, shapes, strict=True):
+        for part, array, shape in zip(parts, arrays, shapes.values(), strict=True):
             part.append(as_calls(as_float(array, "the input"), shape, "the input"))
     return compiled.encode(*map(torch.cat, parts))
 

@@ -9,13 +9,18 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress
-from cortex_m.compiler.samples import Calibration, Call
+from cortex_m.compiler.samples import Call
 from cortex_m.ops import aten
 from cortex_m.ops.program import Layer, Program, Value
 from cortex_m.quantizer.editing import watch
 
 POOR_DB, POOR_AGREEMENT = 20.0, 0.9
+ONE_VALUE = (
+    "the calibration data holds only one value, so no tensor's range is known and other inputs "
+    "will give wrong answers. Calibrate on typical samples."
+)
 _MOST_DB = 99.0
 _MOST_SAMPLES, _MOST_ELEMENTS = 128, 40_000_000
 

@@ -11,6 +11,7 @@ from torch.fx.graph import CodeGen
 from torch.utils._pytree import tree_leaves
 
 from cortex_m.compiler.exporting import CALL_EVAL
+from cortex_m.compiler.samples import Inputs
 from cortex_m.errors import CompileError
 from cortex_m.ops import aten
 from cortex_m.quantizer.mutation import expose_aliases, mutates
@@ -71,13 +72,15 @@ def _functionalized(exported: ExportedProgram) -> GraphModule:
     exported = copy.deepcopy(exported)
     expose_aliases(exported.graph_module)
     exported.graph_module.recompile()
-    functional = exported.run_decompositions({})
-    if functional.graph_signature.buffers_to_mutate:
-        names = ", ".join(functional.graph_signature.buffers_to_mutate.values())
-        raise CompileError(
-            f"the model changes {names} as it runs; pass that state in as an argument, and "
-            "return its new value"
-        )
+    remedy = "as it runs; pass that state in as an argument, and return its new value"
+    try:
+        functional = exported.run_decompositions({})
+    except RuntimeError as error:
+        if "mutated" not in str(error):
+            raise
+        raise CompileError(f"the model changes a tensor of its own {remedy}") from error
+    if changed := functional.graph_signature.buffers_to_mutate.values():
+        raise CompileError(f"the model changes {', '.join(changed)} {remedy}")
     module = functional.module(check_guards=False)
     for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
         node.replace_all_uses_with(node.args[1])  # writes an input back; no caller sees that
@@ -91,6 +94,9 @@ def _flattened(module: GraphModule) -> GraphModule:
     output.args = (tuple(x for x in tree_leaves(output.args[0]) if isinstance(x, torch.fx.Node)),)
     if not output.args[0]:
         raise CompileError("the model returns no tensor")
+    for position, result in enumerate(output.args[0]):
+        if 0 in (shape := list(aten.shape_of(result))):
+            raise CompileError(f"output {position} is empty, with shape {shape}; do not return it")
     for node in graph.find_nodes(op="placeholder"):
         if not torch.is_tensor(node.meta.get("val")) and not node.users:
             graph.erase_node(node)  # a flag or number, which export has already fixed
@@ -115,5 +121,5 @@ def capture(exported: ExportedProgram) -> tuple[GraphModule, GraphModule]:
     return _flattened(_functionalized(exported) if mutates(module) else module), original
 
 
-def input_shapes(graph: GraphModule) -> list[tuple[int, ...]]:
-    return [aten.shape_of(node) for node in graph.graph.find_nodes(op="placeholder")]
+def inputs_of(graph: GraphModule) -> Inputs:
+    return {node.target: aten.shape_of(node) for node in graph.graph.find_nodes(op="placeholder")}

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from cortex_m.compiler.pte_reader import read_pte
-from cortex_m.compiler.samples import as_calls, as_float, check_finite
+from cortex_m.compiler.samples import as_calls, as_float, as_samples, check_finite
 from cortex_m.errors import CompileError
 from cortex_m.ops.arithmetic import Quantization
 from cortex_m.ops.program import Port, Program
@@ -35,7 +35,7 @@ class CompiledModel:
         Shapes and layout are PyTorch's. Several outputs come as a flat tuple.
         """
         given = tree_leaves(inputs, is_leaf=lambda x: not isinstance(x, tuple))
-        shape, first = self._program.input_ports[0].shape, tuple(np.shape(given[0]))
+        shape, first = self._program.input_ports[0].shape, np.shape(given[0]) if given else ()
         # A model that was exported for several samples a call gets its last call filled up.
         samples_in_rows = len(given) == 1 and len(shape) > 1 and first[1:] == shape[1:]
         missing = -first[0] % shape[0] if samples_in_rows else 0
@@ -44,9 +44,7 @@ class CompiledModel:
             given = [torch.cat([rows, rows.new_zeros(missing, *shape[1:])])]
         results = self.decode(self.run_integers(self.encode(*given)))
         if len(first) <= len(shape):  # the calls have no axis of their own, so they join up again
-            results = [
-                x.flatten(0, 1) if x.dim() > 1 else x[0] if len(x) == 1 else x for x in results
-            ]
+            results = [x[0] if len(x) == 1 else as_samples(x, shape) for x in results]
             results = [x[:-missing] if missing else x for x in results]
         return results[0] if len(results) == 1 else tuple(results)
 

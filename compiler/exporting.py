@@ -14,16 +14,12 @@ from torch import nn
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves
 
-from cortex_m.compiler.samples import Calibration
-from cortex_m.errors import CompileError
+from cortex_m.compiler.calibration import FORMS, Calibration
+from cortex_m.errors import CompileError, first_line
 
 _EXPORT_LINE = 'torch.export.save(torch.export.export(model.eval(), (example,)), "model.pt2")'
 _MODE_DEPENDENT = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
 CALL_EVAL = "the model is in training mode; call model.eval() first"
-
-
-def _first_line(error: BaseException) -> str:
-    return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
 
 
 def _load(path: Path) -> ExportedProgram:
@@ -45,14 +41,24 @@ def _load(path: Path) -> ExportedProgram:
             return torch.export.load(file)
     except Exception as error:
         raise CompileError(
-            f"{path} could not be read ({_first_line(error)}); export the model again with torch "
+            f"{path} could not be read ({first_line(error)}); export the model again with torch "
             f"{torch.__version__}:\n  {_EXPORT_LINE}"
         ) from error
 
 
-def _required_parameters(model: nn.Module) -> int:
+def _required_parameters(model: nn.Module) -> list[str]:
     parameters = inspect.signature(model.forward).parameters.values()
-    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    return [
+        p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+    ]
+
+
+def _depends_on_mode(module: nn.Module) -> bool:
+    """A module that was never put in evaluation mode is welcome, unless that would change it."""
+    own = (c for c in type(module).__mro__ if not c.__module__.startswith("torch."))
+    methods = [member for c in own for member in vars(c).values() if inspect.isfunction(member)]
+    reads_mode = any("training" in inspect.unwrap(method).__code__.co_names for method in methods)
+    return reads_mode or isinstance(module, _MODE_DEPENDENT)
 
 
 def _plain_strides(tensor: torch.Tensor) -> tuple[int, ...]:
@@ -61,8 +67,10 @@ def _plain_strides(tensor: torch.Tensor) -> tuple[int, ...]:
 
 
 def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
-    if any(isinstance(m, _MODE_DEPENDENT) and m.training for m in model.modules()):
+    if any(module.training and _depends_on_mode(module) for module in model.modules()):
         raise CompileError(CALL_EVAL)
+    if any(map(nn.parameter.is_lazy, model.parameters())):
+        raise CompileError("the model has lazy modules with no weights yet; train or load it first")
     # Channels-last weights give channels-last results, on which a model's `view` would fail.
     usual = (
         (p.dtype, p.device.type, p.stride()) == (torch.float32, "cpu", _plain_strides(p))
@@ -88,7 +96,7 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
         ) from cause
     shapes = [list(tensor.shape) for tensor in tree_leaves(example)]
     convolution = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)
-    hint = ""
+    hint = f". Calibration must be {FORMS}" if isinstance(cause, TypeError) else ""
     if (
         convolution
         and len(shapes[0]) == 4
@@ -97,7 +105,7 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
         hint = ". The data looks like NHWC: pass PyTorch's NCHW, as x.transpose(0, 3, 1, 2)"
     raise CompileError(
         f"the model could not be exported for calibration samples of shape "
-        f"{', '.join(map(str, shapes))}: {_first_line(cause).rstrip('.')}{hint}"
+        f"{', '.join(map(str, shapes))}: {first_line(cause).rstrip('.')}{hint}"
     ) from cause
 
 

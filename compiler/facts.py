@@ -89,9 +89,15 @@ def _arena(plan: Plan) -> list[dict[str, Any]]:
     return [dict(zip(keys, block, strict=True)) for block in blocks]
 
 
-def describe(plan: Plan, emitted: Emitted, accuracy: Accuracy, **settings: Any) -> dict[str, Any]:
+def describe(
+    plan: Plan, emitted: Emitted, accuracy: Accuracy, input_names: list[str], **settings: Any
+) -> dict[str, Any]:
     program = plan.program
     layers = _layers(plan, emitted, accuracy, settings["kernels"])
+    inputs = [
+        {"name": name, **_port(port)}
+        for name, port in zip(input_names, program.input_ports, strict=True)
+    ]
     outputs = [
         {**_port(port), "snr_db": accuracy.outputs.get(i), "agreement": accuracy.agreement.get(i)}
         for i, port in enumerate(program.output_ports)
@@ -103,7 +109,7 @@ def describe(plan: Plan, emitted: Emitted, accuracy: Accuracy, **settings: Any) 
         "arena_bytes": plan.arena_bytes,
         "constant_bytes": emitted.constant_bytes,
         "macs": sum(layer["macs"] for layer in layers),
-        "inputs": list(map(_port, program.input_ports)),
+        "inputs": inputs,
         "outputs": outputs,
         "layers": layers,
         "arena": _arena(plan),

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -12,16 +12,28 @@ import torch
 from cortex_m.codegen.emit import check_name, emit
 from cortex_m.codegen.planning import plan_program
 from cortex_m.compiler import accuracy, facts, quantizing
-from cortex_m.compiler.capture import capture, input_shapes, is_converted
+from cortex_m.compiler.calibration import Calibration
+from cortex_m.compiler.capture import capture, inputs_of, is_converted
 from cortex_m.compiler.compiled_model import CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.exporting import as_exported
-from cortex_m.compiler.samples import Calibration
-from cortex_m.errors import AccuracyWarning, CompileError
+from cortex_m.errors import AccuracyWarning, CompileError, faults_as_refusals
 from cortex_m.passes.graphs import read_program
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
 KERNEL_LIBRARIES = ("native", "cmsis-nn")
+
+
+@contextmanager
+def _plain_torch() -> Iterator[None]:
+    """Float32 whatever the caller has set. A DataLoader draws from the caller's generator, too."""
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.random.fork_rng([]), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(default)
 
 
 def compile(  # noqa: A001 - the public name
@@ -69,32 +81,39 @@ def compile(  # noqa: A001 - the public name
     )
     settings.quantizer()  # refuses bad settings before any work is done
 
-    # A DataLoader draws from the global generator, which is the user's to keep.
-    with torch.random.fork_rng([]), quiet_libraries(), closing(Calibration(calibration)) as samples:
-        with stage("Exporting"):
+    with _plain_torch(), quiet_libraries(), closing(Calibration(calibration)) as samples:
+        with stage("Exporting"), faults_as_refusals():
             graph, original = capture(as_exported(model, samples))
-        samples.read(input_shapes(graph))
-        if is_converted(graph):
-            converted, reference, weights = graph, graph, "as given"
-        else:
-            converted, reference = quantizing.quantize(graph, samples, settings)
-        lowered = quantizing.lower(converted, samples[0], core.name, kernels, remove_dead_channels)
-        program = read_program(lowered, lowered.graph_module)
-        with stage("Planning memory"):
-            plan = plan_program(program, core.isa, kernels, ram_budget)
-        measured = accuracy.measure(program, reference, original, samples)
-        example = [
-            port.encode(x[None])[0] for port, x in zip(program.input_ports, samples[0], strict=True)
-        ]
-        with stage("Writing C"):
-            emitted = emit(plan, core, name, example)
-        pte, pte_arena_bytes = quantizing.to_pte(lowered)
+        inputs = inputs_of(graph)
+        samples.read(inputs)  # what the user's DataLoader raises is the user's to see
+        with faults_as_refusals():
+            if is_converted(graph):
+                converted, reference, weights = graph, graph, "as given"
+            else:
+                converted, reference = quantizing.quantize(graph, samples, settings)
+            lowered = quantizing.lower(
+                converted, samples[0], core.name, kernels, remove_dead_channels
+            )
+            program = read_program(lowered, lowered.graph_module)
+            with stage("Planning memory"):
+                plan = plan_program(program, core.isa, kernels, ram_budget)
+            measured = accuracy.measure(program, reference, original, samples)
+            example = [
+                port.encode(x[None])[0]
+                for port, x in zip(program.input_ports, samples[0], strict=True)
+            ]
+            with stage("Writing C"):
+                emitted = emit(plan, core, name, example)
+            pte, pte_arena_bytes = quantizing.to_pte(lowered)
 
-    warning = accuracy.warning_for(program, measured, weights)
+    cautions = list(filter(None, [accuracy.warning_for(program, measured, weights)]))
+    if samples.is_one_value and weights != "as given":
+        cautions.append(accuracy.ONE_VALUE)
     report = facts.describe(
         plan,
         emitted,
         measured,
+        list(inputs),
         name=name,
         target=core.name,
         kernels=kernels,
@@ -102,8 +121,8 @@ def compile(  # noqa: A001 - the public name
         ram_budget=ram_budget,
         pte_bytes=len(pte),
         pte_arena_bytes=pte_arena_bytes,
-        warnings=[warning] if warning else [],
+        warnings=cautions,
     )
-    if warning:
-        warnings.warn(warning, AccuracyWarning, stacklevel=2)
+    for caution in cautions:
+        warnings.warn(caution, AccuracyWarning, stacklevel=2)
     return CompiledModel(program, report, {**emitted.files, "model.pte": pte})

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import torch
@@ -10,8 +11,9 @@ from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExportedProgr
 from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
+from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress, stage
-from cortex_m.compiler.samples import Calibration, Call
+from cortex_m.compiler.samples import Call
 from cortex_m.errors import CompileError
 from cortex_m.passes import CortexMPassManager, FuseResidualAddPass, RemoveDeadChannelsPass
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
@@ -31,12 +33,14 @@ class Settings:
 
     def quantizer(self) -> CortexMQuantizer:
         quantizer = CortexMQuantizer(self.weights, robust_ranges=self.robust_ranges)
+        if not isinstance(self.module_weights, Mapping):
+            raise CompileError('module_weights must be a mapping, as {"stem": "per-channel"}')
         for module, scheme in self.module_weights.items():
             quantizer.set_module_weights(module, scheme)
         fixed: Any = self.input_quantization or []
         try:
             for position, pair in enumerate(
-                [fixed] if fixed and isinstance(fixed[0], int | float) else fixed
+                [fixed] if fixed and isinstance(fixed[0], Real) else fixed
             ):
                 if pair is not None:
                     quantizer.set_input(position, *pair)

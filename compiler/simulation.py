@@ -7,6 +7,7 @@ from torch import Tensor
 
 from cortex_m.compiler.compiled_model import CompiledModel
 from cortex_m.compiler.console import stage
+from cortex_m.compiler.samples import as_samples
 from cortex_m.errors import CompileError, SimulationError
 from cortex_m.simulator import Firmware
 
@@ -54,7 +55,8 @@ def simulate(
                 "otherwise this is a fault in cortex_m, and the model must not be shipped"
             )
 
-    outputs = [x.flatten(0, 1) if x.dim() > 1 else x for x in compiled.decode(run.outputs)]
+    input_shape = tuple(report["inputs"][0]["shape"])
+    outputs = [as_samples(x, input_shape) for x in compiled.decode(run.outputs)]
     for layer, cost in zip(report["layers"], costs, strict=False):
         layer.update(instructions=cost.instructions, estimated_cycles=round(cost.estimated_cycles))
     report["measured"] = {

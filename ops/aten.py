@@ -60,7 +60,9 @@ def arguments_of(node: Node) -> dict[str, Any]:
 
 def is_pointwise(node: Node) -> bool:
     op = aten_operator(node)
-    if op is None or name_of(node) in MOVEMENT or op._schema.is_mutable:
+    if op is None or name_of(node) in MOVEMENT:
+        return False
+    if op._schema.is_mutable or len(op._schema.returns) > 1:
         return False
     return torch.Tag.pointwise in op.tags or name_of(node) in _UNTAGGED_POINTWISE
 

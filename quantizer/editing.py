@@ -91,8 +91,9 @@ def replace(
     sources = list(node.all_input_nodes if inputs is None else inputs)
     arguments = list(aten.arguments_of(node).values()) if inputs is None else sources
 
-    def traced(*tensors: Tensor) -> Any:
-        return compute(*map_arg(arguments, dict(zip(sources, tensors, strict=True)).__getitem__))
+    def traced(*tensors: Tensor) -> list[Tensor]:
+        given = dict(zip(sources, tensors, strict=True))
+        return tree_leaves(compute(*map_arg(arguments, given.__getitem__)))
 
     examples = [torch.zeros(aten.shape_of(n), dtype=n.meta["val"].dtype) for n in sources]
     traced_module = make_fx(traced, pre_dispatch=not decompose)(*examples)

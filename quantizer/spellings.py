@@ -48,9 +48,15 @@ _always(lambda x, other, alpha: other - (x if alpha == 1 else x * alpha), "rsub"
 @rule("view", "_unsafe_view", "view_as", "reshape_as", "ravel")
 def _view(node: Node) -> Replacement | None:
     """A view can depend on strides, which the rewrites do not keep."""
-    if node.meta["val"].dtype != node.all_input_nodes[0].meta["val"].dtype:
+    if node.target is ATEN.view.dtype:
         return None
     return lambda x, *_: x.reshape(aten.shape_of(node))
+
+
+@rule("softmax", "log_softmax")
+def _softmax_of_a_scalar(node: Node) -> Replacement | None:
+    softmax = getattr(torch, aten.name_of(node))
+    return None if aten.shape_of(node) else lambda x, *_: softmax(x[None], 0)[0]
 
 
 @rule("to", "_to_copy", "type_as")

@@ -41,6 +41,11 @@ class Counting(nn.Module):
         return self.total.add_(x) * 2
 
 
+class SoftmaxUnlessTraining(nn.Module):
+    def forward(self, x):
+        return x if self.training else x.softmax(1)
+
+
 CASES = {
     "target": (
         network,
@@ -68,6 +73,10 @@ CASES = {
     "NHWC for a program": (exported, IMAGES.permute(0, 2, 3, 1), {}, "NHWC"),
     "training": (lambda: network().train(), IMAGES, {}, r"model.eval\(\)"),
     "exported while training": (lambda: exported(network().train()), IMAGES, {}, r"model.eval\(\)"),
+    "training, in its own code": (SoftmaxUnlessTraining, IMAGES, {}, r"model.eval\(\)"),
+    "lazy": (lambda: nn.LazyLinear(2), IMAGES, {}, "no weights yet"),
+    "labels in a list": (network, [(x, 1) for x in IMAGES], {}, "each one call's arguments"),
+    "module weights": (network, IMAGES, {"module_weights": ["0"]}, "must be a mapping"),
     "state_dict": (lambda: network().state_dict(), IMAGES, {}, "state_dict"),
     "dynamic": (
         lambda: exported(dynamic_shapes=[{0: torch.export.Dim("n")}]),
@@ -96,6 +105,14 @@ CASES = {
     ),
     "float64": (lambda: Lambda(lambda _, x: x.double().sum(1)), IMAGES, {}, "use float32"),
     "dropout left on": (lambda: Lambda(lambda _, x: F.dropout(x)), IMAGES, {}, "self.training"),
+    "empty output": (lambda: Lambda(lambda _, x: (x, x[:, :0])), IMAGES, {}, "output 1 is empty"),
+    "two results": (lambda: Lambda(lambda _, x: x.frexp()[0]), IMAGES, {}, "frexp in"),
+    "state in a plain tensor": (
+        lambda: Lambda(lambda m, x: m.total.add_(x) * 2, total=torch.zeros(1, 3, 8, 8)),
+        IMAGES,
+        {},
+        "pass that state in",
+    ),
     "hidden state": (Counting, IMAGES, {}, "changes total"),
     "huge": (lambda: Lambda(lambda _, x: F.interpolate(x, 9000)), IMAGES, {}, "limit"),
     "missing file": (lambda: "absent.pt2", IMAGES, {}, "no file absent.pt2"),
@@ -163,6 +180,7 @@ def test_running_on_the_wrong_input():
     for inputs, message in (
         ((IMAGES[:, :2],), "needs"),
         ((IMAGES, IMAGES), "1 inputs"),
+        ((), "given 0"),
         ((IMAGES / 0,), "infinity"),
     ):
         with pytest.raises(cortex_m.CompileError, match=message):

@@ -123,6 +123,7 @@ CASES = {
         ),
         IMAGE,
     ),
+    "aminmax": (after_convolution(lambda x: tuple(x.aminmax(dim=1))), IMAGE),
     "argmax": (
         after_convolution(lambda x: (x.argmax(1), x.argmin(-1, True), x.argmax(), *x.max(2))),
         IMAGE,

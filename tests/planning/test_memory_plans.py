@@ -8,7 +8,6 @@ from torch import nn
 
 import cortex_m
 from cortex_m.codegen import overlap, planning, streaming
-from cortex_m.codegen.checker import PlanError
 from cortex_m.tests import support
 from cortex_m.tests.random_graphs import check_graph
 from cortex_m.tests.support import Lambda
@@ -64,7 +63,7 @@ FAULTS = {
 def test_the_checker_catches_a_planted_fault(name, monkeypatch):
     owner, attribute, spoil, budget = FAULTS[name]
     monkeypatch.setattr(owner, attribute, spoil(getattr(owner, attribute)))
-    with pytest.raises(PlanError):
+    with pytest.raises(cortex_m.CompileError, match=r"PlanError.*a fault in cortex_m"):
         cortex_m.compile(bottleneck(), CALLS, ram_budget=budget)
 
     # The fault is real: without the checker, the device goes wrong.

@@ -13,7 +13,6 @@ import cortex_m
 from cortex_m.cli.main import byte_count, main
 from cortex_m.simulator import board
 from cortex_m.targets import TARGETS
-from cortex_m.tests.support import Lambda
 
 
 @pytest.fixture
@@ -88,12 +87,17 @@ def test_run_measures_and_matches_the_host(here, capsys):
     assert "Est. cycles" in (here / "out" / "report.html").read_text()
 
 
-def test_several_inputs_and_outputs(here):
-    model = Lambda(lambda m, a, b: (m.linear(a) + b, b.sigmoid()), linear=nn.Linear(4, 3))
-    a, b = torch.randn(7, 4), torch.randn(7, 3)
-    compiled = cortex_m.compile(model, list(zip(a.split(1), b.split(1), strict=True)))
+class Pair(nn.Module):
+    def forward(self, a, b):
+        return a - 2 * b, b.sigmoid().squeeze()
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_several_inputs_and_outputs(named, here):
+    a, b = torch.randn(2, 7, 4)
+    compiled = cortex_m.compile(Pair(), list(zip(a.split(1), b.split(1), strict=True)))
     compiled.save("two")
-    np.savez("both.npz", a, b)
+    np.savez("both.npz", labels=np.zeros(7), b=b, a=a) if named else np.savez("both.npz", a, b)
     assert main(["run", "two", "--input", "both.npz", "--output", "y.npz", "--no-profile"]) == 0
     for saved, expected in zip(np.load("y.npz").values(), compiled(a, b), strict=True):
         np.testing.assert_array_equal(saved, expected)

@@ -8,7 +8,7 @@ import torch
 
 from cortex_m import CompileError
 from cortex_m.cli.data_files import DataFiles
-from cortex_m.compiler.samples import Calibration
+from cortex_m.compiler.calibration import Calibration
 
 SAMPLES = np.arange(72, dtype=np.float32).reshape(12, 2, 3)
 ROWS = np.array([[1.5, -2.25, 1200], [0.125, 4, -6.5]], np.float32)
@@ -16,7 +16,7 @@ ROWS = np.array([[1.5, -2.25, 1200], [0.125, 4, -6.5]], np.float32)
 
 def read(path, shape=(1, 2, 3)):
     calibration = Calibration(DataFiles([path]))
-    calibration.read([shape])
+    calibration.read({"x": shape})
     return np.concatenate([x.numpy() for (x,) in calibration])
 
 

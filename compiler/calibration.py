@@ -1,0 +1,195 @@
+"""Calibration data, in any form that users hold it."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from cortex_m.compiler.samples import Call, Inputs, Shape, as_calls, as_float, by_name, check_finite
+from cortex_m.errors import CompileError
+
+FORMS = (
+    "an array of samples, a DataLoader, or a sequence of tuples that are each one call's arguments"
+)
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Tensor | np.ndarray)
+
+
+def _leaves(item: Any, names: Sequence[str] = ()) -> list[Any]:
+    if isinstance(item, Mapping):
+        item = by_name(item, names)
+    if isinstance(item, tuple | list) and any(
+        _is_array(x) or isinstance(x, tuple | Mapping) for x in item
+    ):
+        return [leaf for part in item for leaf in _leaves(part, names)]
+    return [item]
+
+
+class SampleSource:
+    """Data that can be read only once the model's input shapes are known, such as files."""
+
+    def batches(self, inputs: Inputs) -> Iterator[list[Any]]:
+        """Lists of arrays, one for each input."""
+        raise NotImplementedError
+
+
+def _in_pieces(arrays: list[Any], shapes: list[Shape]) -> Iterator[list[Any]]:
+    """Splits a batch that may be far larger than memory, as a mapped file can be."""
+    first, step = tuple(np.shape(arrays[0])), max(1, (1 << 20) // prod(shapes[0]))
+    if len(first) < len(shapes[0]) or not first or first[0] <= max(step, shapes[0][0]):
+        yield arrays
+        return
+    for start in range(0, max(map(len, arrays)), step):
+        yield [array[start : start + step] for array in arrays]
+
+
+class Calibration:
+    """Reads the user's data once, into a temporary file, so that any number of passes over any
+    number of samples takes little memory."""
+
+    def __init__(self, source: Any) -> None:
+        self._shapes: list[Shape] = []
+        if hasattr(source, "__array__") and not _is_array(source):  # such as a DataFrame
+            source = np.asarray(source)
+        self._extremes = (inf, -inf)
+        self._count = 0
+        self._source = source
+        self._in_batches = _is_array(source) or isinstance(source, DataLoader | SampleSource)
+        if not isinstance(source, SampleSource):
+            self._start_reading(source)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
+
+    def _start_reading(self, source: Any) -> None:
+        if isinstance(source, str | bytes) or not (
+            hasattr(source, "__iter__") or isinstance(source, Dataset)
+        ):
+            raise CompileError(f"calibration must be {FORMS}, not {type(source).__name__}")
+        if _is_array(source):
+            if source.ndim == 0 or 0 in source.shape:
+                raise CompileError(
+                    f"the calibration data is empty: its shape is {list(source.shape)}"
+                )
+        self._has_labels = isinstance(source, DataLoader | Dataset)
+        items = iter([source] if _is_array(source) else source)
+        self._first = next(items, None)
+        if self._first is None:
+            raise CompileError("the calibration data is empty")
+        self._items = chain([self._first], items)
+
+    def examples(self, parameters: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Arguments to export a module with, the likeliest first. It requires `parameters`."""
+        required = len(parameters)
+
+        def convert(item: Any) -> Any:
+            if isinstance(item, tuple | list) and len(_leaves(item)) > 1:
+                return tuple(map(convert, item))
+            one = item[:1] if self._in_batches else item
+            return as_float(one, "the calibration data").clone(
+                memory_format=torch.contiguous_format
+            )
+
+        first: Any = self._first
+        if isinstance(first, Mapping):
+            first = tuple(by_name(first, parameters))
+        is_call = isinstance(first, tuple) or (
+            isinstance(first, list) and _is_array(_leaves(first)[0])
+        )
+        if is_call and not self._has_labels:
+            return [tuple(map(convert, first))]
+        if is_call and isinstance(first[0], tuple | list) and len(first[0]) == required > 1:
+            first = first[0]
+        arguments = tuple(map(convert, first[: max(required, 1)])) if is_call else (convert(first),)
+        if any(not isinstance(x, Tensor) for x in arguments):
+            return [arguments]
+        batched = tuple(x[None] for x in arguments)
+        if self._in_batches:  # a sample may bring a batch axis of its own
+            spare = all(x.dim() > 2 and x.shape[1] == 1 for x in arguments)
+            unbatched = [tuple(x[0] for x in arguments)] if spare else []
+            return [*unbatched, arguments] if arguments[0].dim() > 4 else [arguments, *unbatched]
+        has_batch = all(x.dim() > 1 and len(x) == 1 for x in arguments) and not self._has_labels
+        return (
+            [arguments, batched] if has_batch and arguments[0].dim() != 3 else [batched, arguments]
+        )
+
+    def _batches(self, inputs: Inputs) -> Iterator[list[Any]]:
+        if isinstance(self._source, SampleSource):
+            yield from self._source.batches(inputs)
+            return
+        for item in self._items:
+            leaves = _leaves(item, list(inputs))
+            if len(leaves) < len(inputs) or (
+                len(leaves) > len(inputs) + 1 and not self._has_labels
+            ):
+                raise CompileError(
+                    f"the model has {len(inputs)} inputs, but the calibration data gives "
+                    f"{len(leaves)}; pass a sequence of tuples, each one call's arguments"
+                )
+            yield leaves[: len(inputs)]
+
+    def read(self, inputs: Inputs) -> None:
+        """Takes in all the data, for a model with these inputs."""
+        shapes = self._shapes = list(inputs.values())
+        batch = (shapes[0] or (1,))[0]
+        waiting: list[Tensor] = []
+        for leaves in chain.from_iterable(_in_pieces(x, shapes) for x in self._batches(inputs)):
+            tensors = [as_float(leaf, "the calibration data") for leaf in leaves]
+            if self._in_batches and batch > 1 and tensors[0].shape[1:] == shapes[0][1:]:
+                # Samples that do not fill a call wait for the next batch, and at the end go unused.
+                if waiting:
+                    tensors = [torch.cat(pair) for pair in zip(waiting, tensors, strict=True)]
+                whole = len(tensors[0]) // batch * batch
+                tensors, waiting = [t[:whole] for t in tensors], [t[whole:] for t in tensors]
+            self._append(tensors)
+        if not self._count:
+            raise CompileError(f"the calibration data does not fill one batch of {batch}")
+        self._file.flush()
+
+    def _append(self, tensors: list[Tensor]) -> None:
+        calls = [
+            as_calls(x, shape, f"calibration input {i}" if tensors[1:] else "the calibration data")
+            for i, (x, shape) in enumerate(zip(tensors, self._shapes, strict=True))
+        ]
+        if len({len(part) for part in calls}) > 1:
+            raise CompileError("the calibration inputs have different numbers of samples")
+        if not len(calls[0]):
+            return
+        for part in calls:
+            check_finite(part, "the calibration data", self._count)
+        rows = torch.cat([part.reshape(len(part), -1) for part in calls], 1)
+        self._extremes = (
+            min(self._extremes[0], float(rows.min())),
+            max(self._extremes[1], float(rows.max())),
+        )
+        self._file.write(rows.numpy().tobytes())
+        self._count += len(rows)
+
+    @property
+    def is_one_value(self) -> bool:
+        return self._extremes[0] == self._extremes[1]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Call:
+        if not 0 <= index < self._count:
+            raise IndexError(index)
+        sizes = list(map(prod, self._shapes))
+        self._file.seek(4 * index * sum(sizes))
+        row = torch.frombuffer(bytearray(self._file.read(4 * sum(sizes))), dtype=torch.float32)
+        return tuple(
+            part.reshape(s) for part, s in zip(row.split(sizes), self._shapes, strict=True)
+        )
+
+    def __iter__(self) -> Iterator[Call]:
+        return map(self.__getitem__, range(self._count))
+
+    def close(self) -> None:
+        self._file.close()
