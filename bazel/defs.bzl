@@ -4,7 +4,7 @@ load("@cortex_m_pip//:interpreter.bzl", "PYTHON")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("//targets:cores.bzl", "CORES")
 
-_FolderInfo = provider("A compiled model.", fields = ["folder"])
+_FolderInfo = provider("A compiled model.", fields = ["folder", "target"])
 
 _COMPILER = {
     "_actions": attr.label(default = "//bazel/support:actions.py", allow_single_file = True),
@@ -49,7 +49,7 @@ def _compile(ctx):
         progress_message = "Compiling %{label} for the " + ctx.attr.target,
     )
     return [
-        _FolderInfo(folder = folder),
+        _FolderInfo(folder = folder, target = ctx.attr.target),
         DefaultInfo(files = depset([folder])),
         OutputGroupInfo(
             sources = [files[name] for name in names[:2] + names[3:]],
@@ -66,7 +66,7 @@ _cortex_m_compile = rule(
         "model": attr.label(allow_single_file = [".pt2"], mandatory = True),
         "options": attr.string_list(),
         "symbol": attr.string(),
-        "target": attr.string(),
+        "target": attr.string(values = CORES.keys()),
     } | _COMPILER,
 )
 
@@ -105,7 +105,7 @@ def cortex_m_model(
         model = model,
         calibration = _as_list(calibration),
         symbol = name,
-        target = target or select(by_platform | {"//conditions:default": "cortex-m55"}),
+        target = target.lower() if type(target) == "string" else target or select(by_platform | {"//conditions:default": "cortex-m55"}),
         options = ["--weights", weights, "--kernels", kernels] + budget + options,
         **common
     )
@@ -135,11 +135,11 @@ def _test(ctx):
         arguments += ["--labels", ctx.file.labels.short_path]
     limits = ["max_ram_bytes", "max_flash_bytes", "max_instructions", "min_accuracy"]
     request = {"arguments": arguments, "folder": folder.short_path, "limits": {key: getattr(ctx.attr, key) for key in limits}}
-    tools = in_runfiles(ctx.attr._tools.label) + "/bin/"
+    tools = in_runfiles(ctx.attr._tools.label)
     command = [
         "PYTHONPATH=" + _python_path(ctx, in_runfiles),
-        "CORTEX_M_ARM_GCC=" + tools + "arm-none-eabi-gcc",
-        "CORTEX_M_QEMU=" + tools + "qemu-system-arm",
+        "CORTEX_M_ARM_GCC=%s/simulator/%s-gcc" % (tools, ctx.attr.model[_FolderInfo].target),
+        "CORTEX_M_QEMU=" + tools + "/bin/qemu-system-arm",
         PYTHON,
         "-sSPB",
         ctx.file._actions.short_path,
@@ -174,7 +174,7 @@ def cortex_m_test(name, model, inputs, labels = None, min_accuracy = None, **att
       inputs: a data file, or a list with one for each input.
       labels: a file with each sample's class.
       min_accuracy: a share from 0 to 1.
-      **attributes: max_ram_bytes, max_flash_bytes, max_instructions, and those of any test.
+      **attributes: max_ram_bytes (of the arena), max_flash_bytes, max_instructions, and those of any test.
     """
     model = native.package_relative_label(model)
     _cortex_m_test(

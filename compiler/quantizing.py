@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import torch
+import torchao.utils
 from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExportedProgram, to_edge
 from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
@@ -52,6 +53,13 @@ class Settings:
         return quantizer
 
 
+def _forget_prepared_graphs() -> None:
+    """torchao caches each graph's device, and so would keep its weights and observers for ever."""
+    cached = getattr(torchao.utils, "_assert_and_get_unique_device", None)
+    if clear := getattr(cached, "cache_clear", None):
+        clear()
+
+
 def quantize(
     model: GraphModule, calibration: Calibration, settings: Settings
 ) -> tuple[GraphModule, GraphModule]:
@@ -73,7 +81,9 @@ def quantize(
         for arguments in progress(calibration, "Calibrating"):
             prepared(*arguments)
     with stage("Choosing scales"):
-        return convert_pt2e(prepared), reference
+        converted = convert_pt2e(prepared)
+    _forget_prepared_graphs()
+    return converted, reference
 
 
 def lower(

@@ -1,6 +1,7 @@
 """Lists what users may depend on. As a program, prints the list for tests/data/public.txt."""
 
 import argparse
+import ast
 import importlib
 import inspect
 import re
@@ -12,6 +13,7 @@ from cortex_m.kernels import sources
 from cortex_m.kernels.micro import MICRO_KERNELS
 from cortex_m.ops import OPERATORS
 from cortex_m.targets import TARGETS
+from cortex_m.tests.support import ROOT
 
 _PYTHON = {
     "cortex_m": None,
@@ -63,11 +65,20 @@ def _flags():
         )
 
 
+def _rules():
+    """Starlark's functions parse as Python's."""
+    for file in ("defs.bzl", "repositories.bzl"):
+        for node in ast.parse((ROOT / "bazel" / file).read_text()).body:
+            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+                yield from (f"rule {node.name} {argument.arg}" for argument in node.args.args)
+
+
 def current():
     header = (sources.ROOT / "include" / "cm_kernels.h").read_text()
     return [
         *_python(),
         *_flags(),
+        *_rules(),
         *(f"target {name}" for name in TARGETS),
         *(f"operator {getattr(torch.ops.cm, name).out._schema}" for name in sorted(OPERATORS)),
         *(f"packing {name} {kernel.layout}" for name, kernel in MICRO_KERNELS.items()),

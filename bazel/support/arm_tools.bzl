@@ -18,7 +18,14 @@ package(default_visibility = ["//visibility:public"])
 # What the simulator runs. A missing program is left out, and reported when it is needed.
 filegroup(name = "programs", srcs = glob(["bin/*", "libexec/*"], allow_empty = True))
 
-filegroup(name = "files", srcs = glob(["bin/*", "libexec/*", "include/**", "lib/**"], allow_empty = True))
+filegroup(name = "files", srcs = glob(["bin/*", "libexec/*", "include/**", "lib/**", "simulator/*"], allow_empty = True))
+"""
+
+# A remote executor gets a copy of gcc, which cannot find its parts from where it lies.
+_DRIVER = """#!/bin/sh
+root=$(dirname "$0")/..
+exec "$root/bin/arm-none-eabi-gcc" -B"$root/libexec/" -B"$root/lib/{core}/" -fno-use-linker-plugin \\
+  -nostdinc {includes} "$@"
 """
 
 def _find(ctx, variable, name):
@@ -66,11 +73,12 @@ def _arm_tools(ctx):
         command = [gcc] + row["flags"]
         for library in _LIBRARIES:
             _link_printed(ctx, command + ["-print-file-name=" + library], "lib/%s/%s" % (core, library))
-        build += "\narm_toolchain(name = %r, c_includes = %r, cxx_includes = %r)\n" % (
-            core,
-            _include_folders(ctx, command + ["-xc"], linked),
-            _include_folders(ctx, command + ["-xc++"], linked),
-        )
+        c, cxx = [_include_folders(ctx, command + [language], linked) for language in ("-xc", "-xc++")]
+        build += "\narm_toolchain(name = %r, c_includes = %r, cxx_includes = %r)\n" % (core, c, cxx)
+        includes = " ".join(['-isystem"$root/%s"' % folder for folder in c])
+        ctx.file("simulator/%s-gcc" % core, _DRIVER.format(core = core, includes = includes))
+        for program in ("objdump", "size"):
+            ctx.symlink("bin/arm-none-eabi-" + program, "simulator/%s-%s" % (core, program))
     ctx.file("BUILD.bazel", build)
 
 arm_tools = repository_rule(

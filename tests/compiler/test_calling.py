@@ -1,11 +1,14 @@
 """The forms that users' calibration data and calls come in."""
 
+import gc
+
 import pytest
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
 import cortex_m
+from cortex_m.quantizer.observers import RangeObserver
 from cortex_m.tests.support import Lambda
 
 A, B = torch.randn(2, 12, 4, generator=torch.Generator().manual_seed(0))
@@ -63,3 +66,13 @@ def test_the_callers_precision_settings_change_nothing():
 def test_placeholder_calibration_data_warns():
     with pytest.warns(cortex_m.AccuracyWarning, match="only one value"):
         cortex_m.compile(nn.Linear(4, 3), torch.zeros(8, 4))
+
+
+def test_a_compile_leaves_no_observers_behind():
+    def observers():
+        gc.collect()
+        return sum(type(item) is RangeObserver for item in gc.get_objects())
+
+    before = observers()
+    cortex_m.compile(nn.Linear(4, 3), A)
+    assert observers() <= before

@@ -4,26 +4,47 @@ import os
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
 
 import pytest
 
 from cortex_m.cli.main import main
 from cortex_m.docs import operator_table
+from cortex_m.simulator.tools import arm_tool, qemu
 from cortex_m.tests.support import BUILT, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])
-def test_the_code_runs_in_an_empty_folder(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+def follow(page):
+    """Runs a page's Python, and its compile and run commands. Returns (language, code) pairs."""
+    names, blocks = {}, re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    for language, code in blocks:
         if language == "python":
             exec(code, names)
         for command in re.findall(r"^cortex-m ((?:compile|run) .*)", code, re.MULTILINE):
             assert main(shlex.split(command, comments=True)) == 0
+    return blocks
+
+
+def test_the_readmes_code_runs_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("README.md")
     assert "measured" in (tmp_path / "out" / "report.json").read_text()
+
+
+def test_getting_started_ends_in_running_firmware(tmp_path, monkeypatch):
+    tools = [os.path.dirname(tool) for tool in (arm_tool("gcc"), qemu())]
+    monkeypatch.chdir(tmp_path)
+    blocks = follow("docs/getting-started.md")
+    (tmp_path / "main.c").write_text(next(code for language, code in blocks if language == "c"))
+    shutil.copyfile(ROOT / "examples" / "cmake" / "startup.c", tmp_path / "startup.c")
+    monkeypatch.setenv("PATH", os.pathsep.join([*tools, os.environ["PATH"]]))
+    shell = subprocess.run(
+        ["bash", "-ec", blocks[-1][1]], input=b"", capture_output=True, timeout=120
+    )
+    assert shell.stdout == b"ran\n", shell.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What was released keeps working. tests/data/public_labels.txt is checked by .ci/run."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -36,10 +37,12 @@ def test_a_stored_folder_opens_whole(stored, project, tmp_path):
     inputs, expected = (
         [torch.tensor(x, dtype=torch.int8) for x in known[key]] for key in ("inputs", "outputs")
     )
-    for outputs in (model.run_integers(inputs), support.run_pte(model.pte, inputs)):
+    ptes = [model.pte, *((stored / f"{isa}.pte").read_bytes() for isa in ("dsp", "portable"))]
+    for outputs in (model.run_integers(inputs), *(support.run_pte(pte, inputs) for pte in ptes)):
         for output, wanted in zip(outputs, expected, strict=True):
             np.testing.assert_array_equal(output, wanted)
-    assert main(["run", str(folder)]) == 0
+    np.save(tmp_path / "x.npy", np.ones(model.report["inputs"][0]["shape"]))
+    assert main(["run", str(folder), "--input", str(tmp_path / "x.npy")]) == 0
 
     # Linked beside a new model, it gets today's kernels wherever the names are the same.
     (tmp_path / "main.c").write_text(
@@ -53,6 +56,26 @@ def test_a_stored_folder_opens_whole(stored, project, tmp_path):
     ]
     run_tool(["cc", f"-I{folder}", tmp_path / "main.c", *both, "-o", tmp_path / "both"], "linking")
     run_tool([tmp_path / "both"], "the stored self-test")
+
+
+def keys_of(item):
+    if isinstance(item, dict):
+        return {(key, *path) for key, value in item.items() for path in {(), *keys_of(value)}}
+    return set().union(*map(keys_of, item)) if isinstance(item, list) else set()
+
+
+def names_in_header(folder, name):
+    """Macros of the first input and output, and functions with their parameters."""
+    text = re.sub(r"/\*.*?\*/", "", (folder / f"{name}.h").read_text(), flags=re.DOTALL)
+    found = re.findall(rf"#define {name.upper()}_(\w+)|{name}_(\w+\(.*?\))", text)
+    return {macro or function for macro, function in found if not re.search("PUT[1-9]", macro)}
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_a_new_folder_offers_all_that_a_stored_one_does(stored, project):
+    old, new = stored / "out", project / "out"
+    assert keys_of(cortex_m.load(old).report) <= keys_of(cortex_m.load(new).report)
+    assert "run(void *arena)" in names_in_header(old, "stored") <= names_in_header(new, "model")
 
 
 def test_a_later_format_is_refused(tmp_path):

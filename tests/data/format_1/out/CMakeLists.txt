@@ -35,6 +35,11 @@ set(sources
   cm_kernels/portable/region_portable.c
 )
 
+# The kernels' speed assumes -O2, and a section each lets the linker drop what is unused.
+# A source's own options come last, so they win over the -Os that Zephyr gives every library.
+set_source_files_properties(${sources} PROPERTIES
+  COMPILE_OPTIONS "-O2;-ffunction-sections;-fdata-sections")
+
 if(COMMAND zephyr_library_named)
   zephyr_library_named(stored)
   zephyr_library_sources(${sources})
@@ -51,6 +56,3 @@ else()
       LANGUAGE C COMPILE_OPTIONS "-xassembler-with-cpp")
   endif()
 endif()
-
-# The kernels' speed assumes -O2, and a section each lets the linker drop what is unused.
-target_compile_options(stored PRIVATE -O2 -ffunction-sections -fdata-sections)

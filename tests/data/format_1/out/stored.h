@@ -12,11 +12,11 @@
 
 #include <stdint.h>
 
-#define STORED_ARENA_BYTES 1600
+#define STORED_ARENA_BYTES 2468
 #define STORED_ARENA_ALIGN 16
-#define STORED_LAYER_COUNT 30
+#define STORED_LAYER_COUNT 39
 #define STORED_INPUT_COUNT 1
-#define STORED_OUTPUT_COUNT 2
+#define STORED_OUTPUT_COUNT 3
 
 /* Input 0: int8_t[1, 6, 6, 3], NHWC. real = (stored - ZERO_POINT) * SCALE.
  * SHAPE is PyTorch's, and DIM_ORDER lists its axes from outermost to innermost in memory. */
@@ -25,8 +25,8 @@
 #define STORED_INPUT0_DIM_ORDER {0, 2, 3, 1}
 #define STORED_INPUT0_ELEMENTS 108
 #define STORED_INPUT0_BYTES 108
-#define STORED_INPUT0_SCALE 3.230964020e-02f
-#define STORED_INPUT0_ZERO_POINT (-23)
+#define STORED_INPUT0_SCALE 3.619574383e-02f
+#define STORED_INPUT0_ZERO_POINT (7)
 
 /* Output 0: int8_t[1, 4], row-major. real = (stored - ZERO_POINT) * SCALE.
  * SHAPE is PyTorch's, and DIM_ORDER lists its axes from outermost to innermost in memory. */
@@ -45,8 +45,18 @@
 #define STORED_OUTPUT1_DIM_ORDER {0, 1, 2}
 #define STORED_OUTPUT1_ELEMENTS 32
 #define STORED_OUTPUT1_BYTES 32
-#define STORED_OUTPUT1_SCALE 1.745307259e-02f
+#define STORED_OUTPUT1_SCALE 1.580663770e-02f
 #define STORED_OUTPUT1_ZERO_POINT (127)
+
+/* Output 2: int16_t[1, 4], row-major. real = (stored - ZERO_POINT) * SCALE.
+ * SHAPE is PyTorch's, and DIM_ORDER lists its axes from outermost to innermost in memory. */
+#define STORED_OUTPUT2_TYPE int16_t
+#define STORED_OUTPUT2_SHAPE {1, 4}
+#define STORED_OUTPUT2_DIM_ORDER {0, 1}
+#define STORED_OUTPUT2_ELEMENTS 4
+#define STORED_OUTPUT2_BYTES 8
+#define STORED_OUTPUT2_SCALE 1.000000000e+00f
+#define STORED_OUTPUT2_ZERO_POINT (0)
 
 #ifdef __cplusplus
 extern "C" {
@@ -68,8 +78,8 @@ void stored_layer_done(int layer);
 
 /* These two are the only code here that uses floating point. */
 static inline int32_t stored_quantize(int input, float real) {
-  static const float scale[] = {3.230964020e-02f};
-  static const int32_t zero_point[] = {-23};
+  static const float scale[] = {3.619574383e-02f};
+  static const int32_t zero_point[] = {7};
   static const int32_t largest[] = {127};
   const int32_t low = -largest[input] - 1 - zero_point[input];
   const int32_t high = largest[input] - zero_point[input];
@@ -83,8 +93,8 @@ static inline int32_t stored_quantize(int input, float real) {
 }
 
 static inline float stored_dequantize(int output, int32_t stored) {
-  static const float scale[] = {3.906250000e-03f, 1.745307259e-02f};
-  static const int32_t zero_point[] = {-128, 127};
+  static const float scale[] = {3.906250000e-03f, 1.580663770e-02f, 1.000000000e+00f};
+  static const int32_t zero_point[] = {-128, 127, 0};
   return (float)(stored - zero_point[output]) * scale[output];
 }
 

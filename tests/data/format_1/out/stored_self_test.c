@@ -3,12 +3,12 @@
 
 /* A stretch of a calibration sample, repeated to fill each input. */
 static const int8_t pattern0[] = {
-    2,-47,2,13,9,5,31,-4,-41,-48,-14,-59,-10,-5,-36,-1,-29,-80,-12,-13,
-    -24,-49,-10,-12,-58,-23,-14,-38,-23,39,-47,-45,-15,-27,-29,-16,-68,-31,-75,-23,
-    -49,13,18,-55,33,-39,-15,-71,-26,-49,-115,-9,5,2,-2,-16,25,-47,-18,-44,
-    -21,36,17,-34,-13,-8,-15,18,-39,-18,-22,-20,13,-8,-78,-19,-9,-12,-9,-49,
-    -58,-24,-71,-47,-25,54,-17,14,-25,7,36,10,-39,25,-44,29,-52,92,15,-27,
-    31,-33,-26,-46,-53,-119,-19,-11};
+    -30,0,7,-14,-10,3,1,2,10,0,34,-3,-14,26,-13,46,-14,4,-75,5,
+    41,3,-33,12,-16,-28,-15,-1,23,15,66,-17,10,21,-22,76,-18,-27,-26,62,
+    2,35,-40,23,-4,-12,59,5,-14,14,-1,-46,27,5,-24,-28,22,-10,-3,-18,
+    -60,5,-29,-18,44,-31,26,-22,54,-14,18,-6,17,-15,13,38,6,-22,8,-19,
+    38,48,9,-9,-54,93,-51,4,-15,18,-36,-24,9,22,-13,-17,-22,29,-1,18,
+    45,19,-4,17,33,-9,-21,44};
 
 static void fill(void *input, uint32_t bytes, const int8_t *pattern, uint32_t length) {
   for (uint32_t i = 0, at = 0; i < bytes; i++, at = at + 1 < length ? at + 1 : 0) {
@@ -29,5 +29,6 @@ int stored_self_test(void *arena) {
   if (stored_run(arena) != 0) return 1;
   digest = digest_of(stored_output(arena, 0), STORED_OUTPUT0_BYTES, digest);
   digest = digest_of(stored_output(arena, 1), STORED_OUTPUT1_BYTES, digest);
-  return digest == 0xDC528BD8u ? 0 : 2;
+  digest = digest_of(stored_output(arena, 2), STORED_OUTPUT2_BYTES, digest);
+  return digest == 0xA9AF5E83u ? 0 : 2;
 }
