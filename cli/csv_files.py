@@ -3,6 +3,7 @@
 import codecs
 import csv
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -95,8 +96,8 @@ def _number(path: Path, line: int, cell: str, mark: str) -> float:
     return float(text)
 
 
-def read_csv(path: Path) -> np.ndarray:
-    """[rows, columns], without titles, headers, empty rows and empty columns."""
+def read_csv(path: Path) -> tuple[np.ndarray, list[str]]:
+    """[rows, columns], without titles, empty rows and empty columns; and any header's names."""
     try:
         rows = _split(_decode(path.read_bytes()))
     except csv.Error as error:
@@ -125,4 +126,18 @@ def read_csv(path: Path) -> np.ndarray:
         columns = columns[1:]
     body = [(line, [cells[i] if i < len(cells) else "" for i in columns]) for line, cells in body]
     mark = _decimal_mark(path, body)
-    return np.array([[_number(path, line, cell, mark) for cell in cells] for line, cells in body])
+    values = [[_number(path, line, cell, mark) for cell in cells] for line, cells in body]
+    return np.array(values), [header[i].casefold() for i in columns if i < len(header)]
+
+
+def check_column_order(paths: Iterable[Path]) -> None:
+    """Columns are read by position, so tables that go together must agree on it."""
+    first: dict[frozenset[str], tuple[Path, list[str]]] = {}
+    for path in paths:
+        names = read_csv(path)[1]
+        earlier, order = first.setdefault(frozenset(names), (path, names))
+        if names != order:
+            raise CompileError(
+                f"{path} has the columns of {earlier} in another order; put them in the model's "
+                "order in every file"
+            )

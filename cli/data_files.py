@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cortex_m.cli.csv_files import read_csv
+from cortex_m.cli.csv_files import check_column_order, read_csv
 from cortex_m.cli.tensor_files import read_pt
 from cortex_m.compiler.calibration import SampleSource
 from cortex_m.compiler.samples import LABEL_NAMES, Inputs, Shape, as_float, by_name, check_shape
@@ -24,7 +24,7 @@ _INPUT_NAMES = ("inputs", "input", "x", "data", "samples", "images")
 def _load(path: Path) -> dict[str, np.ndarray]:
     """A file's arrays by name, whatever its suffix claims."""
     if path.suffix.lower() in _TABLES:
-        return {"": read_csv(path)}
+        return {"": read_csv(path)[0]}
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -35,13 +35,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         with path.open("rb") as file:
             start = file.read(6)
         if start != b"\x93NUMPY":
-            state = (
-                "is truncated"
-                if start[:2] == b"PK"
-                else "is not a data file"
-                if start
-                else "is empty"
-            )
+            state = {b"PK": "is truncated", b"": "is empty"}.get(start[:2], "is not a data file")
             raise CompileError(f"{path} {state}; use .npy, .npz, .pt or .csv")
         return {"": np.load(path, mmap_mode="r", allow_pickle=False)}
     except (ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
@@ -83,10 +77,11 @@ def _files_of(path: Path) -> list[Path]:
     ]
     if not files:
         raise CompileError(f"{path} is empty: it holds no .npy, .npz, .pt or .csv file")
-    return sorted(
-        files,
-        key=lambda p: [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", p.name))],
+    files.sort(
+        key=lambda p: [int(x) if i % 2 else x for i, x in enumerate(re.split(r"(\d+)", p.name))]
     )
+    check_column_order(file for file in files if file.suffix.lower() in _TABLES)
+    return files
 
 
 def _shaped(array: np.ndarray, shape: Shape, path: Path) -> np.ndarray:

@@ -1,13 +1,14 @@
 """From a float graph to a program of `cm::` operators, by way of PT2E and ExecuTorch."""
 
 import copy
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import torch
-import torchao.utils
 from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExportedProgram, to_edge
 from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
@@ -54,10 +55,13 @@ class Settings:
 
 
 def _forget_prepared_graphs() -> None:
-    """torchao caches each graph's device, and so would keep its weights and observers for ever."""
-    cached = getattr(torchao.utils, "_assert_and_get_unique_device", None)
-    if clear := getattr(cached, "cache_clear", None):
-        clear()
+    """PT2E caches each graph's device, and so would keep its weights and observers for ever."""
+    for module, function in (
+        ("torchao.utils", "_assert_and_get_unique_device"),
+        ("torch.ao.quantization.fx.utils", "assert_and_get_unique_device"),
+    ):
+        with suppress(KeyError, AttributeError):
+            getattr(sys.modules[module], function).cache_clear()
 
 
 def quantize(

@@ -48,19 +48,12 @@ def build_library() -> Path:
         return library
     cache_folder.mkdir(parents=True, exist_ok=True)
     cc, cxx = os.environ.get("CC", "cc"), os.environ.get("CXX", "c++")
+    compilers = {".c": [cc], ".cpp": [cxx, "-std=c++17", *flags]}
     with tempfile.TemporaryDirectory(dir=cache_folder) as work, ThreadPoolExecutor(4) as pool:
-        sources = [path for path in files if path.suffix in (".c", ".cpp")]
+        sources = [path for path in files if path.suffix in compilers]
         objects = [f"{work}/{path.name}.o" for path in sources]
         commands = [
-            [
-                *([cc] if path.suffix == ".c" else [cxx, "-std=c++17", *flags]),
-                "-O2",
-                "-fPIC",
-                "-c",
-                str(path),
-                "-o",
-                output,
-            ]
+            [*compilers[path.suffix], "-O2", "-fPIC", "-c", str(path), "-o", output]
             for path, output in zip(sources, objects, strict=True)
         ]
         list(pool.map(_compile, commands))

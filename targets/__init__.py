@@ -37,14 +37,9 @@ class Target:
     timing: str
 
 
-def _mps2(name: str) -> Board:
+def _mps2(name: str, constants: int = 0x21000000) -> Board:
     code, ram = Region(0, 4 * MIB), Region(0x20000000, 4 * MIB)
-    return Board(name, code, Region(0x21000000, 16 * MIB), ram, 0x40028018, 25_000_000)
-
-
-def _mps2_an500() -> Board:
-    code, ram = Region(0, 4 * MIB), Region(0x20000000, 4 * MIB)
-    return Board("mps2-an500", code, Region(0x60000000, 16 * MIB), ram, 0x40028018, 25_000_000)
+    return Board(name, code, Region(constants, 16 * MIB), ram, 0x40028018, 25_000_000)
 
 
 _BOARDS = {
@@ -52,7 +47,7 @@ _BOARDS = {
     for board in (
         _mps2("mps2-an385"),
         _mps2("mps2-an386"),
-        _mps2_an500(),
+        _mps2("mps2-an500", constants=0x60000000),
         Board(
             "mps2-an505",
             code=Region(0x10000000, 4 * MIB),

@@ -91,6 +91,15 @@ def test_tables_that_need_a_guess(text, message, tmp_path):
         read(tmp_path / "rows.csv", (1, 3))
 
 
+def test_tables_in_a_folder_must_agree_on_their_columns(tmp_path):
+    (tmp_path / "1.csv").write_text("x,y,z\n1,2,3\n")
+    (tmp_path / "2.csv").write_text("X,Y,Z\n1,2,3\n")
+    assert read(tmp_path, (1, 3)).tolist() == [[1, 2, 3]] * 2
+    (tmp_path / "3.csv").write_text("z,y,x\n3,2,1\n")
+    with pytest.raises(CompileError, match=r"3\.csv has the columns of .*1\.csv in another order"):
+        read(tmp_path, (1, 3))
+
+
 def test_an_archive_of_several_arrays_needs_a_name(tmp_path):
     np.savez(tmp_path / "a.npz", train=SAMPLES, test=SAMPLES[:2])
     with pytest.raises(CompileError, match=r"train, test; name one, as .*a\.npz:train"):
