@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from torch import nn
 
 import cortex_m
 from cortex_m.cli.main import byte_count, main
+from cortex_m.quiet_imports import silence_import_noise
 from cortex_m.simulator import board
 from cortex_m.targets import TARGETS
 
@@ -64,6 +66,15 @@ def test_a_compile_prints_nothing_but_its_result(here):
     report = json.loads(result.stdout)
     assert (report["target"], report["ram_budget"], report["name"]) == ("cortex-m4", 2048, "wave")
     assert report == json.loads((here / "là bas" / "report.json").read_text())
+
+
+def test_torchaos_syntax_warning_is_dropped_and_no_other():
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("always")
+        silence_import_noise()
+        for file in ("lib/torchao/api.py", "mine.py"):
+            warnings.warn_explicit("invalid escape sequence '.'", SyntaxWarning, file, 1)
+    assert [warning.filename for warning in shown] == ["mine.py"]
 
 
 def test_run_measures_and_matches_the_host(here, capsys):
