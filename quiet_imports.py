@@ -1,4 +1,4 @@
-"""Drops the messages that torchao prints as it is imported, about things that no user can act on."""
+"""Drops what torchao prints as it is imported, about things that no user can act on."""
 
 import logging
 import warnings

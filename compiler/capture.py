@@ -118,7 +118,11 @@ def capture(exported: ExportedProgram) -> tuple[GraphModule, GraphModule]:
         _leave_training(module)
     _check(module)
     original = _flattened(copy.deepcopy(module))
-    return _flattened(_functionalized(exported) if mutates(module) else module), original
+    # A `no_grad` or `autocast` block is exported as a graph within the graph.
+    has_blocks = any(aten.name_of(node).startswith("wrap_with_") for node in module.graph.nodes)
+    if has_blocks or mutates(module):
+        _check(module := _functionalized(exported))
+    return _flattened(module), original
 
 
 def inputs_of(graph: GraphModule) -> Inputs:

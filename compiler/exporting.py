@@ -4,6 +4,7 @@ import copy
 import inspect
 import io
 import os
+import traceback
 import zipfile
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -90,9 +91,16 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
             errors.append((example, error))
     example, cause = errors[0]
     if "data-dependent" in str(cause).lower() or "DataDependent" in type(cause).__name__:
+        remedy = "compile each branch as its own model"
+        if any(
+            f.name == "_detect_is_causal_mask" for f in traceback.extract_tb(cause.__traceback__)
+        ):
+            remedy = (
+                "tell the transformer is_causal=True or False, so that it need not test its mask"
+            )
         raise CompileError(
             "the model's control flow depends on its data, and a compiled model runs one fixed "
-            "sequence of layers; compile each branch as its own model"
+            f"sequence of layers; {remedy}"
         ) from cause
     shapes = [list(tensor.shape) for tensor in tree_leaves(example)]
     convolution = next((m for m in model.modules() if isinstance(m, nn.Conv2d)), None)

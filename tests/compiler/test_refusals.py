@@ -90,6 +90,21 @@ CASES = {
         {},
         "control flow",
     ),
+    "a mask that torch inspects": (
+        lambda: Lambda(
+            lambda m, x: m.encoder(x[0], torch.zeros(3, 3)),
+            encoder=nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 1),
+        ),
+        IMAGES[:, :, :3],
+        {},
+        "is_causal=True or False",
+    ),
+    "training, within no_grad": (
+        lambda: Lambda(torch.no_grad()(lambda _, x: F.dropout(x))),
+        IMAGES,
+        {},
+        "self.training",
+    ),
     "cond": (
         lambda: Lambda(lambda _, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))),
         IMAGES,

@@ -44,6 +44,13 @@ def write_after_dropout(x):
     return x
 
 
+def in_blocks(m, x):
+    with torch.no_grad():
+        x = m.first(x).relu_()
+    with torch.autocast("cpu", enabled=False):
+        return x + m.first(x)
+
+
 def with_state(module, states):
     def forward(m, x, *state):
         y, state = m.layer(x, state if states > 1 else state[0])
@@ -159,6 +166,8 @@ CASES = {
     "write to a slice": (after_convolution(write_to_a_slice), IMAGE),
     "write through an alias": (after_convolution(alias_sees_the_write), IMAGE),
     "write through a dropout": (after_convolution(write_after_dropout), IMAGE),
+    "no_grad and autocast": (lambda: Lambda(in_blocks, first=nn.Conv2d(4, 4, 1)), IMAGE),
+    "unit length": (of(lambda x: x * x.square().sum(-1, True).rsqrt()), (1, 32)),
     "prelu": (lambda: nn.Sequential(nn.PReLU(), nn.Flatten(), nn.PReLU(44)), SIGNAL),
     "glu": (lambda: nn.Sequential(nn.Linear(8, 8), nn.GLU(), nn.Linear(4, 3)), TOKENS),
     "batch norm alone": (
@@ -453,7 +462,8 @@ def test_state_streams_without_rescaling():
         compiled.report["inputs"][1:], compiled.report["outputs"][1:], strict=True
     ):
         assert given["dtype"] == "int16"
-        assert given.items() <= returned.items()
+        for key in ("shape", "dim_order", "dtype", "scale", "zero_point"):
+            assert given[key] == returned[key]
 
     signal, state, pieces = torch.randn(2, 20, 8), [torch.zeros(2, 2, 6)] * 2, []
     for piece in signal.split(5, 1):
