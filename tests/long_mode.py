@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from cortex_m.compiler.console import progress
 from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases, support
 from cortex_m.tests.random_graphs import check_graph
@@ -40,7 +41,7 @@ def main():
     )
     for name, check, count, each in suites:
         seeds = range(options.seed, options.seed + -(-count // each))
-        for seed in seeds:
+        for seed in progress(seeds, name):
             try:
                 check(seed)
             except Exception:
