@@ -87,12 +87,17 @@ def compile(  # noqa: A001 - the public name
         inputs = inputs_of(graph)
         samples.read(inputs)  # what the user's DataLoader raises is the user's to see
         with faults_as_refusals():
-            if is_converted(graph):
+            if keeps_scales := is_converted(graph):
                 converted, reference, weights = graph, graph, "as given"
             else:
                 converted, reference = quantizing.quantize(graph, samples, settings)
             lowered = quantizing.lower(
-                converted, samples[0], core.name, kernels, remove_dead_channels
+                converted,
+                samples[0],
+                core.name,
+                kernels,
+                remove_dead_channels=remove_dead_channels,
+                nudge_scales=not keeps_scales,
             )
             program = read_program(lowered, lowered.graph_module)
             with stage("Planning memory"):
@@ -107,7 +112,7 @@ def compile(  # noqa: A001 - the public name
             pte, pte_arena_bytes = quantizing.to_pte(lowered)
 
     cautions = list(filter(None, [accuracy.warning_for(program, measured, weights)]))
-    if samples.is_one_value and weights != "as given":
+    if samples.is_one_value and not keeps_scales:
         cautions.append(accuracy.ONE_VALUE)
     report = facts.describe(
         plan,

@@ -14,7 +14,8 @@ from cortex_m.targets import DEFAULT_TARGET, find_target
 class ConvertToCortexMPass(CortexMPass):
     """Converts the whole graph, with weights packed for `target`, or raises a CompileError.
 
-    Layout is settled on the way: see `conversion/values.py`.
+    Layout is settled on the way: see `conversion/values.py`. With `nudge_scales`, an add's output
+    scale may grow by up to 0.003%, where that lets it take the fast kernel.
     """
 
     def __init__(
@@ -22,14 +23,19 @@ class ConvertToCortexMPass(CortexMPass):
         exported_program: ExportedProgram,
         target: str = DEFAULT_TARGET,
         integer_io: bool = False,
+        *,
+        nudge_scales: bool = False,
     ) -> None:
         super().__init__(exported_program)
         self.target = find_target(target)
         self.integer_io = integer_io
+        self.nudge_scales = nudge_scales
 
     def call(self, graph_module: GraphModule) -> PassResult:
         operators = filter(None, map(aten_operator, graph_module.graph.nodes))
         if {(op.namespace, "float_" in op.name()) for op in operators} == {("cm", False)}:
             return PassResult(graph_module, False)
-        program = convert(self.exported_program, graph_module, self.target.isa, self.integer_io)
+        program = convert(
+            self.exported_program, graph_module, self.target.isa, self.integer_io, self.nudge_scales
+        )
         return PassResult(write_program(program, self.exported_program, graph_module), True)

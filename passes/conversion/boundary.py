@@ -56,13 +56,6 @@ def _input_order(node: Node) -> tuple[int, ...]:
     return tuple(order or ((0, 2, 3, 1) if rank == 4 else range(rank)))
 
 
-def _quantization(a: SimpleNamespace) -> Quantization:
-    scale, zero_point = (x.value if isinstance(x, Constant) else x for x in (a.scale, a.zero_point))
-    if a.dtype not in (torch.int8, torch.int16) or not isinstance(scale, float | torch.Tensor):
-        raise NotConvertible("activations must be quantised statically, to signed integers")
-    return Quantization(float(torch.as_tensor(scale).float()), int(zero_point), a.dtype)
-
-
 class Boundary:
     def __init__(self, builder: Builder, inputs: list[Node], integer_io: bool) -> None:
         self._builder = builder
@@ -71,13 +64,22 @@ class Boundary:
         self._inputs: dict[int, Stored] = {}
         self._ports: dict[int, Port] = {}
 
+    def _quantization(self, a: SimpleNamespace) -> Quantization:
+        scale, zero_point = (
+            x.value if isinstance(x, Constant) else x for x in (a.scale, a.zero_point)
+        )
+        if a.dtype not in (torch.int8, torch.int16) or not isinstance(scale, float | torch.Tensor):
+            raise NotConvertible("activations must be quantised statically, to signed integers")
+        given = Quantization(float(torch.as_tensor(scale).float()), int(zero_point), a.dtype)
+        return self._builder.nudged.get(given, given)
+
     def dequantize(self, a: SimpleNamespace) -> Any:
-        if isinstance(a.input, Stored) and a.input.quantization != _quantization(a):
-            return replace(a.input, quantization=_quantization(a))
+        if isinstance(a.input, Stored) and a.input.quantization != self._quantization(a):
+            return replace(a.input, quantization=self._quantization(a))
         return a.input
 
     def quantize(self, node: Node, a: SimpleNamespace) -> Stored:
-        builder, x, to = self._builder, a.input, _quantization(a)
+        builder, x, to = self._builder, a.input, self._quantization(a)
         layers_before = len(builder.program.layers)
         if isinstance(x, Unavailable):  # go on, to find what else is wrong
             return Stored.of(Value(aten.shape_of(node), to.dtype), to)

@@ -29,8 +29,12 @@ def covering(values: Tensor) -> Quantization:
 
 
 class Builder:
-    def __init__(self, isa: str, program: Program) -> None:
+    """With `nudge_scales`, a layer may change its output's scale, and record that in `nudged`."""
+
+    def __init__(self, isa: str, program: Program, nudge_scales: bool) -> None:
         self.isa = isa
+        self.nudge_scales = nudge_scales
+        self.nudged: dict[Quantization, Quantization] = {}
         self.program = program
         self.module = ""
         self.producers: dict[Value, Layer] = {}

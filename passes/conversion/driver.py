@@ -91,7 +91,9 @@ def _convert_node(builder: Builder, boundary: Boundary, node: Node, known: dict[
     return CONVERTERS[key].convert(builder, node, arguments)
 
 
-def convert(exported: ExportedProgram, module: GraphModule, isa: str, integer_io: bool) -> Program:
+def convert(
+    exported: ExportedProgram, module: GraphModule, isa: str, integer_io: bool, nudge_scales: bool
+) -> Program:
     if exported.graph_signature.buffers_to_mutate or exported.graph_signature.user_inputs_to_mutate:
         raise CompileError(
             "the model changes a buffer or an input as it runs; pass state in as an argument "
@@ -101,7 +103,7 @@ def convert(exported: ExportedProgram, module: GraphModule, isa: str, integer_io
     known: dict[Node, Any] = {n: Constant(t) for n, t in constants_of(exported, module).items()}
     known.update({node: FloatInput(position) for position, node in enumerate(inputs)})
     program = Program([Value(aten.shape_of(node), node.meta["val"].dtype) for node in inputs])
-    builder = Builder(isa, program)
+    builder = Builder(isa, program, nudge_scales)
     boundary = Boundary(builder, inputs, integer_io)
 
     problems = []

@@ -18,6 +18,8 @@ from cortex_m.passes.conversion.registry import converter
 from cortex_m.passes.conversion.values import Constant, Mapped, NotConvertible, Pending, Stored
 from cortex_m.passes.conversion.weights import constant
 
+_NUDGES = (1.00001, 1.00002, 1.00003)
+
 
 def as_function(node: Node, known: dict[Node, Any]) -> Mapped | Stored | None:
     """A pointwise node as a function of one tensor, if that and scalars are all it reads."""
@@ -128,12 +130,29 @@ def _add(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     return added(builder, x, y)
 
 
+def _fastest_add(
+    builder: Builder, a: Quantization, b: Quantization, to: Quantization, clamp: tuple[int, int]
+) -> tuple[Quantization, dict[str, list[int]]]:
+    """About one add in 200 rounds a near tie in a way that the short form cannot, and so takes
+    several times as long. A slightly larger output scale has other ties."""
+    parameters = elementwise.add_parameters(a, b, to, clamp)
+    is_free = builder.nudge_scales and to not in builder.nudged.values()
+    if any(parameters["short_form"]) or not is_free or clamp != to.limits:
+        return to, parameters
+    for factor in _NUDGES:
+        nudged = replace(to, scale=float(torch.tensor(to.scale * factor)))
+        if any((faster := elementwise.add_parameters(a, b, nudged, clamp))["short_form"]):
+            builder.nudged[to] = nudged
+            return nudged, faster
+    return to, parameters
+
+
 def added(builder: Builder, x: Stored, y: Stored) -> Pending:
     (x, y), module = _larger_first(x, y), builder.module
 
     def build(to: Quantization, clamp: tuple[int, int]) -> Stored:
         builder.module = module
-        parameters = elementwise.add_parameters(x.quantization, y.quantization, to, clamp)
+        to, parameters = _fastest_add(builder, x.quantization, y.quantization, to, clamp)
         return _broadcast(
             builder, x, y, lambda a, b: builder.emit(elementwise.add, a=a, b=b, **parameters), to
         )

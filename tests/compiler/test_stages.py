@@ -205,3 +205,23 @@ def test_training_with_quantisation_keeps_its_scales(name, weights):
     (output,) = support.assert_all_agree(compiled, [(batch,)])
     if name != "dropout":  # torchao leaves Dropout2d switched on
         assert support.decibels(quantized(batch), output[0]) > 30
+
+
+@pytest.mark.parametrize("nudge", [False, True])
+def test_an_add_with_an_unlucky_scale_is_fast_if_its_scale_may_move(nudge):
+    def rounded(x, scale):
+        grid = scale, 0, -128, 127, torch.int8
+        quantized = torch.ops.quantized_decomposed.quantize_per_tensor(x, *grid)
+        return torch.ops.quantized_decomposed.dequantize_per_tensor(quantized, *grid)
+
+    a, b, total = 0.04189, 0.04697, 0.04052
+    model = Lambda(lambda _, x, y: rounded(rounded(x, a) + rounded(y, b), total))
+    call = support.noise_calls([(1, 64)] * 2, 1, 0)[0]
+    edge = to_edge(torch.export.export(model, call)).exported_program()
+    program = CortexMPassManager(edge, [ConvertToCortexMPass(edge, nudge_scales=nudge)]).transform()
+    arguments = {
+        aten.name_of(n): aten.arguments_of(n) for n in program.graph.nodes if aten.aten_operator(n)
+    }
+    assert any(arguments["add"]["short_form"]) == nudge
+    assert arguments["dequantize"]["scale"] / total == pytest.approx(1 + 1e-5 * nudge, abs=1e-6)
+    torch.testing.assert_close(program.module()(*call), model(*call), atol=1.01 * total, rtol=0)
