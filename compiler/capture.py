@@ -10,7 +10,7 @@ from torch.fx import GraphModule
 from torch.fx.graph import CodeGen
 from torch.utils._pytree import tree_leaves
 
-from cortex_m.compiler.exporting import CALL_EVAL
+from cortex_m.compiler.exporting import CALL_EVAL, is_converted, leave_training
 from cortex_m.compiler.samples import Inputs
 from cortex_m.errors import CompileError
 from cortex_m.ops import aten
@@ -18,22 +18,6 @@ from cortex_m.quantizer.mutation import expose_aliases, mutates
 
 MOST_ELEMENTS = 1 << 26
 MOST_OPERATORS = 20_000
-
-
-def is_converted(model: GraphModule) -> bool:
-    return any(aten.name_of(node) == "quantize_per_tensor" for node in model.graph.nodes)
-
-
-def _leave_training(module: GraphModule) -> None:
-    """A converted graph has no `eval()`, and torchao's stand-in for it misses some of this."""
-    for node in list(filter(aten.aten_operator, module.graph.nodes)):
-        arguments = aten.arguments_of(node)
-        if str(getattr(arguments.get("self"), "target", "")).endswith("num_batches_tracked"):
-            node.replace_all_uses_with(arguments["self"])
-            module.graph.erase_node(node)
-        for position, name in enumerate(list(arguments)[: len(node.args)]):
-            if name in ("train", "training"):
-                node.update_arg(position, False)
 
 
 def _check(module: GraphModule) -> None:
@@ -115,7 +99,7 @@ def capture(exported: ExportedProgram) -> tuple[GraphModule, GraphModule]:
     """
     module = copy.deepcopy(exported.module(check_guards=False))
     if is_converted(module):
-        _leave_training(module)
+        leave_training(module)
     _check(module)
     original = _flattened(copy.deepcopy(module))
     # A `no_grad` or `autocast` block is exported as a graph within the graph.

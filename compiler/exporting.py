@@ -13,10 +13,12 @@ from typing import Any
 import torch
 from torch import nn
 from torch.export import ExportedProgram
+from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from cortex_m.compiler.calibration import FORMS, Calibration
 from cortex_m.errors import CompileError, first_line
+from cortex_m.ops import aten
 
 _EXPORT_LINE = 'torch.export.save(torch.export.export(model.eval(), (example,)), "model.pt2")'
 _MODE_DEPENDENT = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
@@ -47,6 +49,23 @@ def _load(path: Path) -> ExportedProgram:
         ) from error
 
 
+def is_converted(model: GraphModule) -> bool:
+    return any(aten.name_of(node) == "quantize_per_tensor" for node in model.graph.nodes)
+
+
+def leave_training(module: GraphModule) -> None:
+    """A converted graph has no `eval()`, and torchao's stand-in for it misses some of this."""
+    for node in list(filter(aten.aten_operator, module.graph.nodes)):
+        arguments = aten.arguments_of(node)
+        if str(getattr(arguments.get("self"), "target", "")).endswith("num_batches_tracked"):
+            node.replace_all_uses_with(arguments["self"])
+            module.graph.erase_node(node)
+        for position, name in enumerate(list(arguments)[: len(node.args)]):
+            if name in ("train", "training"):
+                node.update_arg(position, False)
+    module.recompile()
+
+
 def _required_parameters(model: nn.Module) -> list[str]:
     parameters = inspect.signature(model.forward).parameters.values()
     return [
@@ -68,6 +87,8 @@ def _plain_strides(tensor: torch.Tensor) -> tuple[int, ...]:
 
 
 def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
+    if isinstance(model, GraphModule) and is_converted(model):
+        leave_training(model := copy.deepcopy(model))
     if any(module.training and _depends_on_mode(module) for module in model.modules()):
         raise CompileError(CALL_EVAL)
     if any(map(nn.parameter.is_lazy, model.parameters())):

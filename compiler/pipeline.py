@@ -13,10 +13,10 @@ from cortex_m.codegen.emit import check_name, emit
 from cortex_m.codegen.planning import plan_program
 from cortex_m.compiler import accuracy, facts, quantizing
 from cortex_m.compiler.calibration import Calibration
-from cortex_m.compiler.capture import capture, inputs_of, is_converted
+from cortex_m.compiler.capture import capture, inputs_of
 from cortex_m.compiler.compiled_model import CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
-from cortex_m.compiler.exporting import as_exported
+from cortex_m.compiler.exporting import as_exported, is_converted
 from cortex_m.errors import AccuracyWarning, CompileError, faults_as_refusals
 from cortex_m.passes.graphs import read_program
 from cortex_m.targets import DEFAULT_TARGET, find_target

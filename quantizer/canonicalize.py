@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch.fx import GraphModule, Node
 
@@ -73,14 +74,14 @@ def _respell(model: GraphModule) -> None:
 
 def _flatten_linear_inputs(model: GraphModule) -> None:
     """On a matrix, `to_edge` keeps a linear layer and its bias together."""
+
+    def on_rows(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        y = F.linear(x.reshape(-1, x.shape[-1]), weight, bias)
+        return y.reshape(*x.shape[:-1], len(weight))
+
     for node in roles.computed_nodes(model.graph):
-        if aten.name_of(node) == "linear" and len(shape := aten.shape_of(node)) != 2:
-            replace(
-                node,
-                lambda x, weight, bias, shape=shape: F.linear(
-                    x.reshape(-1, x.shape[-1]), weight, bias
-                ).reshape(shape),
-            )
+        if aten.name_of(node) == "linear" and len(aten.shape_of(node)) != 2:
+            replace(node, on_rows)
 
 
 def _hoist_clamps(model: GraphModule) -> None:

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import GraphModule, Interpreter, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
+from cortex_m.errors import CompileError
 from cortex_m.ops import aten
 
 Calls = Iterable[Sequence[Tensor]]
@@ -26,7 +28,8 @@ def is_constant(item: Any) -> bool:
     if _CONSTANT not in item.meta:
         op = aten.aten_operator(item)
         random = op is not None and torch.Tag.nondeterministic_seeded in op.tags
-        inputs = [] if aten.name_of(item).startswith("new_") else item.all_input_nodes
+        reads_no_values = aten.name_of(item).startswith(("new_", "sym_size"))
+        inputs = [] if reads_no_values else item.all_input_nodes
         item.meta[_CONSTANT] = (
             item.op != "placeholder" and not random and all(map(is_constant, inputs))
         )
@@ -43,8 +46,12 @@ def evaluate(item: Any) -> Any:
         return item
     if item.op == "get_attr":
         return operator.attrgetter(item.target)(item.graph.owning_module).detach()
+    if aten.name_of(item).startswith("sym_size"):
+        raise CompileError(
+            "the model computes values from a dynamic size; export it without dynamic_shapes"
+        )
     if not is_constant(item):  # only its type is read
-        return torch.zeros(aten.shape_of(item), dtype=item.meta["val"].dtype)
+        return zeros_for(item)
     args, kwargs = map_arg((item.args, item.kwargs), evaluate)
     return item.target(*args, **kwargs)
 
@@ -77,6 +84,30 @@ def set_weights(layer: Node, weight: Tensor, bias: Tensor | None) -> None:
                 delattr(module, node.target)
 
 
+def _is_symbolic(value: Any) -> bool:
+    return any(isinstance(size, torch.SymInt) for size in getattr(value, "shape", [value]))
+
+
+def zeros_for(node: Node) -> Tensor:
+    """With the shape that the model was exported with, even if training may vary the batch."""
+    shape = [size if isinstance(size, int) else size.node.hint for size in aten.shape_of(node)]
+    return torch.zeros(shape, dtype=node.meta["val"].dtype)
+
+
+def _trace(function: Callable[..., Any], sources: list[Node], decompose: bool) -> GraphModule:
+    values = [node.meta["val"] for node in sources]
+    if not any(map(_is_symbolic, values)):
+        return make_fx(function, pre_dispatch=not decompose)(*map(zeros_for, sources))
+    everything = (node.meta.get("val") for node in sources[0].graph.nodes)
+    mode = next(v.fake_mode for v in everything if isinstance(v, FakeTensor) and _is_symbolic(v))
+    examples = [
+        value if _is_symbolic(value) else mode.from_tensor(zeros_for(node), static_shapes=True)
+        for node, value in zip(sources, values, strict=True)
+    ]
+    with mode:
+        return make_fx(function, pre_dispatch=not decompose)(*examples)
+
+
 def replace(
     node: Node,
     compute: Callable[..., Any],
@@ -95,8 +126,7 @@ def replace(
         given = dict(zip(sources, tensors, strict=True))
         return tree_leaves(compute(*map_arg(arguments, given.__getitem__)))
 
-    examples = [torch.zeros(aten.shape_of(n), dtype=n.meta["val"].dtype) for n in sources]
-    traced_module = make_fx(traced, pre_dispatch=not decompose)(*examples)
+    traced_module = _trace(traced, sources, decompose)
     traced_module.graph.eliminate_dead_code()
     copies = dict(zip(traced_module.graph.find_nodes(op="placeholder"), sources, strict=True))
     inherited = {key: node.meta[key] for key in _INHERITED if key in node.meta}

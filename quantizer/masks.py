@@ -7,16 +7,17 @@ from torch.fx import GraphModule, Node, map_arg
 from cortex_m.ops import aten
 from cortex_m.ops.float_operators import float_masked_softmax
 from cortex_m.quantizer import roles
-from cortex_m.quantizer.editing import activations_of, evaluate, is_constant, replace
+from cortex_m.quantizer.editing import activations_of, evaluate, is_constant, replace, zeros_for
 
 # A logit that is lowered by this much more than another in its row counts as masked.
 _MASKED = -100.0
 
+_RESHAPES = ("reshape", "flatten", "unflatten", "squeeze", "unsqueeze")
 # With constants elsewhere, these are `x * gain + shift` of the argument at one of these positions.
 _AFFINE_IN = {
     **dict.fromkeys(("add", "sub", "mul"), (0, 1)),
     **dict.fromkeys(("div", "masked_fill"), (0,)),
-    **dict.fromkeys(("reshape", "flatten", "unflatten", "squeeze", "unsqueeze"), (0,)),
+    **dict.fromkeys(_RESHAPES, (0,)),
     "where": (1, 2),
 }
 
@@ -32,6 +33,9 @@ def _affine_source(node: Node) -> Node | None:
 
 def _run(chain: list[Node], x: Tensor) -> Tensor:
     for node in chain:
+        if aten.name_of(node) in _RESHAPES:
+            x = x.reshape(zeros_for(node).shape)
+            continue
         values = {n: evaluate(n) if is_constant(n) else x for n in node.all_input_nodes}
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
         x = node.target(*args, **kwargs)
@@ -53,7 +57,9 @@ def _take_mask(softmax: Node) -> None:
     while earlier := _affine_source(source):
         chain.insert(0, source)
         source = earlier
-    zeros = torch.zeros(aten.shape_of(source), dtype=torch.float64)
+    if not chain:
+        return
+    zeros = zeros_for(source).double()
     shift = _run(chain, zeros)
     if shift.amax(dim).isneginf().any():
         raise aten.unsupported([(softmax, "its mask hides a whole row; leave a position in each")])
@@ -64,9 +70,10 @@ def _take_mask(softmax: Node) -> None:
     gain = _compact(gain.masked_fill(masked, gain[~masked][0]).float())
     shift, mask = _compact(shift.masked_fill(masked, 0).float()), _compact(masked)
     scales, shifts = bool((gain != 1).any()), bool(shift.any())
+    shape = [size if isinstance(size, int) else -1 for size in aten.shape_of(softmax)]
 
     def masked_softmax(x: Tensor) -> Tensor:
-        x = x.reshape(masked.shape)
+        x = x.reshape(shape)
         x = x * gain if scales else x
         return float_masked_softmax(x + shift if shifts else x, mask, dim)
 

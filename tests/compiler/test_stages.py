@@ -225,3 +225,26 @@ def test_an_add_with_an_unlucky_scale_is_fast_if_its_scale_may_move(nudge):
     assert any(arguments["add"]["short_form"]) == nudge
     assert arguments["dequantize"]["scale"] / total == pytest.approx(1 + 1e-5 * nudge, abs=1e-6)
     torch.testing.assert_close(program.module()(*call), model(*call), atol=1.01 * total, rtol=0)
+
+
+def prepared_for_any_batch(model, batch):
+    dynamic = torch.export.ShapesCollection()
+    dynamic[batch] = {0: torch.export.Dim.AUTO}
+    exported = torch.export.export(model.train(), (batch,), dynamic_shapes=dynamic)
+    return prepare_qat_pt2e(exported.module(check_guards=False), CortexMQuantizer())
+
+
+@pytest.mark.parametrize("name", ["mlp_bn1d", "lenet_view", "lstm", "transformer"])
+def test_training_on_batches_and_compiling_for_one_sample(name):
+    model, calls = ordinary(name)
+    batch = torch.cat([x for (x,) in calls[:8]])
+    prepared = prepared_for_any_batch(model, batch)
+    prepared(batch[:5]), prepared(batch)
+    report = cortex_m.compile(convert_pt2e(prepared), batch).report
+    assert report["inputs"][0]["shape"][0] == 1 and report["outputs"][0]["snr_db"] > 30
+
+
+def test_a_dynamic_size_is_not_folded_into_weights():
+    model = Lambda(lambda m, x: m.linear(x) / x.shape[0], linear=nn.Linear(4, 3))
+    with pytest.raises(cortex_m.CompileError, match="dynamic size"):
+        prepared_for_any_batch(model, torch.randn(8, 4))

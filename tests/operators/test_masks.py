@@ -3,9 +3,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_qat_pt2e
 
 import cortex_m
-from cortex_m.tests.support import ONE_TARGET_PER_ISA, Lambda, check, operators
+from cortex_m.quantizer import CortexMQuantizer
+from cortex_m.tests.support import ONE_TARGET_PER_ISA, Lambda, check, decibels, operators
 
 LOGITS = (1, 2, 6, 6)
 MASK = torch.ones(6, 6).triu(1).bool()
@@ -53,3 +55,16 @@ def test_a_row_with_nothing_left_is_refused():
     model = Lambda(lambda _, x: F.scaled_dot_product_attention(x, x, x, MASK))
     with pytest.raises(cortex_m.CompileError, match="hides a whole row"):
         cortex_m.compile(model, torch.randn(4, 6, 6))
+
+
+@pytest.mark.parametrize("mask", [0, ADDED])
+def test_training_keeps_a_dynamic_batch_and_its_gradients(mask):
+    torch.manual_seed(0)
+    model = Lambda(lambda m, x: (m.mix(x) / 2 + mask).softmax(-1), mix=torch.nn.Conv1d(6, 6, 1))
+    x, batch = torch.randn(8, 6, 6), {"inputs": ({0: torch.export.Dim("batch")},)}
+    graph = torch.export.export(model, (x,), dynamic_shapes=batch).module(check_guards=False)
+    prepared = prepare_qat_pt2e(graph, CortexMQuantizer())
+    prepared(x[:5]).square().sum().backward()
+    assert any(p.grad is not None and p.grad.any() for p in prepared.parameters())
+    prepared(x)
+    assert decibels(model(x), cortex_m.compile(convert_pt2e(prepared), x)(x)) > 25
