@@ -39,7 +39,27 @@ def _guarded(fuse: Callable[[GraphModule], None]) -> Callable[[GraphModule], Non
     return fuse_where_safe
 
 
+def _only_after_training(
+    fold: Callable[[GraphModule], GraphModule],
+) -> Callable[[GraphModule], GraphModule]:
+    """`convert_pt2e` spends a minute tracing training's patterns if it sees any batch norm at all.
+
+    They all divide by a square root, and its only other job is to drop a counter's `add_`.
+    """
+
+    @wraps(fold)
+    def fold_if_trained(model: GraphModule) -> GraphModule:
+        names = set(map(aten.name_of, model.graph.nodes))
+        return fold(model) if {"div", "sqrt"} <= names or "add_" in names else model
+
+    return fold_if_trained
+
+
 def install_batch_norm_guard() -> None:
-    for name in ("_fuse_conv_bn_", "_fuse_linear_bn_"):
+    for name, wrap in (
+        ("_fuse_conv_bn_", _guarded),
+        ("_fuse_linear_bn_", _guarded),
+        ("_fold_conv_bn_qat", _only_after_training),
+    ):
         if hasattr(quantize_pt2e, name):
-            setattr(quantize_pt2e, name, _guarded(getattr(quantize_pt2e, name)))
+            setattr(quantize_pt2e, name, wrap(getattr(quantize_pt2e, name)))

@@ -211,7 +211,10 @@ def test_one_convolution_and_batch_norm_on_two_inputs():
     assert compiled.report["constant_bytes"] < 2 * block[0].weight.numel()
 
 
-def test_a_convolution_with_a_reader_besides_its_batch_norm():
+def test_a_convolution_with_a_reader_besides_its_batch_norm(monkeypatch):
+    # The batch norm stays, and must not set off torchao's minute-long search for training's.
+    monkeypatch.delattr("torchao.quantization.pt2e.qat_utils._fold_conv_bn_qat_helper")
+
     def forward(m, x):
         y = m.conv(x)
         return y + m.norm(y)
