@@ -3,13 +3,12 @@
 import torch
 from torch import nn
 
-from cortex_m.ops.host_runtime import load_operator_library
+from cortex_m.ops.host_runtime import load_pte
 from cortex_m.passes import CortexMPassManager
 from cortex_m.quantizer import CortexMQuantizer
 
 # isort: split
 from executorch.exir import EdgeProgramManager, to_edge
-from executorch.runtime import Runtime
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 torch.manual_seed(0)
@@ -25,7 +24,6 @@ edge = to_edge(torch.export.export(convert_pt2e(prepared), example))
 lowered = CortexMPassManager(edge.exported_program(), target="cortex-m55").transform()
 pte = EdgeProgramManager(lowered).to_executorch().buffer
 
-load_operator_library()
-(output,) = Runtime.get().load_program(pte).load_method("forward").execute(example)
+(output,) = load_pte(pte).execute(example)
 torch.testing.assert_close(output, model(*example), atol=0.03, rtol=0)
 print(f"{len(pte):,} bytes of .pte gave {output}")

@@ -10,9 +10,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cortex_m.errors import CompileError
 from cortex_m.kernels.sources import ROOT as KERNELS
+
+if TYPE_CHECKING:
+    from executorch.runtime import Method
 
 _GLUE = Path(__file__).with_name("runtime")
 
@@ -73,3 +77,15 @@ def load_operator_library() -> None:
     # The library takes the runtime's symbols from this extension.
     ctypes.CDLL(_portable_lib.__file__, mode=ctypes.RTLD_GLOBAL)
     ctypes.CDLL(os.path.abspath(os.environ.get("CORTEX_M_OPS_LIBRARY") or build_library()))
+
+
+def load_pte(pte: bytes | bytearray | str | os.PathLike[str]) -> "Method":
+    """The `forward` method of a `.pte`, given its contents or its path, ready to `execute`."""
+    from executorch.runtime import Runtime  # noqa: PLC0415
+
+    load_operator_library()
+    contents = bytes(pte) if isinstance(pte, bytes | bytearray) else Path(pte).read_bytes()
+    method = Runtime.get().load_program(contents).load_method("forward")
+    # A method reads its weights from these bytes, but only the discarded Program holds them.
+    method.pte = contents
+    return method

@@ -20,7 +20,7 @@ _PYTHON = {
     "cortex_m.quantizer": None,
     "cortex_m.passes": None,
     "cortex_m.passes.quantized_linear_fusion_pass": ["QuantizedLinearFusionPass"],
-    "cortex_m.ops.host_runtime": ["load_operator_library", "executorch_include_flags"],
+    "cortex_m.ops.host_runtime": ["load_pte", "load_operator_library", "executorch_include_flags"],
 }
 
 

@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 import cortex_m
-from cortex_m.ops.host_runtime import load_operator_library
+from cortex_m.ops import host_runtime
 from cortex_m.simulator import Firmware
 from cortex_m.tests import ordinary_models
 
@@ -56,11 +56,8 @@ def operators(compiled):
 
 
 def load_pte(pte):
-    from executorch.runtime import Runtime  # noqa: PLC0415 - only some tests pay for it
-
     os.environ["CORTEX_M_OPS_LIBRARY"] = str(BUILT / "ops" / "libcortex_m_ops.so")
-    load_operator_library()
-    return Runtime.get().load_program(pte).load_method("forward")
+    return host_runtime.load_pte(pte)
 
 
 def run_pte(pte, inputs):

@@ -10,6 +10,9 @@ _TOOLS = {
     "CORTEX_M_QEMU": "../cortex_m_tools/bin/qemu-system-arm",
 }
 
+# glibc then fills new and freed memory, so that a read of either fails on every run, not by chance.
+_POISON = {"MALLOC_PERTURB_": "165"}
+
 def simulating_binary(name, data = [], **attributes):
     py_binary(name = name, data = data + ["@cortex_m_tools//:files"], env = _TOOLS, **attributes)
 
@@ -21,6 +24,6 @@ def pytest_suite(name, srcs, data = [], deps = [], env = {}, **attributes):
         args = ["$(rootpath %s)" % source for source in srcs if "/test_" in source],
         data = data + ["//:pyproject.toml", "@cortex_m_tools//:files"],
         deps = deps + ["//:cortex_m", "@cortex_m_test_pip//:packages"],
-        env = _TOOLS | env,
+        env = _TOOLS | _POISON | env,
         **attributes
     )

@@ -1,4 +1,4 @@
-"""The C++ operators refuse a `.pte` that would take a kernel outside its buffers."""
+"""The C++ operators stay within their buffers, and refuse a `.pte` that would not."""
 
 import copy
 import re
@@ -47,6 +47,22 @@ def calls_of(stored):
 def assert_refused(stored, inputs):
     with pytest.raises(RuntimeError, match=r"0x12|InvalidArgument"):
         support.run_pte(bytes(serialize_pte_binary(stored)), inputs)
+
+
+def test_a_method_outlives_what_it_was_loaded_from(tmp_path):
+    compiled, inputs = compiled_and_inputs("mlp")
+    path = compiled.save(tmp_path) / "model.pte"
+    methods = [
+        support.load_pte(path.read_bytes()),
+        support.load_pte(bytearray(compiled.pte)),
+        support.load_pte(path),
+        support.load_pte(str(path)),
+    ]
+    path.write_bytes(bytes(len(compiled.pte)))
+    _in_freed_memory = [path.read_bytes() for _ in range(64)]
+    (expected,) = compiled.run_integers(inputs)
+    for method in methods:
+        assert method.execute([inputs[0][0].clone()])[0].equal(expected[0])
 
 
 @pytest.mark.parametrize("name", MODELS)
