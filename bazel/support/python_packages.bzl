@@ -44,30 +44,35 @@ _FOR_CUDA = ["cuda-", "nvidia-", "triton"]
 # Folders that nothing imports, and that every sandbox would otherwise link file by file.
 _UNUSED = ["bin", "coremltools", "pandas/tests", "torch/include", "torch/test"]
 
-def _run(ctx, command):
-    result = ctx.execute(command, timeout = 3600)
+def _checked(result, action):
     if result.return_code:
-        fail("%s failed:\n%s" % (" ".join([str(part) for part in command[:4]]), result.stderr))
+        fail("%s failed:\n%s" % (action, result.stderr))
     return result.stdout.strip()
 
-def _install(ctx, python, requirements):
+def _pip_install(ctx, python, requirements):
     ctx.file("requirements.txt", "\n".join(requirements))
     options = ["--quiet", "--no-deps", "--require-hashes", "--no-compile", "--target=site-packages"]
-    _run(ctx, [python, "-m", "pip", "install", "-r", "requirements.txt"] + options)
+    return ctx.execute([python, "-m", "pip", "install", "-r", "requirements.txt"] + options, timeout = 3600)
+
+def _install(ctx, python, requirements):
+    torch = [line for line in requirements if line.startswith("torch==")]
+    for_cuda = [line for line in requirements if any([line.startswith(p) for p in _FOR_CUDA])]
+    left = [line for line in requirements if line not in torch + for_cuda]
+
+    # Ask for the CPU build by name. When it checks hashes, pip prefers an index's file to a local one.
+    if torch and _pip_install(ctx, python, [line.replace(" ", "+cpu ", 1) for line in torch]).return_code:
+        left = requirements
+    _checked(_pip_install(ctx, python, left), "pip install")
 
 def _python_packages(ctx):
     wanted = ctx.os.environ.get("CORTEX_M_PYTHON", "python3")
     found = wanted if "/" in wanted else ctx.which(wanted)
     if not found:
         fail("%s was not found: install Python 3.11 to 3.13, or set CORTEX_M_PYTHON" % wanted)
-    python = _run(ctx, [found, "-c", "import sys; print(sys.executable)"])
+    python = _checked(ctx.execute([found, "-c", "import sys; print(sys.executable)"]), wanted)
 
-    requirements = ctx.read(ctx.attr.lock).replace("\\\n", " ").splitlines()
-    for_cuda = [line for line in requirements if any([line.startswith(p) for p in _FOR_CUDA])]
     ctx.report_progress("Installing Python packages")
-    _install(ctx, python, [line for line in requirements if line not in for_cuda])
-    if ctx.path("site-packages/torch/lib/libtorch_cuda.so").exists:
-        _install(ctx, python, for_cuda)
+    _install(ctx, python, ctx.read(ctx.attr.lock).replace("\\\n", " ").splitlines())
     for folder in _UNUSED:
         ctx.delete("site-packages/" + folder)
 
