@@ -1,9 +1,7 @@
 """From a float graph to a program of `cm::` operators, by way of PT2E and ExecuTorch."""
 
 import copy
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -24,6 +22,7 @@ from cortex_m.passes import (
     RemoveDeadChannelsPass,
 )
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
+from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
 
 InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
 
@@ -59,16 +58,6 @@ class Settings:
         return quantizer
 
 
-def _forget_prepared_graphs() -> None:
-    """PT2E caches each graph's device, and so would keep its weights and observers for ever."""
-    for module, function in (
-        ("torchao.utils", "_assert_and_get_unique_device"),
-        ("torch.ao.quantization.fx.utils", "assert_and_get_unique_device"),
-    ):
-        with suppress(KeyError, AttributeError):
-            getattr(sys.modules[module], function).cache_clear()
-
-
 def quantize(
     model: GraphModule, calibration: Calibration, settings: Settings
 ) -> tuple[GraphModule, GraphModule]:
@@ -91,7 +80,7 @@ def quantize(
             prepared(*arguments)
     with stage("Choosing scales"):
         converted = convert_pt2e(prepared)
-    _forget_prepared_graphs()
+    forget_prepared_graphs()
     return converted, reference
 
 

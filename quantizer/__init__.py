@@ -1,11 +1,11 @@
 """PT2E quantisation for Cortex-M, and the float rewrites that come before it."""
 
-from cortex_m.quantizer.batch_norm_guard import install_batch_norm_guard
 from cortex_m.quantizer.canonicalize import canonicalize
 from cortex_m.quantizer.cortex_m_quantizer import CortexMQuantizer
 from cortex_m.quantizer.equalization import equalize
 from cortex_m.quantizer.rounding import round_weights
+from cortex_m.quantizer.torchao_patches import patch_batch_norm_folding
 
 __all__ = ["CortexMQuantizer", "canonicalize", "equalize", "round_weights"]
 
-install_batch_norm_guard()
+patch_batch_norm_folding()

@@ -1,11 +1,8 @@
-"""Stops `prepare_pt2e` from folding a batch normalisation where that changes the model.
+"""Every use of torchao's private parts. Check each one when torchao or torch is upgraded."""
 
-torchao folds one into the layer before it even if that layer's output, or its weight, has another
-reader: `y + bn(y)` comes out as `2 * bn(y)`. It does so before any quantizer sees the graph, so the
-only place to intervene is its own function. A clone between the two hides such a pair from it.
-"""
-
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 
 import torch
@@ -23,6 +20,13 @@ def _is_shared(layer: Node) -> bool:
 
 
 def _guarded(fuse: Callable[[GraphModule], None]) -> Callable[[GraphModule], None]:
+    """Stops `prepare_pt2e` from folding a batch normalisation where that changes the model.
+
+    torchao folds one into the layer before it even if that layer's output, or its weight, has
+    another reader: `y + bn(y)` comes out as `2 * bn(y)`. It does so before any quantizer sees the
+    graph, so only its own function can be changed. A clone between the two hides the pair from it.
+    """
+
     @wraps(fuse)
     def fuse_where_safe(model: GraphModule) -> None:
         for node in list(model.graph.nodes):
@@ -55,7 +59,7 @@ def _only_after_training(
     return fold_if_trained
 
 
-def install_batch_norm_guard() -> None:
+def patch_batch_norm_folding() -> None:
     for name, wrap in (
         ("_fuse_conv_bn_", _guarded),
         ("_fuse_linear_bn_", _guarded),
@@ -63,3 +67,13 @@ def install_batch_norm_guard() -> None:
     ):
         if hasattr(quantize_pt2e, name):
             setattr(quantize_pt2e, name, wrap(getattr(quantize_pt2e, name)))
+
+
+def forget_prepared_graphs() -> None:
+    """PT2E caches each graph's device, and so would keep its weights and observers for ever."""
+    for module, function in (
+        ("torchao.utils", "_assert_and_get_unique_device"),
+        ("torch.ao.quantization.fx.utils", "assert_and_get_unique_device"),
+    ):
+        with suppress(KeyError, AttributeError):
+            getattr(sys.modules[module], function).cache_clear()
