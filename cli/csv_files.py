@@ -96,8 +96,8 @@ def _number(path: Path, line: int, cell: str, mark: str) -> float:
     return float(text)
 
 
-def read_csv(path: Path) -> tuple[np.ndarray, list[str]]:
-    """[rows, columns], without titles, empty rows and empty columns; and any header's names."""
+def _table(path: Path) -> tuple[list[str], list[Row]]:
+    """Any header's names, and the cells below it, without titles, empty rows and empty columns."""
     try:
         rows = _split(_decode(path.read_bytes()))
     except csv.Error as error:
@@ -125,16 +125,21 @@ def read_csv(path: Path) -> tuple[np.ndarray, list[str]]:
     ):
         columns = columns[1:]
     body = [(line, [cells[i] if i < len(cells) else "" for i in columns]) for line, cells in body]
+    return [header[i].casefold() for i in columns if i < len(header)], body
+
+
+def read_csv(path: Path) -> np.ndarray:
+    """The numbers, as [rows, columns]."""
+    _, body = _table(path)
     mark = _decimal_mark(path, body)
-    values = [[_number(path, line, cell, mark) for cell in cells] for line, cells in body]
-    return np.array(values), [header[i].casefold() for i in columns if i < len(header)]
+    return np.array([[_number(path, line, cell, mark) for cell in cells] for line, cells in body])
 
 
 def check_column_order(paths: Iterable[Path]) -> None:
     """Columns are read by position, so tables that go together must agree on it."""
     first: dict[frozenset[str], tuple[Path, list[str]]] = {}
     for path in paths:
-        names = read_csv(path)[1]
+        names, _ = _table(path)
         earlier, order = first.setdefault(frozenset(names), (path, names))
         if names != order:
             raise CompileError(

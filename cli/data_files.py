@@ -24,7 +24,7 @@ _INPUT_NAMES = ("inputs", "input", "x", "data", "samples", "images")
 def _load(path: Path) -> dict[str, np.ndarray]:
     """A file's arrays by name, whatever its suffix claims."""
     if path.suffix.lower() in _TABLES:
-        return {"": read_csv(path)[0]}
+        return {"": read_csv(path)}
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
