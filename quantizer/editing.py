@@ -88,10 +88,13 @@ def _is_symbolic(value: Any) -> bool:
     return any(isinstance(size, torch.SymInt) for size in getattr(value, "shape", [value]))
 
 
+def example_shape(node: Node) -> list[int]:
+    """The shape that the model was exported with, even if training may vary the batch."""
+    return [size if isinstance(size, int) else size.node.hint for size in aten.shape_of(node)]
+
+
 def zeros_for(node: Node) -> Tensor:
-    """With the shape that the model was exported with, even if training may vary the batch."""
-    shape = [size if isinstance(size, int) else size.node.hint for size in aten.shape_of(node)]
-    return torch.zeros(shape, dtype=node.meta["val"].dtype)
+    return torch.zeros(example_shape(node), dtype=node.meta["val"].dtype)
 
 
 def _trace(function: Callable[..., Any], sources: list[Node], decompose: bool) -> GraphModule:

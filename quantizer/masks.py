@@ -7,7 +7,14 @@ from torch.fx import GraphModule, Node, map_arg
 from cortex_m.ops import aten
 from cortex_m.ops.float_operators import float_masked_softmax
 from cortex_m.quantizer import roles
-from cortex_m.quantizer.editing import activations_of, evaluate, is_constant, replace, zeros_for
+from cortex_m.quantizer.editing import (
+    activations_of,
+    evaluate,
+    example_shape,
+    is_constant,
+    replace,
+    zeros_for,
+)
 
 # A logit that is lowered by this much more than another in its row counts as masked.
 _MASKED = -100.0
@@ -34,7 +41,7 @@ def _affine_source(node: Node) -> Node | None:
 def _run(chain: list[Node], x: Tensor) -> Tensor:
     for node in chain:
         if aten.name_of(node) in _RESHAPES:
-            x = x.reshape(zeros_for(node).shape)
+            x = x.reshape(example_shape(node))
             continue
         values = {n: evaluate(n) if is_constant(n) else x for n in node.all_input_nodes}
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)

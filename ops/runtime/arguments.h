@@ -78,7 +78,7 @@ class Arguments {
   cm_rescale_fn *to_rescale(int32_t kind);
   void check_scale(int32_t multiplier, int32_t shift);
   void check_scales(const Tensor &multiplier, const Tensor &shift, int64_t channels);
-  // That an axis's outputs start inside its padded input, and that its offsets fit.
+  // That an axis has outputs, and that its offsets fit in 32 bits.
   void check_axis(const cm_axis &axis);
 
  private:

@@ -74,8 +74,8 @@ class Boundary:
         return self._builder.nudged.get(given, given)
 
     def dequantize(self, a: SimpleNamespace) -> Any:
-        if isinstance(a.input, Stored) and a.input.quantization != self._quantization(a):
-            return replace(a.input, quantization=self._quantization(a))
+        if isinstance(a.input, Stored) and a.input.quantization != (given := self._quantization(a)):
+            return replace(a.input, quantization=given)
         return a.input
 
     def quantize(self, node: Node, a: SimpleNamespace) -> Stored:
