@@ -10,3 +10,12 @@ torch.set_num_threads(1)
 for variable in ("CORTEX_M_ARM_GCC", "CORTEX_M_QEMU"):
     if os.sep in os.environ.get(variable, ""):
         os.environ[variable] = os.path.abspath(os.environ[variable])
+
+
+# Each module and each test draws the same numbers on every run, whatever ran before it.
+def pytest_collectstart():
+    torch.manual_seed(0)
+
+
+def pytest_runtest_setup():
+    torch.manual_seed(0)

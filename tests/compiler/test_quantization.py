@@ -20,11 +20,6 @@ NOTHING = dict.fromkeys(
 )
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def ratio(model, calibration, test, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cortex_m.AccuracyWarning)

@@ -59,7 +59,6 @@ def test_a_row_with_nothing_left_is_refused():
 
 @pytest.mark.parametrize("mask", [0, ADDED])
 def test_training_keeps_a_dynamic_batch_and_its_gradients(mask):
-    torch.manual_seed(0)
     model = Lambda(lambda m, x: (m.mix(x) / 2 + mask).softmax(-1), mix=torch.nn.Conv1d(6, 6, 1))
     x, batch = torch.randn(8, 6, 6), {"inputs": ({0: torch.export.Dim("batch")},)}
     graph = torch.export.export(model, (x,), dynamic_shapes=batch).module(check_guards=False)

@@ -21,11 +21,6 @@ from cortex_m.tests.random_layers import RandomLayers
 from cortex_m.tests.support import Lambda
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def check(model, *shapes, **options):
     return support.check(model.eval(), *shapes, targets=support.ONE_TARGET_PER_ISA, **options)
 

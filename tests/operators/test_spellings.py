@@ -8,7 +8,6 @@ from torch import nn
 from cortex_m.tests.support import Lambda, check, operators
 
 IMAGE, SIGNAL, TOKENS = (1, 4, 7, 6), (2, 4, 11), (2, 5, 8)
-torch.manual_seed(0)
 ROW, COLUMN, CHANNELS = torch.randn(6), torch.randn(7, 1), torch.rand(1, 4, 1, 1) + 0.5
 MATRIX, MASK = torch.randn(8, 8) / 3, torch.ones(5, 5).triu(1).bool()
 
@@ -395,13 +394,11 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_float(name):
     build, *shapes = CASES[name]
-    torch.manual_seed(0)
     check(build().eval(), *shapes)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_chain_of_functions_is_one_table(name):
-    torch.manual_seed(0)
     compiled = check(after_convolution(FUNCTIONS[name])(), IMAGE)
     assert operators(compiled) == ["conv2d", "lookup"]
 
@@ -450,12 +447,10 @@ def test_a_chain_of_functions_is_one_table(name):
     ],
 )
 def test_what_can_fold_away_does(build, shape, expected):
-    torch.manual_seed(0)
     assert operators(check(build().eval(), shape)) == expected
 
 
 def test_state_streams_without_rescaling():
-    torch.manual_seed(0)
     model = CASES["lstm, state in and out"][0]()
     compiled = check(model, TOKENS, (2, 2, 6), (2, 2, 6))
     for given, returned in zip(

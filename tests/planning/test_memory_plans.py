@@ -75,7 +75,6 @@ def test_the_checker_catches_a_planted_fault(name, monkeypatch):
 
 
 def test_a_layer_that_grows_runs_backward(tmp_path):
-    torch.manual_seed(0)
     model = nn.Sequential(
         nn.Conv2d(12, 8, 3, padding=1), nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 16, 1)
     )
@@ -90,7 +89,6 @@ def test_slices_and_concatenations_are_views():
         inner = torch.cat([m.left(a), b.sigmoid()], 1)
         return m.last(torch.cat([inner, m.right(inner)], 1)[:, :, 2:]).flatten(2)
 
-    torch.manual_seed(0)
     layers = {"first": (3, 8), "left": (4, 5), "right": (9, 6), "last": (15, 24)}
     model = Lambda(
         forward, **{name: nn.Conv2d(*sizes, 3, padding=1) for name, sizes in layers.items()}

@@ -143,7 +143,8 @@ def test_a_missing_tool(variable, advice, here, capsys, monkeypatch):
 def test_firmware_that_goes_wrong(statement, message, here, capsys):
     source = here / "out" / "model.c"
     source.write_text(source.read_text().replace("  return 0;", f"  {statement}\n  return 0;"))
-    assert message in refusal(capsys, "run", "out", "--timeout", "2")
+    timeout = ["--timeout", "2"] if "seconds" in message else []
+    assert message in refusal(capsys, "run", "out", *timeout)
 
 
 def test_counting_outlasts_the_boards_counter():
