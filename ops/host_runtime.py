@@ -85,7 +85,11 @@ def load_pte(pte: bytes | bytearray | str | os.PathLike[str]) -> "Method":
 
     load_operator_library()
     contents = bytes(pte) if isinstance(pte, bytes | bytearray) else Path(pte).read_bytes()
-    method = Runtime.get().load_program(contents).load_method("forward")
-    # A method reads its weights from these bytes, but only the discarded Program holds them.
+    try:
+        program = Runtime.get().load_program(contents)
+    except RuntimeError as error:
+        raise CompileError("the .pte is truncated or damaged; compile the model again") from error
+    method = program.load_method("forward")
+    # A method reads its weights from these bytes, but only `program` holds them.
     method.pte = contents
     return method

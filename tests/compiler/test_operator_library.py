@@ -65,6 +65,13 @@ def test_a_method_outlives_what_it_was_loaded_from(tmp_path):
         assert method.execute([inputs[0][0].clone()])[0].equal(expected[0])
 
 
+@pytest.mark.parametrize("kept", [0, 100, -1])
+def test_a_truncated_file(kept):
+    whole = (support.ROOT / "tests" / "data" / "format_1" / "dsp.pte").read_bytes()
+    with pytest.raises(cortex_m.CompileError, match="truncated or damaged"):
+        support.load_pte(whole[:kept])
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_any_tensor_that_is_too_small_or_of_another_type(name):
     compiled, inputs = compiled_and_inputs(name)
