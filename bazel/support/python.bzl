@@ -10,7 +10,8 @@ _TOOLS = {
     "CORTEX_M_QEMU": "../cortex_m_tools/bin/qemu-system-arm",
 }
 
-# glibc then fills new and freed memory, so that a read of either fails on every run, not by chance.
+# glibc then fills new and freed blocks, all but the smallest, so that a read of one fails on every
+# run and not by chance.
 _POISON = {"MALLOC_PERTURB_": "165"}
 
 def simulating_binary(name, data = [], **attributes):
