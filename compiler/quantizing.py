@@ -15,12 +15,7 @@ from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress, stage
 from cortex_m.compiler.samples import Call
 from cortex_m.errors import CompileError
-from cortex_m.passes import (
-    ConvertToCortexMPass,
-    CortexMPassManager,
-    FuseResidualAddPass,
-    RemoveDeadChannelsPass,
-)
+from cortex_m.passes import CortexMPassManager, FuseResidualAddPass, RemoveDeadChannelsPass
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
 from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
 
@@ -97,18 +92,13 @@ def lower(
         RemoveDeadChannelsPass: not remove_dead_channels,
         FuseResidualAddPass: kernels != "native",
     }
+    passes = [entry for entry in CortexMPassManager.default_passes if not skipped.get(entry)]
     with stage("Converting to integer operators"):
         config = EdgeCompileConfig(_check_ir_validity=False)
         edge = to_edge(torch.export.export(converted, example), compile_config=config)
-        conversion = ConvertToCortexMPass(
-            edge.exported_program(), target, integer_io=True, nudge_scales=nudge_scales
-        )
-        passes = [
-            conversion if entry is ConvertToCortexMPass else entry
-            for entry in CortexMPassManager.default_passes
-            if not skipped.get(entry)
-        ]
-        return CortexMPassManager(edge, passes, target=target, integer_io=True).transform()
+        return CortexMPassManager(
+            edge, passes, target=target, integer_io=True, nudge_scales=nudge_scales
+        ).transform()
 
 
 def to_pte(lowered: ExportedProgram) -> tuple[bytes, int]:

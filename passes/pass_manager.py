@@ -42,6 +42,7 @@ class CortexMPassManager:
 
     A class whose constructor takes `exported_program` gets the program as it is when its turn
     comes. With `integer_io`, the result takes and returns integers in the device's layout.
+    `nudge_scales` is `ConvertToCortexMPass`'s.
     """
 
     # Dead channels go first: a fused add would hide a layer's channels from that pass.
@@ -58,12 +59,17 @@ class CortexMPassManager:
         *,
         target: str = DEFAULT_TARGET,
         integer_io: bool = False,
+        nudge_scales: bool = False,
     ) -> None:
         if isinstance(exported_program, EdgeProgramManager):
             exported_program = exported_program.exported_program()
         self.exported_program = exported_program
         self.passes = list(self.default_passes if passes is None else passes)
-        self._settings = {"target": find_target(target).name, "integer_io": integer_io}
+        self._settings = {
+            "target": find_target(target).name,
+            "integer_io": integer_io,
+            "nudge_scales": nudge_scales,
+        }
 
     def transform(self) -> ExportedProgram:
         program = self.exported_program

@@ -218,7 +218,7 @@ def test_an_add_with_an_unlucky_scale_is_fast_if_its_scale_may_move(nudge):
     model = Lambda(lambda _, x, y: rounded(rounded(x, a) + rounded(y, b), total))
     call = support.noise_calls([(1, 64)] * 2, 1, 0)[0]
     edge = to_edge(torch.export.export(model, call)).exported_program()
-    program = CortexMPassManager(edge, [ConvertToCortexMPass(edge, nudge_scales=nudge)]).transform()
+    program = CortexMPassManager(edge, [ConvertToCortexMPass], nudge_scales=nudge).transform()
     arguments = {
         aten.name_of(n): aten.arguments_of(n) for n in program.graph.nodes if aten.aten_operator(n)
     }
