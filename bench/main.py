@@ -23,7 +23,6 @@ from cortex_m.report.summary import table
 
 Row = dict[str, Any]
 
-RAM_BUDGETS = {"image_classification": 24_576, "visual_wake_words": 32_768, "mobilenet_v2": 327_680}
 _LAYER_KEYS = (
     "name",
     "operator",
@@ -94,7 +93,7 @@ def memory(options: argparse.Namespace) -> Iterator[Row]:
         except BudgetError as error:
             smallest = error.smallest
         default = None
-        for budget in dict.fromkeys([None, RAM_BUDGETS.get(name), smallest]):
+        for budget in dict.fromkeys([None, models.RAM_BUDGETS.get(name), smallest]):
             figures = _figures(measure(model, data, target, ram_budget=budget)[0])
             default = default or figures["instructions"]
             extra = f"{figures['instructions'] / default - 1:+.1%}"

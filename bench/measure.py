@@ -13,7 +13,13 @@ from cortex_m.compiler.simulation import simulate
 
 
 def measure(
-    model: nn.Module, data: Any, target: str, cmsis_nn: Path | None = None, **options: Any
+    model: nn.Module,
+    data: Any,
+    target: str,
+    cmsis_nn: Path | None = None,
+    *,
+    profile: bool = True,
+    **options: Any,
 ) -> tuple[dict[str, Any], list[Tensor]]:
     """The model's report after a run that matched the host, and the device's outputs.
 
@@ -28,5 +34,7 @@ def measure(
     compiled.report["compile_seconds"] = round(time.monotonic() - start, 1)
     with tempfile.TemporaryDirectory() as folder:
         inputs = compiled.encode(*(data[0] if isinstance(data, list) else [data[:2]]))
-        outputs = simulate(compiled, compiled.save(folder), inputs, cmsis_nn=cmsis_nn)
+        outputs = simulate(
+            compiled, compiled.save(folder), inputs, cmsis_nn=cmsis_nn, profile=profile
+        )
     return compiled.report, outputs

@@ -9,6 +9,7 @@ from cortex_m.bench import mlperf_tiny, networks
 
 MLPERF_TINY = tuple(mlperf_tiny.ARCHITECTURES)
 OTHERS = ("recurrent", "transformer", "unet")
+RAM_BUDGETS = {"image_classification": 24_576, "visual_wake_words": 32_768, "mobilenet_v2": 327_680}
 
 _IMAGE = (3, 224, 224)
 _ARCHITECTURES: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
