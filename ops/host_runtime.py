@@ -44,6 +44,7 @@ def build_library() -> Path:
     kernels = [
         path for part in ("include", "common", "portable") for path in (KERNELS / part).iterdir()
     ]
+    kernels.append(KERNELS / "cmsis_nn" / "cm_cmsis_nn.h")
     files, flags = sorted([*kernels, *_GLUE.iterdir()]), executorch_include_flags()
     digest = hashlib.sha256(repr(flags).encode() + b"".join(path.read_bytes() for path in files))
     cache_folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cortex_m")

@@ -9,13 +9,13 @@ constexpr int32_t kFormatVersion = 1;
 struct Gemm {
   std::string_view name;
   cm_gemm_fn *run;
-  int32_t pixels, channels, depth_multiple, only_depth, work_per_depth;
+  int32_t pixels, channels, depth_multiple, only_depth, work_per_depth, least_depth;
 };
 
 struct Filter {
   std::string_view name;
   cm_filter_fn *run;
-  int32_t pixels, tap_multiple, only_3x3_stride, interleaves;
+  int32_t pixels, tap_multiple, only_3x3_stride, interleaves, channels;
 };
 
 // A host has every micro-kernel, and a core its own.
@@ -32,7 +32,7 @@ constexpr Gemm kGemms[] = {
 #endif
 };
 
-constexpr Filter kFilters[] = {CM_PORTABLE_FILTERS(ROW)
+constexpr Filter kFilters[] = {CM_COMMON_FILTERS(ROW)
 #if CM_DSP || !CM_ON_DEVICE
                                    CM_DSP_FILTERS(ROW)
 #endif

@@ -1,0 +1,1 @@
+"""Writes the C and C++ that follow from the kernels' descriptions."""

@@ -1,0 +1,1 @@
+"""The kernels' C interfaces, by family. kernels/interface.py explains the vocabulary."""

@@ -1,0 +1,204 @@
+"""Convolution and linear layers, as matrix products."""
+
+from typing import Literal
+
+from cortex_m.kernels.formulas import all_of, choose, implies, it, rounded_up
+from cortex_m.kernels.interface import (
+    INT8,
+    Array,
+    Function,
+    Inline,
+    Int,
+    Pointer,
+    Reads,
+    Requires,
+    Routine,
+    RoutineKind,
+    RoutinePointer,
+    Scratch,
+    Structure,
+    WorkingPointer,
+    Writes,
+    count,
+    flag,
+    offset,
+)
+from cortex_m.kernels.interfaces import shared
+from cortex_m.kernels.interfaces.elementwise import ADD_PARAMETERS, SPAN_FN
+from cortex_m.kernels.packing import Layout
+
+GEMM = Structure(
+    "cm_gemm",
+    [
+        WorkingPointer("patches", "const int8_t"),
+        Int("patch_stride"),
+        WorkingPointer("weights", "const int8_t"),
+        Int("depth", note="padded, with zero weights, to the micro-kernel's multiple"),
+        WorkingPointer("sums", "int32_t"),
+        Int("sums_stride", note="in sums"),
+        Int("pixels"),
+        Int("channels"),
+        WorkingPointer("work", "void"),
+    ],
+    assembly_prefix="GEMM",
+    note="sums[pixel][channel] = patches[pixel] . weights[channel]. A micro-kernel rounds `pixels` "
+    "and `channels` up to its tile, and reads and writes that far.",
+)
+
+GEMM_FN = RoutineKind(
+    "cm_gemm_fn",
+    "const cm_gemm *gemm",
+    {
+        "pixels": "of its tile",
+        "channels": "of its tile",
+        "depth_multiple": "that the depth is padded to",
+        "only_depth": "or 0 for any",
+        "work_per_depth": "bytes",
+        "least_depth": "once padded",
+    },
+    table="GEMMS",
+)
+
+
+def _gemm(
+    isa: Literal["portable", "dsp", "helium"],
+    shape: str,
+    suffix: str,
+    packing: Layout,
+    **properties: int,
+) -> Routine:
+    tile = {"channels": packing.channels, "depth_multiple": packing.depth_multiple}
+    sources = [f"{isa}/{shape}_{isa}.S", "portable/host_twins.c"]
+    return Routine(
+        f"cm_{isa}_{shape}{suffix}",
+        GEMM_FN,
+        {"pixels": 1} | tile | properties,
+        sources=["portable/gemm_portable.c"] if isa == "portable" else sources,
+        isa=isa,
+        packing=packing,
+    )
+
+
+GEMMS = [
+    _gemm("portable", "gemm", "", Layout(4, 1, 4, encoding="unsigned")),
+    _gemm("dsp", "gemm", "", Layout(2, 4, 4, "paired", "borrowed"), pixels=3, work_per_depth=6),
+    _gemm("dsp", "gemm", "_exact", Layout(2, 4, 4, "paired"), pixels=3, work_per_depth=6),
+    _gemm("dsp", "gemv", "", Layout(4, 4, 8, "paired", "borrowed")),
+    _gemm("dsp", "gemv", "_exact", Layout(4, 4, 8, "paired")),
+    _gemm("helium", "gemm", "", Layout(2, 16, 16), pixels=3, least_depth=32),
+    *(
+        _gemm("helium", "gemm", f"_k{depth}", Layout(2, 16, 16), pixels=3, only_depth=depth)
+        for depth in (16, 32, 48, 64, 80, 96, 128, 144, 256, 288)
+    ),
+    _gemm("helium", "gemv", "", Layout(4, 16, 16)),
+    *(
+        _gemm("helium", "gemv", f"_k{depth}", Layout(4, 16, 16), only_depth=depth)
+        for depth in (64, 128)
+    ),
+]
+
+_window, _kernel = it.window, it.gemm
+_products = _window.y.kernel * _window.x.kernel * it.group_inputs
+_reads_all_in_place = all_of(it.pointwise, _kernel.pixels == 1, it.depth == _products)
+
+CONV2D_LAYER = Structure(
+    "cm_conv2d_layer",
+    [
+        Inline("window", shared.WINDOW),
+        count("groups"),
+        count("group_inputs"),
+        count("group_outputs"),
+        Array("weights", INT8, it.groups * it.group_weight_bytes, alignment=4),
+        count("depth"),
+        count("group_weight_bytes"),
+        RoutinePointer("gemm", GEMM_FN),
+        count("gemm_pixels", note="the micro-kernel's tile"),
+        Inline(
+            "rescale", shared.RESCALE, {"channels": it.groups * rounded_up(it.group_outputs, 8)}
+        ),
+        Pointer(
+            "add", ADD_PARAMETERS, optional=True, note="if not NULL: output = add(result, residual)"
+        ),
+        RoutinePointer("add_span", SPAN_FN, optional=True),
+        offset("residual_stride"),
+        flag("pointwise", "1 if each input pixel is its own patch"),
+        count("tile_pixels", most=shared.LARGEST_TILE),
+        count("tile_channels", most=shared.LARGEST_TILE),
+        offset("gathered_pixels"),
+        offset("patches_offset", "this and the rest are into scratch, which starts with sums"),
+        offset("work_offset"),
+        offset("result_offset"),
+    ],
+    requires=[
+        shared.HAS_KERNEL,
+        Requires(
+            (it.groups * it.group_inputs == _window.input_channels)
+            & (it.groups * it.group_outputs == _window.output_channels),
+            "the groups do not divide the channels",
+        ),
+        Requires(
+            all_of(
+                it.depth == rounded_up(_products, _kernel.depth_multiple),
+                it.depth >= _kernel.least_depth,
+                implies(_kernel.only_depth, it.depth == _kernel.only_depth),
+                it.group_weight_bytes == rounded_up(it.group_outputs, _kernel.channels) * it.depth,
+                it.gemm_pixels == _kernel.pixels,
+            ),
+            "the weights do not match their packing",
+        ),
+        Requires(implies(it.add, it.add_span.adds), "a residual needs a span that adds"),
+        Requires(
+            implies(it.pointwise, shared.is_identity(_window.y) & shared.is_identity(_window.x)),
+            "the window is not pointwise",
+        ),
+        Requires(
+            all_of(
+                it.tile_pixels % _kernel.pixels == 0,
+                it.tile_channels % 8 == 0,
+                it.gathered_pixels % _kernel.pixels == 0,
+                it.gathered_pixels <= it.tile_pixels,
+                (it.gathered_pixels > 0) | _reads_all_in_place,
+                it.patches_offset >= 4 * it.tile_pixels * it.tile_channels,
+                it.work_offset >= it.patches_offset + it.gathered_pixels * it.depth,
+                it.work_offset % 4 == 0,
+                it.result_offset >= it.work_offset + _kernel.work_per_depth * it.depth,
+            ),
+            "the tiles do not fit their scratch",
+        ),
+    ],
+)
+
+_SCRATCH = Scratch(it.result_offset + it.add * it.tile_pixels * it.tile_channels)
+
+CONV2D = Function(
+    "cm_conv2d",
+    CONV2D_LAYER,
+    [
+        shared.window_input(),
+        Reads("residual", INT8, choose(it.add, shared.output_rows_bytes(it.residual_stride), 0)),
+        shared.window_output(),
+        _SCRATCH,
+        *shared.ROW_ARGUMENTS,
+    ],
+    sources=["common/conv2d.c"],
+    uses=[shared.COPY_BLOCK, shared.FILL],
+    requires=[shared.ROWS_IN_RANGE],
+    tolerates_overlap=True,
+)
+
+LINEAR_ROW = Function(
+    "cm_linear_row",
+    CONV2D_LAYER,
+    [Reads("input", INT8, it.group_inputs), Writes("output", INT8, it.group_outputs), _SCRATCH],
+    sources=["common/linear_row.c"],
+    uses=[shared.COPY_BLOCK],
+    requires=[
+        Requires(
+            all_of(it.pointwise, it.groups == 1, _kernel.pixels == 1, ~it.add),
+            "the layer is not a plain linear one",
+        )
+    ],
+    tolerates_overlap=True,
+    note="The same with less to set up, for one pixel that is its own patch, one group and no "
+    "residual.",
+)

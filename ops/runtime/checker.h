@@ -1,0 +1,127 @@
+// What the generated checks are written in. A .pte is data, not trusted code: whatever could steer
+// a kernel outside a buffer is checked before the kernel runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace cortex_m {
+
+// An integer that cannot wrap. Overflow, and division by anything below 1, give an undefined one,
+// which spreads to all that is computed from it and meets no requirement.
+struct Number {
+  static constexpr int64_t kUndefined = INT64_MIN;
+
+  constexpr Number(int64_t value) : value(value) {}
+  constexpr bool is_defined() const { return value != kUndefined; }
+  constexpr bool holds() const { return is_defined() && value != 0; }
+
+  int64_t value;
+};
+
+Number operator+(Number a, Number b);
+Number operator-(Number a, Number b);
+Number operator*(Number a, Number b);
+Number operator/(Number a, Number b);  // rounds down
+Number operator%(Number a, Number b);
+Number operator<(Number a, Number b);
+Number operator==(Number a, Number b);
+Number choose(Number condition, Number then, Number otherwise);
+Number smaller(Number a, Number b);
+Number larger(Number a, Number b);
+inline Number operator!=(Number a, Number b) { return (a == b) == 0; }
+inline Number operator>(Number a, Number b) { return b < a; }
+inline Number operator<=(Number a, Number b) { return (b < a) == 0; }
+inline Number operator>=(Number a, Number b) { return (a < b) == 0; }
+inline Number operator&&(Number a, Number b) { return choose(a, b, 0); }
+inline Number operator||(Number a, Number b) { return choose(a, 1, b); }
+
+template <typename T>
+const T &or_zero(const T *pointer) {
+  static constexpr T kZero = {};
+  return pointer ? *pointer : kZero;
+}
+
+template <typename T>
+const T &item(const T *list, int32_t count, Number index) {
+  return or_zero(list && index.value >= 0 && index.value < count ? list + index.value : nullptr);
+}
+
+struct Memory {
+  const void *start;
+  size_t bytes;
+};
+
+// Kernels work out offsets in 32 bits.
+constexpr int32_t kMostBytes = 1 << 30;
+
+enum class Use : uint8_t { kRead, kReadIfGiven, kWritten, kWrittenIfGiven, kScratch };
+
+// An integer, or an address with the bytes from there to the end of its buffer. NULL is 0.
+struct Argument {
+  int64_t value = 0;
+  int32_t room = 0;
+  bool is_writable = false;
+  // What `Checker::operand` found.
+  Use use = Use::kRead;
+  int32_t bytes = 0;
+};
+
+// The first thing that was wrong, as "subject: what".
+struct Problem {
+  const char *subject = "";
+  const char *what = nullptr;
+};
+
+// Each check returns whether it passed.
+class Checker {
+ public:
+  // A structure's arrays must each lie within one of `constants`.
+  Checker(const Memory *constants, size_t count) : constants_(constants), count_(count) {}
+
+  const Problem &problem() const { return problem_; }
+  bool fail(const char *subject, const char *what);
+  // Counts work, so that checking ends soon whatever it is given.
+  bool spend(int64_t steps);
+
+  bool require(Number condition, const char *subject, const char *what);
+  bool in_range(const char *field, int32_t value, int32_t low, int32_t high);
+  bool is_given(const char *field, bool given) { return given || fail(field, "it is missing"); }
+  bool array(const char *field, const void *start, Number bytes, int32_t alignment);
+  bool operand(const char *name, Argument &argument, Use use, Number bytes, Number alignment);
+  bool apart(const Argument *arguments, size_t count, bool tolerates_overlap);
+
+  // For an array that has passed.
+  template <typename T>
+  bool elements(const char *field, const T *array, Number length, Number low, Number high) {
+    if (!spend(length.value)) return false;
+    bool inside = low.is_defined();
+    for (int32_t i = 0; i < length.value; i++) {
+      inside &= array[i] >= low.value && array[i] <= high.value;
+    }
+    return inside || fail(field, "an element is out of range");
+  }
+
+  template <typename T>
+  Number at(const T *array, Number index) const {
+    const bool inside = index.value >= 0 && index.value < room(array) / int32_t{sizeof(T)};
+    return inside ? int64_t{array[index.value]} : Number::kUndefined;
+  }
+
+  template <typename Body>
+  Number fold(Number (*combine)(Number, Number), Number result, Number count, Body body) {
+    if (!count.is_defined() || !spend(count.value)) return Number::kUndefined;
+    for (int32_t i = 0; i < count.value; i++) result = combine(result, body(Number(i)));
+    return result;
+  }
+
+ private:
+  int32_t room(const void *start) const;
+
+  const Memory *constants_;
+  size_t count_;
+  int64_t steps_left_ = 1 << 26;
+  Problem problem_;
+};
+
+}  // namespace cortex_m
