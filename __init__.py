@@ -5,14 +5,22 @@ Importing this is instant: torch is loaded when `compile` or `load` is first use
 
 from typing import TYPE_CHECKING, Any
 
-from cortex_m.errors import AccuracyWarning, CompileError, SimulationError
+from cortex_m.errors import AccuracyWarning, CompileError, SimulationError, UnsupportedWarning
 from cortex_m.quiet_imports import silence_import_noise
 
 if TYPE_CHECKING:
     from cortex_m.compiler import CompiledModel, compile, load  # noqa: A004
 
 __version__ = "0.1.0"
-__all__ = ["AccuracyWarning", "CompileError", "CompiledModel", "SimulationError", "compile", "load"]
+__all__ = [
+    "AccuracyWarning",
+    "CompileError",
+    "CompiledModel",
+    "SimulationError",
+    "UnsupportedWarning",
+    "compile",
+    "load",
+]
 
 silence_import_noise()
 

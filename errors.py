@@ -16,6 +16,10 @@ class AccuracyWarning(UserWarning):
     """The compiled model's outputs are far from the float model's."""
 
 
+class UnsupportedWarning(UserWarning):
+    """Part of a model cannot run in integers, and is left to ExecuTorch's other kernels."""
+
+
 def first_line(error: BaseException) -> str:
     return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
 

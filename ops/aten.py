@@ -93,7 +93,8 @@ def unsupported(problems: list[tuple[Node, str]]) -> CompileError:
     for node, advice in problems:
         origin = origin_of(node)
         where = f"module {origin['module']!r}" if origin["module"] else "the model's forward"
-        lines = [f"  {origin['operator']} in {where}", origin["source"], advice]
+        lines = [f"  {origin['operator']} in {where}", origin["source"]]
+        lines.append(origin.get("advice") or advice)
         key = (origin["operator"], origin["module"], origin["source"])
         entries.setdefault(key, "\n      ".join(filter(None, lines)))
     count = "1 operator" if len(entries) == 1 else f"{len(entries)} operators"

@@ -4,8 +4,5 @@ from cortex_m.quantizer.canonicalize import canonicalize
 from cortex_m.quantizer.cortex_m_quantizer import CortexMQuantizer
 from cortex_m.quantizer.equalization import equalize
 from cortex_m.quantizer.rounding import round_weights
-from cortex_m.quantizer.torchao_patches import patch_batch_norm_folding
 
 __all__ = ["CortexMQuantizer", "canonicalize", "equalize", "round_weights"]
-
-patch_batch_norm_folding()

@@ -2,6 +2,7 @@
 
 import math
 import traceback
+import warnings
 
 import torch
 from torch.fx import GraphModule, Node
@@ -12,7 +13,7 @@ from torchao.quantization.pt2e.quantizer import (
 )
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
-from cortex_m.errors import CompileError
+from cortex_m.errors import CompileError, UnsupportedWarning
 from cortex_m.ops import aten
 from cortex_m.ops.arithmetic import Quantization
 from cortex_m.quantizer import roles, specs
@@ -20,6 +21,7 @@ from cortex_m.quantizer.canonicalize import canonicalize
 from cortex_m.quantizer.editing import activations_of
 from cortex_m.quantizer.roles import Role
 from cortex_m.quantizer.scale_plan import ScalePlan
+from cortex_m.quantizer.torchao_patches import Lease, lease_until_converted
 
 WEIGHT_SCHEMES = ("per-tensor", "per-channel")
 
@@ -41,12 +43,35 @@ def _annotation(node: Node) -> QuantizationAnnotation:
     return node.meta.setdefault(Q_ANNOTATION_KEY, QuantizationAnnotation(_annotated=True))
 
 
+def _require_float32(inputs: list[Node]) -> None:
+    for node in inputs:
+        value = node.meta.get("val")
+        if node.users and not (torch.is_tensor(value) and value.dtype == torch.float32):
+            kind = getattr(value, "dtype", type(value).__name__)
+            raise CompileError(f"input {node.name!r} is {kind}; inputs must be float32 tensors")
+
+
+def _warn_of_float(problems: list[tuple[Node, str]]) -> None:
+    for node, advice in problems:
+        # Whatever refuses the node later sees only what it was decomposed into.
+        origin = {**aten.origin_of(node), "advice": advice}
+        node.meta["custom"] = {**node.meta.get("custom", {}), aten.ORIGIN: origin}
+    if problems:
+        warnings.warn(
+            f"{aten.unsupported(problems)}\nThis stays in float. CortexMPartitioner leaves it to "
+            "ExecuTorch's other kernels; `compile` and ConvertToCortexMPass refuse it.",
+            UnsupportedWarning,
+            stacklevel=4,
+        )
+
+
 class CortexMQuantizer(Quantizer):
-    """Asymmetric int8 activations and symmetric int8 weights, for everything in a graph.
+    """Asymmetric int8 activations and symmetric int8 weights, for all that can run in integers.
 
     It serves `prepare_pt2e` and `prepare_qat_pt2e` alike; `is_qat` overrides which it assumes.
     Biases stay float until conversion, which knows how large each may be. With `robust_ranges`
-    off, a range is the observed minimum to maximum.
+    off, a range is the observed minimum to maximum. Other operators stay in float, with an
+    UnsupportedWarning.
     """
 
     def __init__(
@@ -57,6 +82,7 @@ class CortexMQuantizer(Quantizer):
         self._is_qat = is_qat
         self._robust_ranges = robust_ranges
         self._fixed_inputs: dict[int, Quantization] = {}
+        self._patches = Lease("prepare_pt2e")
 
     def set_module_weights(self, module: str, weights: str) -> "CortexMQuantizer":
         """Sets the scheme for the module at this path, and those inside it."""
@@ -88,6 +114,11 @@ class CortexMQuantizer(Quantizer):
         plan = ScalePlan(model.graph, self._fixed_inputs)
         if plan.problems:
             raise aten.unsupported(plan.problems)
+        self._check_settings(model)
+        _require_float32(model.graph.find_nodes(op="placeholder"))
+        return plan
+
+    def _check_settings(self, model: GraphModule) -> None:
         named = {
             name for node in roles.computed_nodes(model.graph) for name in self._governing(node)
         }
@@ -96,10 +127,12 @@ class CortexMQuantizer(Quantizer):
         inputs = len(model.graph.find_nodes(op="placeholder"))
         if unknown_inputs := sorted(set(self._fixed_inputs) - set(range(inputs))):
             raise CompileError(f"cannot fix input {unknown_inputs[0]}: the model has {inputs}")
-        return plan
 
     def annotate(self, model: GraphModule) -> GraphModule:
-        plan = self.check(model)
+        plan = ScalePlan(model.graph, self._fixed_inputs)
+        self._check_settings(model)
+        _warn_of_float(plan.problems)
+        lease_until_converted(model)
         is_qat = _called_for_training() if self._is_qat is None else self._is_qat
 
         def weight_edges(node: Node, weights: tuple, axis: int) -> dict[Node, object]:
@@ -119,6 +152,8 @@ class CortexMQuantizer(Quantizer):
                 _annotation(node).output_qspec = specs.fixed_spec(fixed) if fixed else observed()
 
         for node in roles.computed_nodes(model.graph):
+            if node in plan.in_float:
+                continue
             role, inputs = roles.role_of(node), activations_of(node)
             edges: dict[Node, object] = {}
             if role is Role.RECURRENT:
@@ -138,8 +173,4 @@ class CortexMQuantizer(Quantizer):
         return model
 
     def validate(self, model: GraphModule) -> None:
-        for node in model.graph.find_nodes(op="placeholder"):
-            value = node.meta.get("val")
-            if node.users and not (torch.is_tensor(value) and value.dtype == torch.float32):
-                kind = getattr(value, "dtype", type(value).__name__)
-                raise CompileError(f"input {node.name!r} is {kind}; inputs must be float32 tensors")
+        _require_float32(list(filter(roles.is_float, model.graph.find_nodes(op="placeholder"))))

@@ -48,11 +48,16 @@ def _table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:
 
 
 class ScalePlan:
-    """`fixed` maps the quantised tensors to their fixed quantisation, or None if it is observed."""
+    """`fixed` maps the quantised tensors to their fixed quantisation, or None if it is observed.
+
+    `in_float` has the nodes that are left as they are: those with `problems`, and those that read
+    what cannot be quantised. Their results are quantised only where a supported node reads them.
+    """
 
     def __init__(self, graph: Graph, fixed_inputs: dict[int, Quantization]) -> None:
         self.fixed: dict[Node, Quantization | None] = {}
         self.problems: list[tuple[Node, str]] = []
+        self.in_float: set[Node] = set()
         self._leaders: dict[Node, Node] = {}
         self._scale_from: dict[Node, Node] = {}
         self._absorbed: set[Node] = set()
@@ -68,9 +73,14 @@ class ScalePlan:
         for position, node in enumerate(graph.find_nodes(op="placeholder")):
             if roles.is_float(node):
                 self._quantize(node, fixed_inputs.get(position, states.get(node)))
+            else:
+                self.in_float.add(node)
         for node in nodes:
             if node not in self._absorbed:
                 self._visit(node)
+        for node in graph.find_nodes(op="placeholder"):
+            if node.users and self.fixed.get(node) is None and self.in_float >= set(node.users):
+                self.fixed.pop(node, None)
 
     @staticmethod
     def states_of(node: Node) -> list[tuple[Node, Quantization]]:
@@ -101,24 +111,45 @@ class ScalePlan:
     def _quantize(self, node: Node, fixed: Quantization | None = None) -> None:
         dtype = getattr(node.meta["val"], "dtype", torch.float32)
         if dtype != torch.float32 and node.op != "placeholder":
-            self.problems.append((node, f"its result is {dtype}; use float32"))
+            self._refuse(node, f"its result is {dtype}; use float32")
+            return
         self.fixed[node] = fixed
         self._scale_from[node] = node
+
+    def _refuse(self, node: Node, advice: str) -> None:
+        self.problems.append((node, advice))
+        self.in_float.add(node)
+
+    def _can_read(self, node: Node, inputs: list[Node]) -> bool:
+        """If so, quantises those of a supported node's inputs that were left in float."""
+        waiting = [item for item in inputs if item in self.in_float and item not in self.fixed]
+        dtypes = {getattr(item.meta.get("val"), "dtype", None) for item in waiting}
+        if waiting and (dtypes != {torch.float32} or roles.role_of(node) is Role.MOVEMENT):
+            return False
+        for item in waiting:
+            self._quantize(item)
+        return True
 
     def _visit(self, node: Node) -> None:
         name, role, inputs = aten.name_of(node), roles.role_of(node), activations_of(node)
         if role not in (None, Role.MOVEMENT) and any(map(self._holds_indices, inputs)):
-            self.problems.append((node, "indices can only be reshaped, sliced and returned"))
+            self._refuse(node, "indices can only be reshaped, sliced and returned")
+            return
+        if role is Role.POINTWISE and node not in self._in_chain:
+            role = roles.BINARY_ROLES.get(name)
+        if role is None:
+            self._refuse(node, roles.advice_for(node))
+            return
+        if not self._can_read(node, inputs):
+            self.in_float.add(node)
             return
         if node in self._in_chain:
             if node in self._chain_ends and roles.is_float(node):
                 self._quantize(node)
             elif node in self._chain_ends:
                 advice = "Booleans and integers can only be used within a function of one tensor"
-                self.problems.append((node, advice))
+                self._refuse(node, advice)
             return
-        if role is Role.POINTWISE:
-            role = roles.BINARY_ROLES.get(name)
         if name == "getitem" and roles.role_of(inputs[0]) is Role.RECURRENT:
             self._quantize(node, (None, *STATES)[node.args[1]])
         elif role is Role.MOVEMENT and inputs[0] in self._scale_from:
@@ -129,8 +160,6 @@ class ScalePlan:
             self._quantize(self._absorb_followers(node))
         elif role is Role.SOFTMAX:
             self._quantize(node, SOFTMAX_OUTPUT)
-        elif role is None:
-            self.problems.append((node, roles.advice_for(node)))
 
     def _absorb_followers(self, node: Node) -> Node:
         """Extends a layer over its clamp, and the batch normalisation that training keeps apart."""
@@ -161,6 +190,8 @@ class ScalePlan:
                 self._quantize(result, kinds.pop())
                 return
         self._quantize(result)
+        if result in self.in_float:
+            return
         observed = [x for x in leaders if x is not None and self.fixed[x] is None]
         first, *others = sorted([*observed, result])
         self._leaders.update(dict.fromkeys(others, first))

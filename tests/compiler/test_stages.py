@@ -248,3 +248,16 @@ def test_a_dynamic_size_is_not_folded_into_weights():
     model = Lambda(lambda m, x: m.linear(x) / x.shape[0], linear=nn.Linear(4, 3))
     with pytest.raises(cortex_m.CompileError, match="dynamic size"):
         prepared_for_any_batch(model, torch.randn(8, 4))
+
+
+def test_an_unsupported_operator_stays_in_float_until_it_is_converted():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.GroupNorm(2, 4), nn.ReLU(), nn.Conv2d(4, 2, 1))
+    calls = support.noise_calls([(1, 3, 6, 6)], 16, 0)
+    with pytest.warns(cortex_m.UnsupportedWarning, match="group_norm in module '1'"):
+        graph = converted(model.eval(), calls)
+    assert support.decibels(model(*calls[0]), graph(*calls[0])) > 25
+    refusal = r"(?s)1 operator cannot.*group_norm in module '1'.*use BatchNorm2d"
+    with pytest.raises(cortex_m.CompileError, match=refusal):
+        CortexMPassManager(to_edge(torch.export.export(graph, calls[0]))).transform()
+    with pytest.raises(cortex_m.CompileError, match=refusal):
+        cortex_m.compile(graph, calls)
