@@ -18,8 +18,8 @@ from cortex_m.bench.cmsis_nn_counts import BEST_COUNTS
 from cortex_m.bench.layers import Sweep
 from cortex_m.bench.measure import measure
 from cortex_m.cli.main import enter_callers_folder
-from cortex_m.codegen.planning import BudgetError
 from cortex_m.report.summary import table
+from cortex_m.schedule import BudgetError
 
 Row = dict[str, Any]
 

@@ -3,56 +3,42 @@
 import resource
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 import cortex_m
-from cortex_m.codegen.planning import plan_program
-from cortex_m.kernels.weights import Weights
-from cortex_m.ops import convolution
-from cortex_m.ops.arithmetic import Quantization
-from cortex_m.ops.elementwise import add_parameters
-from cortex_m.ops.program import Program, Value
+from cortex_m.ir import Graph, Layer, Quantization, Value
+from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Weights
+from cortex_m.ops.elementwise import Add
+from cortex_m.ops.geometry import Sliding
+from cortex_m.schedule import schedule_graph
+from cortex_m.targets import TARGETS
 
 
-def bottlenecks(layers: int) -> Program:
+def _arithmetic(channels: int, depth: int) -> dict[str, Any]:
+    matrix, bias = np.ones((channels, depth), np.int8), np.zeros(channels, np.int32)
+    weights = Weights(matrix, bias, np.full(1, 1 << 30, np.int32), np.full(1, -6, np.int8))
+    return {"weights": weights, "input_zero_point": 0, "output_zero_point": 0, "clamp": (-128, 127)}
+
+
+def bottlenecks(blocks: int) -> Graph:
     """Residual blocks that widen a 32x32 image from 8 channels to 48, filter it and narrow it."""
-    program = Program([x := Value((1, 32, 32, 8))])
-    unit = Quantization(1.0, 0)
-    add = [n for part in add_parameters(unit, unit, unit, (-128, 127)).values() for n in part]
-    steps = (
-        (convolution.conv2d, 48, 1),
-        (convolution.depthwise_conv2d, 48, 3),
-        (convolution.conv2d, 8, 1),
+    graph, unit = Graph([x := Value((1, 32, 32, 8))]), Quantization(1.0, 0)
+    add, padded = (
+        Add.between(unit, unit, unit, unit.limits),
+        Sliding((3, 3), (1, 1), (1, 1), (1, 1), (1, 1)),
     )
-    for index in range(layers):
-        operator, channels, size = steps[index % 3]
-        if index % 3 == 0:
-            shortcut = x
-        matrix = np.ones((channels, 9 if size == 3 else x.shape[-1]), np.int8)
-        scale = np.full(1, 1 << 30, np.int32), np.full(1, -6, np.int8)
-        layer = convolution.weighted_layer(
-            operator,
-            "helium",
-            Weights(matrix, np.zeros(channels, np.int32), *scale),
-            "",
-            input=x,
-            input_zero_point=0,
-            output_zero_point=0,
-            clamp=[-128, 127],
-            kernel_size=[size] * 2,
-            stride=[1, 1],
-            dilation=[1, 1],
-            padding=[size // 2] * 4,
-            groups=1,
-            **({"residual": shortcut, "add": add} if index % 3 == 2 else {}),
-        )
-        program.layers.append(layer)
-        x = layer.outputs[0]
-    program.outputs = [x]
-    return program
+    for _ in range(blocks):
+        widen = Layer.of(Conv2d(sliding=Sliding(), **_arithmetic(48, 8)), x)
+        blur = Layer.of(DepthwiseConv2d(sliding=padded, **_arithmetic(48, 9)), widen.output)
+        narrow = Layer.of(Conv2d(sliding=Sliding(), add=add, **_arithmetic(8, 48)), blur.output, x)
+        graph.layers += [widen, blur, narrow]
+        x = narrow.output
+    graph.outputs = [x]
+    return graph
 
 
 def main() -> None:
@@ -63,11 +49,11 @@ def main() -> None:
         cortex_m.compile(model, samples)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
         print(f"{count:,} samples: {time.monotonic() - start:.1f} s, {peak:,} MiB at most")
-    program = bottlenecks(1_000)
+    graph = bottlenecks(333)
     for budget in (None, 54_000):
         start = time.monotonic()
-        arena = plan_program(program, "helium", ram_budget=budget).arena_bytes
-        print(f"Planning 1,000 layers in {arena:,} bytes: {time.monotonic() - start:.1f} s")
+        arena = schedule_graph(graph, TARGETS["cortex-m55"], ram_budget=budget).arena_bytes
+        print(f"Planning 999 layers in {arena:,} bytes: {time.monotonic() - start:.1f} s")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             name=options.name,
             module_weights=dict(options.module_weights),
             input_quantization=options.input_quantization,
+            dump=options.dump,
             **{switch: getattr(options, switch) for switch in SWITCHES},
         )
     if options.cmsis_nn:

@@ -98,6 +98,9 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
         metavar="SCALE,ZERO_POINT",
         help="fix each input's, or say auto; 1/255,-128 takes a camera's bytes",
     )
+    add.add_argument(
+        "--dump", type=Path, metavar="FOLDER", help="write the model after each phase, as text"
+    )
     for switch, purpose in SWITCHES.items():
         add.add_argument(
             f"--no-{switch.replace('_', '-')}",

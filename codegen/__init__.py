@@ -1,1 +1,1 @@
-"""From a `Program` to C: choose the calls, schedule them, plan memory, check the plan, emit."""
+"""From a schedule to the files that run it."""

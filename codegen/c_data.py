@@ -5,13 +5,11 @@ import re
 from textwrap import fill
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from cortex_m.codegen.calls import Record, Symbol
+from cortex_m.kernels.calls import Record, Symbol
 
-C_TYPES = {torch.int8: "int8_t", torch.int16: "int16_t", torch.int32: "int32_t"}
-_PER_LINE = {1: 20, 2: 14, 4: 8}
+_PER_LINE = {1: 20, 2: 14, 4: 8, 8: 4}
 
 
 def comment_text(text: str) -> str:
@@ -23,7 +21,7 @@ def _number(value: int) -> str:
     return "INT32_MIN" if value == -(1 << 31) else str(value)
 
 
-def numbers(values: Tensor) -> str:
+def numbers(values: np.ndarray) -> str:
     texts, per_line = list(map(_number, values.flatten().tolist())), _PER_LINE[values.itemsize]
     lines = (",".join(texts[i : i + per_line]) for i in range(0, len(texts), per_line))
     return "    " + ",\n    ".join(lines)
@@ -37,15 +35,15 @@ class CData:
         self.structures: list[str] = []
         self.array_bytes = 0
         self._attribute = attribute
-        self._names: dict[tuple[torch.dtype, bytes], str] = {}
+        self._names: dict[tuple[np.dtype, bytes], str] = {}
 
-    def array(self, name: str, values: Tensor) -> str:
-        key = values.dtype, hashlib.sha256(values.contiguous().numpy().tobytes()).digest()
+    def array(self, name: str, values: np.ndarray) -> str:
+        key = values.dtype, hashlib.sha256(values.tobytes()).digest()
         if key not in self._names:
             self._names[key] = name
             self.array_bytes += -(-values.nbytes // 4) * 4
             self.arrays.append(
-                f"static const {C_TYPES[values.dtype]} {name}[{values.numel()}] {self._attribute} "
+                f"static const {values.dtype}_t {name}[{values.size}] {self._attribute} "
                 f"= {{\n{numbers(values)}}};\n"
             )
         return self._names[key]
@@ -79,4 +77,4 @@ class CData:
             return self.structure(name, value)
         if isinstance(value, Symbol):
             return value.name
-        return self.array(name, value) if torch.is_tensor(value) else _number(int(value))
+        return self.array(name, value) if isinstance(value, np.ndarray) else _number(int(value))

@@ -1,6 +1,7 @@
 """The files of an output folder that hold and build the model's C."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,14 +9,12 @@ import jinja2
 import torch
 from torch import Tensor
 
-from cortex_m.codegen.c_data import C_TYPES, CData, numbers
-from cortex_m.codegen.memory import Plan
-from cortex_m.codegen.statements import Statements
-from cortex_m.codegen.streaming import Chain
+from cortex_m.codegen.c_data import CData, numbers
+from cortex_m.codegen.c_statements import CStatements
 from cortex_m.errors import CompileError
+from cortex_m.ir import Graph, Port, Value
 from cortex_m.kernels import sources
-from cortex_m.ops.program import Layer, Port, Program, Value
-from cortex_m.targets import Target
+from cortex_m.schedule.statements import Address, Schedule, Slide, walk
 
 KERNEL_FOLDER = "cm_kernels"
 ARENA_ALIGN = 16
@@ -37,7 +36,7 @@ _C_HEADERS = frozenset(
 @dataclass(frozen=True)
 class Emitted:
     files: dict[str, bytes]
-    layer_flash: dict[Layer, int]
+    layer_flash: Mapping[int, int]
     constant_bytes: int
 
 
@@ -58,27 +57,30 @@ def _fnv1a(data: bytes) -> int:
     return digest
 
 
-def _self_test(program: Program, example: list[Tensor]) -> dict[str, object]:
+def _self_test(graph: Graph, example: list[Tensor]) -> dict[str, object]:
     """A stretch of a real input, repeated to fill it, and a digest of the outputs for that."""
     patterns, inputs = [], []
-    for value, tensor in zip(program.inputs, example, strict=True):
+    for value, tensor in zip(graph.inputs, example, strict=True):
         data = tensor.flatten().view(torch.int8)
         start = max(0, len(data) - _PATTERN_BYTES) // 4 * 2
         patterns.append(data[start : start + _PATTERN_BYTES])
         repeated = patterns[-1].repeat(-(-len(data) // len(patterns[-1])))[: len(data)]
         inputs.append(repeated.view(value.dtype).reshape(1, *value.shape))
-    outputs = b"".join(output.contiguous().numpy().tobytes() for output in program.run(inputs))
-    return {"patterns": list(map(numbers, patterns)), "digest": f"0x{_fnv1a(outputs):08X}u"}
+    outputs = b"".join(output.contiguous().numpy().tobytes() for output in graph.run(inputs))
+    return {
+        "patterns": [numbers(pattern.numpy()) for pattern in patterns],
+        "digest": f"0x{_fnv1a(outputs):08X}u",
+    }
 
 
-def _port(plan: Plan, port: Port, value: Value) -> dict[str, object]:
+def _port(port: Port, value: Value, address: Address) -> dict[str, object]:
     names = {(0, 2, 3, 1): "NHWC", (0, 2, 1): "NLC"}
     plain = port.dim_order == tuple(sorted(port.dim_order))
     return {
-        "address": plan.address(value),
+        "address": address.offset,
         "bytes": value.nbytes,
         "count": value.count,
-        "c_type": C_TYPES[value.dtype],
+        "c_type": f"{value.dtype}_t".removeprefix("torch."),
         "shape": list(port.shape),
         "stored_shape": list(port.stored_shape),
         "dim_order": list(port.dim_order),
@@ -89,12 +91,12 @@ def _port(plan: Plan, port: Port, value: Value) -> dict[str, object]:
     }
 
 
-def emit(plan: Plan, target: Target, name: str, example: list[Tensor]) -> Emitted:
+def emit(schedule: Schedule, name: str, example: list[Tensor]) -> Emitted:
     """`example` holds one call's inputs, as the device takes them."""
-    program, data = plan.program, CData("CONSTANT")
-    statements = Statements(plan, data)
-    parts = {part for call in plan.storage.calls for part in call.parts}
-    streams = any(isinstance(step, Chain) for step in plan.steps)
+    graph, target, data = schedule.graph, schedule.target, CData("CONSTANT")
+    statements = CStatements(schedule, data)
+    parts = {part for task in schedule.tasks for part in task.call.parts}
+    streams = any(isinstance(x, Slide) for step in schedule.steps for x in walk(step.statements))
     kernel_files = sources.files_for(parts | ({"copy"} if streams else set()), target.isa)
     context = {
         "name": name,
@@ -103,18 +105,14 @@ def emit(plan: Plan, target: Target, name: str, example: list[Tensor]) -> Emitte
         "kernel_folder": KERNEL_FOLDER,
         "kernel_sources": [path for path in kernel_files if path.endswith((".c", ".S"))],
         "uses_cmsis_nn": any(path.startswith("cmsis_nn/") for path in kernel_files),
-        "arena_bytes": plan.arena_bytes,
+        "arena_bytes": schedule.arena_bytes,
         "arena_align": ARENA_ALIGN,
-        "layer_count": len(program.layers),
-        "inputs": [
-            _port(plan, *pair) for pair in zip(program.input_ports, program.inputs, strict=True)
-        ],
-        "outputs": [
-            _port(plan, *pair) for pair in zip(program.output_ports, program.outputs, strict=True)
-        ],
+        "layer_count": len(graph.layers),
+        "inputs": list(map(_port, graph.input_ports, graph.inputs, schedule.inputs)),
+        "outputs": list(map(_port, graph.output_ports, graph.outputs, schedule.outputs)),
         "data": data,
         "statements": statements.lines,
-        "self_test": _self_test(program, example),
+        "self_test": _self_test(graph, example),
     }
     templates = {
         f"{name}.h": "model.h",

@@ -1,4 +1,4 @@
-"""How far the integer program is from the float model, layer by layer."""
+"""How far the integer graph is from the float model, layer by layer."""
 
 import math
 from collections import defaultdict
@@ -12,8 +12,8 @@ from torch.fx import GraphModule, Node
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress
 from cortex_m.compiler.samples import Call
+from cortex_m.ir import Graph, Layer, Value
 from cortex_m.ops import aten
-from cortex_m.ops.program import Layer, Program, Value
 from cortex_m.quantizer.editing import watch
 
 POOR_DB, POOR_AGREEMENT = 20.0, 0.9
@@ -77,35 +77,35 @@ def _float_outputs(original: GraphModule, calls: list[Call]) -> list[Tensor]:
 
 
 def measure(
-    program: Program, reference: GraphModule, original: GraphModule, calibration: Calibration
+    graph: Graph, reference: GraphModule, original: GraphModule, calibration: Calibration
 ) -> Accuracy:
     """On a spread of the calibration samples.
 
     Layers are compared with `reference`, whose tensors they share. Outputs are compared with the
     model as the user wrote it, so that a rewrite that changed its meaning cannot go unnoticed.
     """
-    probes = {layer.outputs[0]: layer for layer in program.layers if layer.probe}
-    size = sum(layer.outputs[0].count for layer in program.layers) + 1
+    probes = {layer.outputs[0]: layer for layer in graph.layers if layer.probe}
+    size = sum(layer.outputs[0].count for layer in graph.layers) + 1
     count = min(len(calibration), _MOST_SAMPLES, max(4, _MOST_ELEMENTS // size))
     chosen = [i * len(calibration) // count for i in range(count)]
     layers: dict[Layer, _Tally] = defaultdict(_Tally)
     outputs: dict[int, _Tally] = defaultdict(_Tally)
     agreeing: dict[int, float] = defaultdict(float)
-    step = min(program.samples_at_once, max(1, (1 << 22) // size))
+    step = min(graph.samples_at_once, max(1, (1 << 22) // size))
 
     for start in progress(range(0, count, step), "Comparing with float"):
         calls = [calibration[i] for i in chosen[start : start + step]]
         exact, exact_outputs = _named_tensors(reference, calls), _float_outputs(original, calls)
-        ports = zip(program.input_ports, zip(*calls, strict=True), strict=True)
-        for value, result in program.trace([port.encode(torch.stack(x)) for port, x in ports]):
+        ports = zip(graph.input_ports, zip(*calls, strict=True), strict=True)
+        for value, result in graph.trace([port.encode(torch.stack(x)) for port, x in ports]):
             if (layer := probes.get(value)) and (probe := layer.probe) and probe.name in exact:
                 index, floats = probe.index.flatten(), exact[probe.name]
                 if floats.shape[1] == len(index):
                     stored = result.reshape(len(calls), -1)[:, index[index >= 0]]
                     layers[layer].add(floats[:, index >= 0], probe.quantization.dequantize(stored))
-            if value in program.outputs:
-                position = program.outputs.index(value)
-                port, floats = program.output_ports[position], exact_outputs[position]
+            if value in graph.outputs:
+                position = graph.outputs.index(value)
+                port, floats = graph.output_ports[position], exact_outputs[position]
                 if port.is_index:
                     share = float((floats == port.decode(result)).double().mean())
                     agreeing[position] += share * len(calls) / count
@@ -118,11 +118,11 @@ def measure(
     )
 
 
-def _worst_layers(program: Program, accuracy: Accuracy) -> list[Layer]:
+def _worst_layers(graph: Graph, accuracy: Accuracy) -> list[Layer]:
     """Those that add the most noise to what reaches them."""
     noise: dict[Value, float] = {}
     added = {}
-    for layer in program.layers:
+    for layer in graph.layers:
         inherited = max(noise.get(value, 0.0) for value in layer.inputs)
         own = 10 ** (-accuracy.layers[layer] / 10) if layer in accuracy.layers else inherited
         noise.update(dict.fromkeys(layer.outputs, own))
@@ -131,7 +131,7 @@ def _worst_layers(program: Program, accuracy: Accuracy) -> list[Layer]:
     return [layer for layer in ranked[:3] if added[layer] > added[ranked[0]] / 10]
 
 
-def warning_for(program: Program, accuracy: Accuracy, weights: str) -> str | None:
+def warning_for(graph: Graph, accuracy: Accuracy, weights: str) -> str | None:
     if (worst := min(accuracy.outputs.values(), default=_MOST_DB)) < POOR_DB:
         figure, usual = f"{worst:.1f} dB of signal to noise", f"{POOR_DB:.0f}"
     elif (worst := min(accuracy.agreement.values(), default=1)) < POOR_AGREEMENT:
@@ -140,7 +140,7 @@ def warning_for(program: Program, accuracy: Accuracy, weights: str) -> str | Non
         return None
     blamed = [
         f"{layer.module or 'forward'!r} ({layer.operator.name}, {accuracy.layers[layer]:.0f} dB)"
-        for layer in _worst_layers(program, accuracy)
+        for layer in _worst_layers(graph, accuracy)
     ]
     advice = ['weights="per-channel"'] * (weights == "per-tensor") + [
         "calibration data that is typical and free of outliers",

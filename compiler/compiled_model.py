@@ -10,23 +10,25 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from cortex_m.compiler.pte_reader import read_pte
 from cortex_m.compiler.samples import as_calls, as_float, as_samples, check_finite
 from cortex_m.errors import CompileError
-from cortex_m.ops.arithmetic import Quantization
-from cortex_m.ops.program import Port, Program
+from cortex_m.frontends.stored_pte import read_pte
+from cortex_m.ir import Graph, Port, Quantization
+from cortex_m.ir.saving import load_graph
 from cortex_m.report import summary
 from cortex_m.report.folder import write_folder
 from cortex_m.report.stored import read_report, report_files
+
+PTE_FILE, GRAPH_FILE = "model.pte", "graph.npz"
 
 
 class CompiledModel:
     """`report` holds what report.json does, and `pte` the bytes of model.pte."""
 
-    def __init__(self, program: Program, report: dict[str, Any], files: dict[str, bytes]) -> None:
+    def __init__(self, graph: Graph, report: dict[str, Any], files: dict[str, bytes]) -> None:
         self.report = report
-        self.pte = files["model.pte"]
-        self._program = program
+        self.pte = files[PTE_FILE]
+        self._graph = graph
         self._files = files
 
     def __call__(self, *inputs: Any) -> Any:
@@ -35,11 +37,11 @@ class CompiledModel:
         Shapes and layout are PyTorch's. Several outputs come as a flat tuple.
         """
         given = tree_leaves(inputs, is_leaf=lambda x: not isinstance(x, tuple))
-        shape, first = self._program.input_ports[0].shape, np.shape(given[0]) if given else ()
+        shape, first = self._graph.input_ports[0].shape, np.shape(given[0]) if given else ()
         # A model that was exported for several samples a call gets its last call filled up.
         samples_in_rows = len(given) == 1 and len(shape) > 1 and first[1:] == shape[1:]
         missing = -first[0] % shape[0] if samples_in_rows else 0
-        if missing and all(port.shape[:1] == shape[:1] for port in self._program.output_ports):
+        if missing and all(port.shape[:1] == shape[:1] for port in self._graph.output_ports):
             rows = as_float(given[0], "the input")
             given = [torch.cat([rows, rows.new_zeros(missing, *shape[1:])])]
         results = self.decode(self.run_integers(self.encode(*given)))
@@ -50,7 +52,7 @@ class CompiledModel:
 
     def encode(self, *inputs: Any) -> list[Tensor]:
         """Float inputs as the device takes them: integers, [calls, *shape in memory]."""
-        ports = self._program.input_ports
+        ports = self._graph.input_ports
         if len(inputs) != len(ports):
             raise CompileError(f"the model has {len(ports)} inputs, but was given {len(inputs)}")
         encoded = []
@@ -67,13 +69,13 @@ class CompiledModel:
 
     def run_integers(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """From what `encode` returns to the integers that the device leaves as its outputs."""
-        chunks = zip(*(x.split(self._program.samples_at_once) for x in inputs), strict=True)
-        results = [self._program.run(chunk) for chunk in chunks]
+        chunks = zip(*(x.split(self._graph.samples_at_once) for x in inputs), strict=True)
+        results = [self._graph.run(chunk) for chunk in chunks]
         return [torch.cat(parts) for parts in zip(*results, strict=True)]
 
     def decode(self, outputs: Sequence[Any]) -> list[Tensor]:
         """The device's outputs as floats, [calls, *PyTorch's shape]."""
-        ports = self._program.output_ports
+        ports = self._graph.output_ports
         return [port.decode(torch.as_tensor(x)) for port, x in zip(ports, outputs, strict=True)]
 
     def summary(self) -> str:
@@ -108,11 +110,16 @@ def load(folder: str | os.PathLike[str]) -> CompiledModel:
         raise CompileError(
             f"{error.filename} is missing or unreadable; compile the model again"
         ) from None
-    program = read_pte(files["model.pte"])
-    program.input_ports, program.output_ports = (
-        list(map(_port, report[k])) for k in ("inputs", "outputs")
-    )
-    values, ports = program.inputs + program.outputs, program.input_ports + program.output_ports
-    if [value.shape for value in values] != [port.stored_shape for port in ports]:
-        raise CompileError(f"model.pte and report.json in {folder} are not of the same model")
-    return CompiledModel(program, report, files)
+    ports = [list(map(_port, report[kind])) for kind in ("inputs", "outputs")]
+    source = PTE_FILE if report["format_version"] == 1 else GRAPH_FILE
+    try:
+        graph = (read_pte if source == PTE_FILE else load_graph)(files[source])
+    except Exception as error:
+        raise CompileError(f"{source} is damaged; compile the model again") from error
+    if source == PTE_FILE:
+        graph.input_ports, graph.output_ports = ports
+    shapes = [value.shape for value in graph.inputs + graph.outputs]
+    stored = [port.stored_shape for port in graph.input_ports + graph.output_ports]
+    if shapes != stored or ports != [graph.input_ports, graph.output_ports]:
+        raise CompileError(f"{source} and report.json in {folder} are not of the same model")
+    return CompiledModel(graph, report, files)

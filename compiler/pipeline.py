@@ -10,18 +10,19 @@ from typing import Any
 import torch
 
 from cortex_m.codegen.emit import check_name, emit
-from cortex_m.codegen.planning import plan_program
 from cortex_m.compiler import accuracy, facts, quantizing
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.capture import capture, inputs_of
-from cortex_m.compiler.compiled_model import CompiledModel
+from cortex_m.compiler.compiled_model import GRAPH_FILE, PTE_FILE, CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
+from cortex_m.compiler.dumping import Dump
 from cortex_m.compiler.exporting import as_exported, is_converted
 from cortex_m.errors import AccuracyWarning, CompileError, faults_as_refusals
-from cortex_m.passes.graphs import read_program
+from cortex_m.ir.saving import save_graph
+from cortex_m.kernels.registry import LIBRARIES
+from cortex_m.passes.optimizing import optimize
+from cortex_m.schedule import schedule_graph
 from cortex_m.targets import DEFAULT_TARGET, find_target
-
-KERNEL_LIBRARIES = ("native", "cmsis-nn")
 
 
 @contextmanager
@@ -52,6 +53,7 @@ def compile(  # noqa: A001 - the public name
     adaptive_rounding: bool = True,
     robust_ranges: bool = True,
     remove_dead_channels: bool = True,
+    dump: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
     """Quantises `model` on `calibration`, and compiles it for `target`. The model is not changed.
 
@@ -61,10 +63,8 @@ def compile(  # noqa: A001 - the public name
     """
     core = find_target(target)
     check_name(name)
-    if kernels not in KERNEL_LIBRARIES:
-        raise CompileError(
-            f"unknown kernels {kernels!r}; choose from {', '.join(KERNEL_LIBRARIES)}"
-        )
+    if kernels not in LIBRARIES:
+        raise CompileError(f"unknown kernels {kernels!r}; choose from {', '.join(LIBRARIES)}")
     if ram_budget is not None and not (isinstance(ram_budget, Integral) and ram_budget > 0):
         raise CompileError(
             f"ram_budget must be a whole number of bytes above 0, not {ram_budget!r}"
@@ -80,45 +80,45 @@ def compile(  # noqa: A001 - the public name
         robust_ranges,
     )
     settings.quantizer()  # refuses bad settings before any work is done
+    phases = Dump(dump)
 
     with _plain_torch(), quiet_libraries(), closing(Calibration(calibration)) as samples:
         with stage("Exporting"), faults_as_refusals():
-            graph, original = capture(as_exported(model, samples))
-        inputs = inputs_of(graph)
+            captured, original = capture(as_exported(model, samples))
+        phases.write("exported", captured)
+        inputs = inputs_of(captured)
         samples.read(inputs)  # what the user's DataLoader raises is the user's to see
         with faults_as_refusals():
-            if keeps_scales := is_converted(graph):
-                converted, reference, weights = graph, graph, "as given"
+            if keeps_scales := is_converted(captured):
+                converted, reference, weights = captured, captured, "as given"
             else:
-                converted, reference = quantizing.quantize(graph, samples, settings)
-            lowered = quantizing.lower(
-                converted,
-                samples[0],
-                core.name,
-                kernels,
-                remove_dead_channels=remove_dead_channels,
-                nudge_scales=not keeps_scales,
-            )
-            program = read_program(lowered, lowered.graph_module)
+                converted, reference = quantizing.quantize(captured, samples, settings)
+            phases.write("quantised", converted)
+            graph, edge = quantizing.lower(converted, samples[0], nudge_scales=not keeps_scales)
+            phases.write("graph", graph)
+            optimize(graph, kernels, remove_dead_channels, phases.write)
             with stage("Planning memory"):
-                plan = plan_program(program, core.isa, kernels, ram_budget)
-            measured = accuracy.measure(program, reference, original, samples)
+                schedule = schedule_graph(graph, core, kernels, ram_budget)
+            phases.write("schedule", schedule)
+            measured = accuracy.measure(graph, reference, original, samples)
             example = [
                 port.encode(x[None])[0]
-                for port, x in zip(program.input_ports, samples[0], strict=True)
+                for port, x in zip(graph.input_ports, samples[0], strict=True)
             ]
             with stage("Writing C"):
-                emitted = emit(plan, core, name, example)
-            pte, pte_arena_bytes = quantizing.to_pte(lowered)
+                emitted = emit(schedule, name, example)
+            pte, pte_arena_bytes = quantizing.to_pte(graph, core, edge)
+            files = {**emitted.files, PTE_FILE: pte, GRAPH_FILE: save_graph(graph)}
 
-    cautions = list(filter(None, [accuracy.warning_for(program, measured, weights)]))
+    cautions = list(filter(None, [accuracy.warning_for(graph, measured, weights)]))
     if samples.is_one_value and not keeps_scales:
         cautions.append(accuracy.ONE_VALUE)
     report = facts.describe(
-        plan,
+        schedule,
         emitted,
         measured,
         list(inputs),
+        files,
         name=name,
         target=core.name,
         kernels=kernels,
@@ -130,4 +130,4 @@ def compile(  # noqa: A001 - the public name
     )
     for caution in cautions:
         warnings.warn(caution, AccuracyWarning, stacklevel=2)
-    return CompiledModel(program, report, {**emitted.files, "model.pte": pte})
+    return CompiledModel(graph, report, files)

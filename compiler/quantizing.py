@@ -1,4 +1,4 @@
-"""From a float graph to a program of `cm::` operators, by way of PT2E and ExecuTorch."""
+"""From a float graph to our own, by way of PT2E and ExecuTorch."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -15,9 +15,12 @@ from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress, stage
 from cortex_m.compiler.samples import Call
 from cortex_m.errors import CompileError
-from cortex_m.passes import CortexMPassManager, FuseResidualAddPass, RemoveDeadChannelsPass
+from cortex_m.frontends.pytorch import convert
+from cortex_m.ir import Graph
+from cortex_m.passes.graphs import with_graph, write_dialect
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
 from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
+from cortex_m.targets import Target
 
 InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
 
@@ -80,29 +83,18 @@ def quantize(
 
 
 def lower(
-    converted: GraphModule,
-    example: Call,
-    target: str,
-    kernels: str,
-    *,
-    remove_dead_channels: bool,
-    nudge_scales: bool,
-) -> ExportedProgram:
-    skipped: dict[type, bool] = {
-        RemoveDeadChannelsPass: not remove_dead_channels,
-        FuseResidualAddPass: kernels != "native",
-    }
-    passes = [entry for entry in CortexMPassManager.default_passes if not skipped.get(entry)]
+    converted: GraphModule, example: Call, nudge_scales: bool
+) -> tuple[Graph, ExportedProgram]:
     with stage("Converting to integer operators"):
         config = EdgeCompileConfig(_check_ir_validity=False)
-        edge = to_edge(torch.export.export(converted, example), compile_config=config)
-        return CortexMPassManager(
-            edge, passes, target=target, integer_io=True, nudge_scales=nudge_scales
-        ).transform()
+        exported = torch.export.export(converted, example)
+        edge = to_edge(exported, compile_config=config).exported_program()
+        return convert(edge, edge.graph_module, integer_io=True, nudge_scales=nudge_scales), edge
 
 
-def to_pte(lowered: ExportedProgram) -> tuple[bytes, int]:
+def to_pte(graph: Graph, target: Target, edge: ExportedProgram) -> tuple[bytes, int]:
     """The file, and the bytes that ExecuTorch plans for it."""
+    lowered = with_graph(edge, write_dialect(graph, target, edge, edge.graph_module))
     with stage("Writing the .pte"):
         program = EdgeProgramManager(lowered).to_executorch()
         return program.buffer, sum(

@@ -1,10 +1,10 @@
-"""Rewrites the generated tables of operators.md, from the converters."""
+"""Rewrites the generated tables of operators.md, from the operators' descriptions."""
 
 import os
 import re
 from pathlib import Path
 
-from cortex_m.passes.conversion.registry import CONVERTERS
+from cortex_m.ops import OPERATORS
 from cortex_m.quantizer.roles import ADVICE
 
 
@@ -15,14 +15,14 @@ def _table(*rows: tuple[str, ...]) -> str:
 
 
 def updated(page: str) -> str:
-    converters = dict.fromkeys(CONVERTERS.values())
+    described = [kind for kind in OPERATORS.values() if kind.written_as]
     remedies = {
         advice: [f"`{n}`" for n in ADVICE if ADVICE[n] == advice] for advice in ADVICE.values()
     }
     tables = {
         "supported": _table(
             ("Written as", "Runs as", "Notes"),
-            *((c.written_as, c.runs_as, c.notes) for c in converters),
+            *((kind.written_as, f"`{kind.name}`", kind.notes) for kind in described),
         ),
         "remedies": _table(
             ("Operator", "Way round"),

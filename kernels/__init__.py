@@ -1,1 +1,1 @@
-"""The C kernels, and the Python that picks one, packs its weights and sizes its scratch."""
+"""The C kernels, and the descriptions by which the compiler chooses and calls them."""

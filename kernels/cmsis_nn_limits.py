@@ -3,8 +3,8 @@
 The sizes are those of its `*_get_buffer_size` functions, which forward_cmsis_nn.c calls to check.
 """
 
-from cortex_m.kernels.geometry import Axis, Window, round_up
-from cortex_m.kernels.weights import Weights
+from cortex_m.ops.convolution import Weights
+from cortex_m.ops.geometry import Axis, Window, round_up
 
 # With longer rows of equal values, its last shift passes 31 bits.
 LONGEST_SOFTMAX = 511

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cortex_m.kernels.geometry import Window, round_up
 from cortex_m.kernels.packing import Bytes, Layout
+from cortex_m.ops.geometry import Window, round_up
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cortex_m.kernels.geometry import round_up
-
-FORMAT_VERSION = 1
+from cortex_m.ops.geometry import round_up
 
 Bytes = NDArray[np.int8]
 
@@ -55,11 +53,3 @@ class Layout:
         elif self.encoding == "borrowed":
             packed[1::2] -= packed[0::2] < 0
         return packed
-
-    def unpack(self, packed: Bytes, channels: int, depth: int) -> Bytes:
-        packed = packed.copy()
-        if self.encoding == "unsigned":
-            packed ^= np.int8(-128)
-        elif self.encoding == "borrowed":
-            packed[1::2] += packed[0::2] < 0
-        return packed[self._positions(channels, depth)]

@@ -1,7 +1,9 @@
-"""The `cm::` operators: schema, shape function and exact integer reference."""
+"""One description for each operator. Importing this also defines `torch.ops.cm`."""
 
+from cortex_m.ir import OPERATORS
 from cortex_m.ops import (
     convolution,
+    dialect,
     elementwise,
     float_operators,
     movement,
@@ -10,11 +12,11 @@ from cortex_m.ops import (
     quantization,
     sequence,
 )
-from cortex_m.ops.dialect import OPERATORS
 
 __all__ = [
     "OPERATORS",
     "convolution",
+    "dialect",
     "elementwise",
     "float_operators",
     "movement",

@@ -1,45 +1,40 @@
 """Fixed-point arithmetic on int64 tensors. kernels/include/cm_arithmetic.h is the same in C."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from cortex_m.ir import Quantization
+
 INT32_MIN, INT32_MAX = -(1 << 31), (1 << 31) - 1
+
+Clamp = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Quantization:
-    """real = (integer - zero_point) * scale"""
-
-    scale: float
-    zero_point: int
-    dtype: torch.dtype = torch.int8
-
-    @property
-    def limits(self) -> tuple[int, int]:
-        return torch.iinfo(self.dtype).min, torch.iinfo(self.dtype).max
-
-    def quantize(self, x: Tensor) -> Tensor:
-        inverse = 1 / torch.tensor(self.scale, dtype=torch.float32)
-        steps = torch.round(x.float() * inverse).nan_to_num(-math.inf)
-        return (steps + self.zero_point).clamp(*self.limits).to(self.dtype)
-
-    def dequantize(self, x: Tensor) -> Tensor:
-        return (x.float() - self.zero_point) * self.scale
-
-
-class Scaling(NamedTuple):
-    """`cm_scaling`: how an int32 becomes an output."""
+class Scaling:
+    """How an int32 becomes an output: clamp(x * multiplier * 2^(shift - 31) + zero_point)."""
 
     multiplier: int
     shift: int
     zero_point: int
     min: int
     max: int
+
+    @classmethod
+    def to(cls, output: Quantization, gain: float, clamp: Clamp) -> "Scaling":
+        """From sums whose real value is `gain` each."""
+        return cls(*fixed_point(gain / output.scale), output.zero_point, *clamp)
+
+    @property
+    def clamp(self) -> Clamp:
+        return self.min, self.max
+
+    def apply(self, x: Tensor, dtype: torch.dtype = torch.int8) -> Tensor:
+        scaled = scale(x, self.multiplier, self.shift)
+        return (scaled + self.zero_point).clamp(*self.clamp).to(dtype)
 
 
 def fixed_point(real: float) -> tuple[int, int]:
@@ -76,11 +71,6 @@ def scale(x: Tensor, multiplier: Tensor | int, shift: Tensor | int) -> Tensor:
     if shift.max() > 0:
         x = shift_left(x, shift.clamp(min=0))
     return shift_right(multiply(x, torch.as_tensor(multiplier).long()), (-shift).clamp(min=0))
-
-
-def to_output(x: Tensor, scaling: Sequence[int], dtype: torch.dtype = torch.int8) -> Tensor:
-    multiplier, shift, zero_point, low, high = scaling
-    return (scale(x, multiplier, shift) + zero_point).clamp(low, high).to(dtype)
 
 
 def exact_matmul(a: Tensor, b: Tensor) -> Tensor:

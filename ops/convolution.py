@@ -1,147 +1,228 @@
-"""Convolution, depthwise convolution and linear layers.
+"""Convolution, depthwise convolution and linear layers."""
 
-Their constants are packed for the micro-kernel that `kernel` names. `plan` is the format version,
-the rescaling routine, the bytes of scratch, and then the tiling's fields. `add`, if not empty, is a
-`cm_add_parameters` that joins the result with `residual`.
-"""
-
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cortex_m.kernels import weights as constants
-from cortex_m.kernels.geometry import Axis, Window
-from cortex_m.kernels.micro import MICRO_KERNELS, choose_filter, choose_gemm
-from cortex_m.kernels.packing import FORMAT_VERSION
-from cortex_m.kernels.tiling import default_tiling
-from cortex_m.kernels.weights import Weights
+from cortex_m.ir import Axes, Layer, Operator, TensorType, Value, require
 from cortex_m.ops import arithmetic
-from cortex_m.ops.dialect import Arguments, Operator, TensorType, operator
-from cortex_m.ops.elementwise import add_pairs
-from cortex_m.ops.program import Layer
-
-_WEIGHTS = (
-    "Tensor weight, Tensor bias, Tensor multiplier, Tensor shift, int out_channels, "
-    "int input_zero_point, int output_zero_point, int[] clamp, str kernel, int[] plan"
-)
-_WINDOW = "int[] kernel_size, int[] stride, int[] padding, int[] dilation"
-_RESIDUAL = "Tensor? residual, int[] add"
+from cortex_m.ops.arithmetic import INT32_MAX, Clamp
+from cortex_m.ops.drawing import Draw
+from cortex_m.ops.elementwise import Add
+from cortex_m.ops.geometry import Axis, Sliding, Window
 
 
-def sliding_axes(a: Arguments, height: int, width: int) -> tuple[Axis, Axis]:
-    """`padding` is (top, left, bottom, right)."""
-    y, x = (
-        Axis.sliding(size, a.kernel_size[i], a.stride[i], a.dilation[i], tuple(a.padding[i::2]))
-        for i, size in enumerate((height, width))
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """`matrix` is int8 [channels, depth], with depth in the order (y, x, input channel).
+
+    `bias` is int32. `multiplier` (int32) and `shift` (int8) have one value, or one per channel.
+    """
+
+    matrix: np.ndarray
+    bias: np.ndarray
+    multiplier: np.ndarray
+    shift: np.ndarray
+
+    @property
+    def is_per_channel(self) -> bool:
+        return len(self.multiplier) > 1
+
+    def largest_sum(self) -> int:
+        """A bound on any accumulator's magnitude, whatever the input and its zero point."""
+        products = np.abs(self.matrix.astype(np.int64)).sum(axis=1) * 255
+        return int((products + np.abs(self.bias.astype(np.int64))).max())
+
+    def check(self, depth: int) -> None:
+        channels = len(self.bias)
+        require(self.matrix.shape == (channels, depth), f"its weights must be {depth} deep")
+        scales = {len(self.multiplier), len(self.shift)}
+        require(scales in ({1}, {channels}), "it needs one scale, or one for each channel")
+
+    def scaled(self, sums: Tensor) -> Tensor:
+        multiplier, shift = torch.from_numpy(self.multiplier), torch.from_numpy(self.shift)
+        return arithmetic.scale(sums, multiplier, shift)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Weighted(Operator):
+    """With `add`, the result is rounded to int8 as usual, and then joined with `residual`."""
+
+    operands = ("input", "residual")
+
+    weights: Weights
+    input_zero_point: int
+    output_zero_point: int
+    clamp: Clamp
+    add: Add | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}+add" if self.add else self.name
+
+    @property
+    def channels(self) -> int:
+        return len(self.weights.matrix)
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        if self.add:
+            return self.input_zero_point, self.add.b.zero_point, self.add.output.zero_point
+        return self.input_zero_point, None, self.output_zero_point
+
+    def window(self, shape: tuple[int, ...]) -> Window:
+        """Its geometry on an input whose last axes are `shape`."""
+        raise NotImplementedError
+
+    def sums(self, centred: Tensor) -> Tensor:
+        """Of the products alone, from the input less its zero point."""
+        raise NotImplementedError
+
+    def macs(self, x: Value, residual: Value | None) -> int:
+        return self.window(x.shape).pixels * self.weights.matrix.size
+
+    def result_types(self, x: Value, residual: Value | None) -> list[TensorType]:
+        window = self.window(x.shape)
+        require(x.dtype == torch.int8, "its input must be int8")
+        require(x.shape[-1] % window.groups == self.channels % window.groups == 0, "uneven groups")
+        self.weights.check(window.depth)
+        require(self.weights.largest_sum() <= INT32_MAX, "its sums could overflow")
+        shape = window.output_shape if self.axes is Axes.NHWC else (x.shape[0], self.channels)
+        result = TensorType(shape, torch.int8)
+        require((residual and residual.type) == (self.add and result), "its residual must match")
+        return [result]
+
+    def to_output(self, sums: Tensor) -> Tensor:
+        scaled = self.weights.scaled(sums + torch.from_numpy(self.weights.bias))
+        return (scaled + self.output_zero_point).clamp(*self.clamp).to(torch.int8)
+
+    def reference(self, x: Tensor, residual: Tensor) -> Tensor:
+        result = self.to_output(self.sums(x.int() - self.input_zero_point))
+        return self.add.reference(result, residual) if self.add else result
+
+    @classmethod
+    def drawn(cls, draw: Draw, x: Value, channels: int, depth: int, **geometry: Any) -> Layer:
+        matrix = draw.values(channels, depth).numpy()
+        matrix = matrix if draw.if_extreme(0.2) else matrix.clip(-127)
+        typical = 7000 * depth**0.5
+        limit = INT32_MAX - 255 * 128 * depth if draw.if_extreme(0.05) else int(typical)
+        bias = draw.random.randint(-limit, limit + 1, channels).astype(np.int32)
+        zero_point = draw.zero_point()
+        operator = cls(
+            input_zero_point=draw.zero_point(),
+            output_zero_point=zero_point,
+            clamp=draw.clamp(zero_point),
+            weights=Weights(matrix, bias, *draw.scales(channels, max(typical, limit))),
+            **geometry,
+        )
+        layer = Layer.of(operator, x)
+        if cls is DepthwiseConv2d or not draw.if_extreme(0.1):
+            return layer
+        return Layer.of(replace(operator, add=Add.drawn(draw)), x, Value(layer.output.shape))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Convolution(Weighted):
+    axes = Axes.NHWC
+
+    sliding: Sliding
+
+    def groups_of(self, input_channels: int) -> int:
+        raise NotImplementedError
+
+    def window(self, shape: tuple[int, ...]) -> Window:
+        batch, height, width, channels = shape[-4:]
+        y, x = self.sliding.axis(0, height), self.sliding.axis(1, width)
+        return Window(batch, y, x, channels, self.channels, self.groups_of(channels))
+
+    def sums(self, centred: Tensor) -> Tensor:
+        window, sliding = self.window(tuple(centred.shape)), self.sliding
+        (top, left), (bottom, right) = sliding.before, sliding.after
+        # Both types hold every partial sum exactly, and float32 has the fast depthwise convolution.
+        is_small = window.depth * 255 * 128 < 1 << 24
+        is_depthwise = window.groups == window.input_channels > 1
+        dtype = torch.float32 if is_small and is_depthwise else torch.float64
+        images = centred.flatten(0, 1).to(dtype).permute(0, 3, 1, 2)
+        filters = torch.from_numpy(self.weights.matrix).to(dtype)
+        sums = F.conv2d(
+            F.pad(images, (left, right, top, bottom)),
+            filters.reshape(self.channels, *sliding.kernel, -1).permute(0, 3, 1, 2),
+            stride=sliding.stride,
+            dilation=sliding.dilation,
+            groups=window.groups,
+        )
+        return sums.permute(0, 2, 3, 1).long().reshape(-1, *window.output_shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Conv2d(Convolution):
+    name = "conv2d"
+    written_as = "`Conv1d`, `Conv2d`, `ConvTranspose1d`, `ConvTranspose2d`"
+    notes = (
+        "Any kernel, stride, dilation, groups and padding. Zero padding, batch normalisation and "
+        "clamps fold in."
     )
-    return y, x
+
+    groups: int = 1
+
+    def groups_of(self, input_channels: int) -> int:
+        return self.groups
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        (batch, height, width), sliding = draw.sliding()
+        groups, taps = draw.pick(1, 1, 1, 1, 2, 3), prod(sliding.kernel)
+        inputs = draw.size(40) if taps > 1 else draw.pick(draw.size(160), 16 * draw.between(1, 10))
+        if draw.if_extreme(0.1):  # a long row, as 1-D convolutions have
+            width += draw.size(60)
+        x = Value((batch, height, width, inputs * groups))
+        channels = groups * draw.size(40)
+        return cls.drawn(draw, x, channels, taps * inputs, sliding=sliding, groups=groups)
 
 
-def window_of(a: Arguments) -> Window:
-    """The geometry of any of the three. A linear layer's rows are an image one pixel wide."""
-    if not hasattr(a, "kernel_size"):
-        rows, features = a.input.shape[-2:]
-        return Window(1, Axis(rows, rows), Axis(1, 1), features, a.out_channels)
-    batch, height, width, channels = a.input.shape[-4:]
-    groups = getattr(a, "groups", channels)
-    return Window(batch, *sliding_axes(a, height, width), channels, a.out_channels, groups)
-
-
-def weights_of(a: Arguments) -> Weights:
-    packed = Weights(a.weight.numpy(), a.bias.numpy(), a.multiplier.numpy(), a.shift.numpy())
-    return constants.unpack(packed, MICRO_KERNELS[a.kernel], window_of(a), a.input_zero_point)
-
-
-def weighted_layer(
-    op: Operator, isa: str, weights: Weights, module: str = "", **arguments: Any
-) -> Layer:
-    """Chooses the layer's kernel, packs its constants and sizes its scratch."""
-    arguments = {"residual": None, "add": [], **arguments, "out_channels": len(weights.matrix)}
-    a = Arguments(**{name: arguments[name] for name in op.argument_names if name in arguments})
-    window = window_of(a)
-    kernel = (choose_filter if op is depthwise_conv2d else choose_gemm)(isa, window, weights.matrix)
-    packed = constants.pack(weights, kernel, window, a.input_zero_point)
-    rescale = constants.choose_rescale(
-        weights.shift, weights.largest_sum(), a.output_zero_point, tuple(a.clamp)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DepthwiseConv2d(Convolution):
+    name = "depthwise_conv2d"
+    written_as = (
+        "A convolution with a group for each channel; `BatchNorm1d` or `BatchNorm2d` with no layer "
+        "to fold into; per-channel constants"
     )
-    tiling = default_tiling(kernel, window, bool(arguments["add"]))
-    arguments.update(
-        weight=torch.from_numpy(packed.matrix),
-        bias=torch.from_numpy(packed.bias),
-        multiplier=torch.from_numpy(packed.multiplier),
-        shift=torch.from_numpy(packed.shift),
-        kernel=kernel.name,
-        plan=[FORMAT_VERSION, int(rescale), tiling.scratch_bytes, *tiling.fields.values()],
-    )
-    return Layer.create(op, module, **arguments)
+    notes = "A normalised channel's factor is exact."
+
+    def groups_of(self, input_channels: int) -> int:
+        require(self.add is None, "no add fuses into it")
+        return input_channels
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        size, sliding = draw.sliding()
+        inputs = max(2, draw.pick(draw.size(70), 8 * draw.size(6)) + draw.pick(0, 0, 1))
+        channels = inputs * draw.pick(1, 1, 1, 1, 2, 3)
+        x = Value((*size, inputs))
+        return cls.drawn(draw, x, channels, prod(sliding.kernel), sliding=sliding)
 
 
-def _finish(a: Arguments, sums: Tensor, weights: Weights) -> Tensor:
-    bias, multiplier, shift = map(
-        torch.from_numpy, (weights.bias, weights.multiplier, weights.shift)
-    )
-    result = arithmetic.scale(sums + bias, multiplier, shift) + a.output_zero_point
-    result = result.clamp(*a.clamp).to(torch.int8)
-    fused: Sequence[int] = getattr(a, "add", ())
-    if fused:
-        return add_pairs(result, a.residual, fused[4:8], fused[8:12], fused[12:])
-    return result
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Linear(Weighted):
+    name = "linear"
+    axes = Axes.MATRIX
+    written_as = "`Linear`, `matmul` with a constant"
+    notes = "A flatten or permute before it reorders the weights, not the data."
 
+    def window(self, shape: tuple[int, ...]) -> Window:
+        return Window(1, Axis(shape[-2], shape[-2]), Axis(1, 1), shape[-1], self.channels)
 
-def _convolve(a: Arguments) -> Tensor:
-    window, weights = window_of(a), weights_of(a)
-    top, left, bottom, right = a.padding
-    # Both types hold every partial sum exactly, and float32 has the fast convolutions.
-    small = window.depth * 255 * 128 < 1 << 24 and window.groups == window.input_channels
-    dtype = torch.float32 if small and window.groups > 1 else torch.float64
-    images = (a.input.flatten(0, 1).to(dtype) - a.input_zero_point).permute(0, 3, 1, 2)
-    filters = torch.from_numpy(weights.matrix).to(dtype).reshape(a.out_channels, *a.kernel_size, -1)
-    sums = F.conv2d(
-        F.pad(images, (left, right, top, bottom)),
-        filters.permute(0, 3, 1, 2),
-        stride=a.stride,
-        dilation=a.dilation,
-        groups=window.groups,
-    )
-    return _finish(a, sums.permute(0, 2, 3, 1).long().reshape(-1, *window.output_shape), weights)
+    def sums(self, centred: Tensor) -> Tensor:
+        return arithmetic.exact_matmul(centred, torch.from_numpy(self.weights.matrix).T)
 
-
-def _image_shapes(a: Arguments) -> list[TensorType]:
-    return [(window_of(a).output_shape, torch.int8)]
-
-
-def _scratch(a: Arguments) -> int:
-    return a.plan[2]
-
-
-@operator(
-    f"Tensor input, {_WEIGHTS}, {_RESIDUAL}, {_WINDOW}, int groups",
-    _image_shapes,
-    activations=("input", "residual"),
-    scratch=_scratch,
-)
-def conv2d(a: Arguments) -> Tensor:
-    return _convolve(a)
-
-
-@operator(f"Tensor input, {_WEIGHTS}, {_WINDOW}", _image_shapes, scratch=_scratch)
-def depthwise_conv2d(a: Arguments) -> Tensor:
-    return _convolve(a)
-
-
-@operator(
-    f"Tensor input, {_WEIGHTS}, {_RESIDUAL}",
-    lambda a: [((a.input.shape[0], a.out_channels), torch.int8)],
-    activations=("input", "residual"),
-    scratch=_scratch,
-)
-def linear(a: Arguments) -> Tensor:
-    weights = weights_of(a)
-    centred = a.input.long() - a.input_zero_point
-    return _finish(a, arithmetic.exact_matmul(centred, torch.from_numpy(weights.matrix).T), weights)
-
-
-WEIGHTED = (conv2d, depthwise_conv2d, linear)
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        short, aligned = draw.size(300), 16 * draw.between(1, 10)
+        depth = draw.pick(short, aligned, draw.pick(64, 128, draw.between(500, 1300)))
+        x = Value((draw.pick(1, 1, draw.size(9)), depth))
+        return cls.drawn(draw, x, draw.size(min(300, 40000 // depth)), depth)

@@ -1,92 +1,200 @@
-"""Element-wise operators.
+"""Element-wise operators."""
 
-`b` has `a`'s shape; or both are [rows, width, channels], and `b` has 1 for its rows or its width.
-"""
-
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from cortex_m.kernels.short_add import find_short_form
+from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value, require
 from cortex_m.ops import arithmetic
-from cortex_m.ops.arithmetic import Quantization, Scaling, fixed_point
-from cortex_m.ops.dialect import Arguments, like, operator
+from cortex_m.ops.arithmetic import Clamp, Scaling, fixed_point
+from cortex_m.ops.drawing import Draw
 
 ADD_LEFT_SHIFT = 20
-_PAIR = ("a", "b")
 
 
-def add_pairs(
-    a: Tensor, b: Tensor, a_addend: Sequence[int], b_addend: Sequence[int], output: Sequence[int]
-) -> Tensor:
-    """An addend is (zero point, sign, multiplier, shift)."""
-
-    def scaled(x: Tensor, zero_point: int, sign: int, multiplier: int, shift: int) -> Tensor:
-        return arithmetic.scale((x.long() - zero_point) * sign << ADD_LEFT_SHIFT, multiplier, shift)
-
-    return arithmetic.to_output(scaled(a, *a_addend) + scaled(b, *b_addend), output)
+def _draw_operands(draw: Draw) -> tuple[Value, Value]:
+    rows, width, channels = shape = (draw.size(5), draw.size(7), draw.size(40))
+    repeated = (draw.pick(1, rows), draw.pick(1, width), channels)
+    return Value(shape), Value(draw.pick(shape, repeated))
 
 
-def add_parameters(
-    a: Quantization, b: Quantization, output: Quantization, clamp: tuple[int, int]
-) -> dict[str, list[int]]:
-    """The arguments of `add`. A negative scale subtracts its operand."""
-    common = 2 * max(abs(a.scale), abs(b.scale))
-    a_addend, b_addend = (
-        [x.zero_point, 1 if x.scale > 0 else -1, *fixed_point(abs(x.scale) / common)]
-        for x in (a, b)
+class Binary(Operator):
+    """`b` has `a`'s shape; or both are [rows, width, channels], and `b` has one row or column."""
+
+    operands = ("a", "b")
+
+    def result_types(self, a: Value, b: Value) -> list[TensorType]:
+        if a.shape != b.shape:
+            require(len(a.shape) == len(b.shape) == 3, "only three axes broadcast")
+            fits = [theirs in (1, own) for own, theirs in zip(a.shape, b.shape, strict=True)]
+            require(all(fits) and a.shape[2] == b.shape[2], "its operands do not broadcast")
+        require(a.dtype == b.dtype == torch.int8, "its operands must be int8")
+        return [a.type]
+
+
+@dataclass(frozen=True)
+class Addend:
+    """How one operand of an add is brought to the scale that both share."""
+
+    zero_point: int
+    sign: int
+    multiplier: int
+    shift: int
+
+    def apply(self, x: Tensor) -> Tensor:
+        raised = (x.long() - self.zero_point) * self.sign << ADD_LEFT_SHIFT
+        return arithmetic.scale(raised, self.multiplier, self.shift)
+
+
+@dataclass(frozen=True)
+class Add(Binary):
+    name = "add"
+    written_as = "`+`, `-`"
+    notes = "Broadcasts. Fuses into the convolution or linear layer before it."
+
+    a: Addend
+    b: Addend
+    output: Scaling
+
+    @classmethod
+    def between(cls, a: Quantization, b: Quantization, to: Quantization, clamp: Clamp) -> "Add":
+        """A negative scale subtracts its operand."""
+        common = 2 * max(abs(a.scale), abs(b.scale))
+        a_addend, b_addend = (
+            Addend(x.zero_point, 1 if x.scale > 0 else -1, *fixed_point(abs(x.scale) / common))
+            for x in (a, b)
+        )
+        return cls(a_addend, b_addend, Scaling.to(to, common / (1 << ADD_LEFT_SHIFT), clamp))
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.a.zero_point, self.b.zero_point, self.output.zero_point
+
+    def reference(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.output.apply(self.a.apply(a) + self.b.apply(b))
+
+    @classmethod
+    def drawn(cls, draw: Draw) -> "Add":
+        a, b, output = (draw.quantization() for _ in range(3))
+        if draw.if_extreme(0.3):
+            b = Quantization(b.scale * draw.pick(-1, -1, 1e-4, 300), b.zero_point)
+        return cls.between(a, b, output, draw.clamp(output.zero_point))
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        operands = _draw_operands(draw)
+        return Layer.of(cls.drawn(draw), *operands)
+
+
+@dataclass(frozen=True)
+class Mul(Binary):
+    name = "mul"
+    written_as = "`*`, `/` by a constant, `GLU`"
+    notes = "Broadcasts."
+
+    a_zero_point: int
+    b_zero_point: int
+    output: Scaling
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.a_zero_point, self.b_zero_point, self.output.zero_point
+
+    def reference(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.output.apply((a.long() - self.a_zero_point) * (b.long() - self.b_zero_point))
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        zero_points, operands = (draw.zero_point(), draw.zero_point()), _draw_operands(draw)
+        return Layer.of(cls(*zero_points, draw.scaling(9000)), *operands)
+
+
+class _Extreme(Binary):
+    scale_rule = ScaleRule.SHARED
+    notes = "Broadcasts."
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        return Layer.of(cls(), *_draw_operands(draw))
+
+
+@dataclass(frozen=True)
+class Minimum(_Extreme):
+    name = "minimum"
+    written_as = "`torch.minimum`"
+
+    def reference(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.minimum(a, b)
+
+
+@dataclass(frozen=True)
+class Maximum(_Extreme):
+    name = "maximum"
+    written_as = "`torch.maximum`"
+
+    def reference(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.maximum(a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Operator):
+    """`table` is indexed by the input's byte, read as unsigned."""
+
+    name = "lookup"
+    written_as = (
+        "`Sigmoid`, `Tanh`, `SiLU`, `GELU`, `Hardswish`, `LeakyReLU`, `ELU`, `exp`, `ReLU`, "
+        "`ReLU6`, `clamp`, arithmetic with scalars, and any other function of one tensor"
     )
-    gain = common / (output.scale * (1 << ADD_LEFT_SHIFT))
-    scaling = Scaling(*fixed_point(gain), output.zero_point, *clamp)
-    every = torch.arange(-128, 128)
-    answers = add_pairs(every[:, None], every[None, :], a_addend, b_addend, scaling).long()
-    short = find_short_form(answers.numpy(), a.scale / output.scale, b.scale / output.scale)
-    return {
-        "short_form": list(short),
-        "a_addend": a_addend,
-        "b_addend": b_addend,
-        "output": list(scaling),
-    }
+    notes = (
+        "A whole chain becomes one table of 256 bytes. A clamp folds into the layer before it "
+        "instead, if that has no other reader."
+    )
+
+    table: Tensor
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        require(x.dtype == torch.int8 and self.table.shape == (256,), "it maps 256 bytes")
+        return [TensorType(x.shape, self.table.dtype)]
+
+    def reference(self, x: Tensor) -> Tensor:
+        return self.table[x.long() & 0xFF]
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        return Layer.of(cls(draw.values(256)), _draw_operands(draw)[0])
 
 
-@operator(
-    "Tensor a, Tensor b, int[] short_form, int[] a_addend, int[] b_addend, int[] output",
-    like("a"),
-    _PAIR,
-)
-def add(a: Arguments) -> Tensor:
-    return add_pairs(a.a, a.b, a.a_addend, a.b_addend, a.output)
+@dataclass(frozen=True, eq=False)
+class PRelu(Operator):
+    """Slopes have `shift` fraction bits. Those below zero are by the last axis."""
 
+    name = "prelu"
+    written_as = "`PReLU`"
 
-@operator("Tensor a, Tensor b, int a_zero_point, int b_zero_point, int[] output", like("a"), _PAIR)
-def mul(a: Arguments) -> Tensor:
-    product = (a.a.long() - a.a_zero_point) * (a.b.long() - a.b_zero_point)
-    return arithmetic.to_output(product, a.output)
+    slopes: Tensor
+    positive_slope: int
+    shift: int
+    input_zero_point: int
+    output_zero_point: int
 
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.input_zero_point, self.output_zero_point
 
-@operator("Tensor a, Tensor b", like("a"), _PAIR)
-def minimum(a: Arguments) -> Tensor:
-    return torch.minimum(a.a, a.b)
+    def result_types(self, x: Value) -> list[TensorType]:
+        require(self.slopes.shape == x.shape[-1:], "there must be a slope for each channel")
+        return [x.type]
 
+    def reference(self, x: Tensor) -> Tensor:
+        centred = x.long() - self.input_zero_point
+        slope = torch.where(centred < 0, self.slopes, self.positive_slope)
+        y = arithmetic.round_right(centred * slope, self.shift)
+        return (y + self.output_zero_point).clamp(-128, 127).to(torch.int8)
 
-@operator("Tensor a, Tensor b", like("a"), _PAIR)
-def maximum(a: Arguments) -> Tensor:
-    return torch.maximum(a.a, a.b)
-
-
-@operator("Tensor input, Tensor table", like("input"))
-def lookup(a: Arguments) -> Tensor:
-    """The table is indexed by the input's byte, read as unsigned."""
-    return a.table[a.input.long() & 0xFF]
-
-
-@operator(
-    "Tensor input, Tensor slopes, int positive_slope, int shift, int input_zero_point, "
-    "int output_zero_point",
-    like("input"),
-)
-def prelu(a: Arguments) -> Tensor:
-    x = a.input.long() - a.input_zero_point
-    y = arithmetic.round_right(x * torch.where(x < 0, a.slopes, a.positive_slope), a.shift)
-    return (y + a.output_zero_point).clamp(-128, 127).to(torch.int8)
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        x, shift = _draw_operands(draw)[0], draw.between(14, 24)
+        slopes = draw.values(x.shape[-1], dtype=torch.int16).int() << 7
+        positive = draw.between(0, 1 << 22)
+        return Layer.of(cls(slopes, positive, shift, draw.zero_point(), draw.zero_point()), x)

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cortex_m.errors import CompileError
-from cortex_m.kernels.sources import ROOT as KERNELS
 
 if TYPE_CHECKING:
     from executorch.runtime import Method
 
 _GLUE = Path(__file__).with_name("runtime")
+_KERNELS = Path(__file__).parents[1] / "kernels"
 
 
 def executorch_include_flags() -> list[str]:
@@ -42,9 +42,9 @@ def _compile(command: list[str]) -> None:
 def build_library() -> Path:
     """Builds it with the host's compiler, once for each version of its sources."""
     kernels = [
-        path for part in ("include", "common", "portable") for path in (KERNELS / part).iterdir()
+        path for part in ("include", "common", "portable") for path in (_KERNELS / part).iterdir()
     ]
-    kernels.append(KERNELS / "cmsis_nn" / "cm_cmsis_nn.h")
+    kernels.append(_KERNELS / "cmsis_nn" / "cm_cmsis_nn.h")
     files, flags = sorted([*kernels, *_GLUE.iterdir()]), executorch_include_flags()
     digest = hashlib.sha256(repr(flags).encode() + b"".join(path.read_bytes() for path in files))
     cache_folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cortex_m")

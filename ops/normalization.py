@@ -1,13 +1,15 @@
 """Softmax, log-softmax and layer normalisation, all along the last axis."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value, require
 from cortex_m.ops.arithmetic import (
     INT32_MAX,
-    Quantization,
+    Clamp,
     fixed_point,
     multiply,
     round_right,
@@ -15,9 +17,10 @@ from cortex_m.ops.arithmetic import (
     shift_left,
     shift_right,
 )
-from cortex_m.ops.dialect import Arguments, like, operator
+from cortex_m.ops.drawing import Draw
 
 SOFTMAX_OUTPUT = Quantization(1 / 256, -128)
+LONGEST_NORMALIZED = 1 << 16
 _SUM_BITS = 19
 _EXPONENT_BITS = 26
 
@@ -58,16 +61,6 @@ def exponentials(input_scale: float) -> Tensor:
     return table[: int(table.nonzero().max()) + 1].to(torch.int32)
 
 
-def _summarise(a: Arguments) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Each element's distance from the maximum and exponential; the sum's fraction and octaves."""
-    below = a.input.amax(-1, keepdim=True).long() - a.input
-    table = torch.nn.functional.pad(a.exponentials.long(), (0, 256))
-    total = round_right(table[below], 31 - _SUM_BITS).sum(-1, keepdim=True)
-    length = torch.frexp(total.double()).exponent.long()
-    normalised = total << (32 - length).clamp(min=0) >> (length - 32).clamp(min=0)
-    return below, table[below], normalised & INT32_MAX, length - 1 - _SUM_BITS
-
-
 def _reciprocal(x: Tensor) -> Tensor:
     half = (x + (1 << 31)) >> 1
     estimate = 1515870810 + multiply(half, -1010580540)
@@ -77,45 +70,165 @@ def _reciprocal(x: Tensor) -> Tensor:
     return shift_left(estimate, 1)
 
 
-@operator("Tensor input, Tensor exponentials, float input_scale", like("input"))
-def softmax(a: Arguments) -> Tensor:
+@dataclass(frozen=True)
+class _Rows:
+    """Each element's distance below its row's maximum, and the exponential of that.
+
+    A row's sum of those is (1 + fraction / 2^31) * 2^octaves.
+    """
+
+    below: Tensor
+    exponential: Tensor
+    fraction: Tensor
+    octaves: Tensor
+
+    @classmethod
+    def of(cls, x: Tensor, table: Tensor) -> "_Rows":
+        below = x.amax(-1, keepdim=True).long() - x
+        exponential = torch.nn.functional.pad(table.long(), (0, 256))[below]
+        total = round_right(exponential, 31 - _SUM_BITS).sum(-1, keepdim=True)
+        length = torch.frexp(total.double()).exponent.long()
+        normalised = total << (32 - length).clamp(min=0) >> (length - 32).clamp(min=0)
+        return cls(below, exponential, normalised & INT32_MAX, length - 1 - _SUM_BITS)
+
+
+def _draw_logits(draw: Draw) -> tuple[Value, float]:
+    length = draw.pick(draw.size(100), draw.size(9000)) if draw.extreme else draw.size(100)
+    x = Value((draw.size(4), length))
+    octaves = (-30, 6) if draw.if_extreme(0.3) else (-9, 0)
+    return x, 2 ** draw.random.uniform(*octaves)
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Operator):
     """`input_scale` is what the table was made from, for kernels that do without it."""
-    _, exponential, fraction, octaves = _summarise(a)
-    share = round_right(multiply(exponential, _reciprocal(fraction)), 23 + octaves)
-    return (share.clamp(0, 255) - 128).to(torch.int8)
+
+    name = "softmax"
+    scale_rule = ScaleRule.FIXED
+    written_as = (
+        "`Softmax`, also after `masked_fill`, `where` or an added mask; `attn_mask`, `is_causal`"
+    )
+    notes = (
+        "Along any axis. The output's scale is 1/256. A mask must be constant, and leave a "
+        "position in each row; a logit that it lowers by 100 or more gets no weight."
+    )
+
+    exponentials: Tensor
+    input_scale: float
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return None, SOFTMAX_OUTPUT.zero_point
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        return [x.type]
+
+    def reference(self, x: Tensor) -> Tensor:
+        rows = _Rows.of(x, self.exponentials)
+        share = multiply(rows.exponential, _reciprocal(rows.fraction))
+        return (round_right(share, 23 + rows.octaves).clamp(0, 255) - 128).to(torch.int8)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        x, input_scale = _draw_logits(draw)
+        return Layer.of(cls(exponentials(input_scale), input_scale), x)
 
 
-@operator(
-    "Tensor input, Tensor exponentials, int input_step, int octave_step, int output_zero_point",
-    like("input"),
-)
-def log_softmax(a: Arguments) -> Tensor:
-    below, _, fraction, logarithm = _summarise(a)
-    mantissa = (fraction >> 16) + (1 << 15)
-    for _ in range(16):
-        mantissa = mantissa * mantissa >> 15
-        carry = mantissa >> 16
-        logarithm, mantissa = 2 * logarithm + carry, mantissa >> carry
-    log_sum = (logarithm * a.octave_step >> 16).clamp(max=1 << 25)
-    y = round_right(-below * a.input_step - log_sum, 16) + a.output_zero_point
-    return y.clamp(-128, 127).to(torch.int8)
+@dataclass(frozen=True, eq=False)
+class LogSoftmax(Operator):
+    """The two steps are output steps, in Q16, for an input step and for a power of two."""
+
+    name = "log_softmax"
+    written_as = "`LogSoftmax`"
+    notes = "Along any axis."
+
+    exponentials: Tensor
+    input_step: int
+    octave_step: int
+    output_zero_point: int
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return None, self.output_zero_point
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        return [x.type]
+
+    def reference(self, x: Tensor) -> Tensor:
+        rows = _Rows.of(x, self.exponentials)
+        logarithm, mantissa = rows.octaves, (rows.fraction >> 16) + (1 << 15)
+        for _ in range(16):  # a bit at a time: squaring doubles the logarithm
+            mantissa = mantissa * mantissa >> 15
+            carry = mantissa >> 16
+            logarithm, mantissa = 2 * logarithm + carry, mantissa >> carry
+        log_sum = (logarithm * self.octave_step >> 16).clamp(max=1 << 25)
+        y = round_right(-rows.below * self.input_step - log_sum, 16) + self.output_zero_point
+        return y.clamp(-128, 127).to(torch.int8)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        x, input_scale = _draw_logits(draw)
+        input_step = draw.between(0, 1 << draw.pick(16, 22))
+        octave_step = draw.between(0, 1 << draw.pick(20, 30))
+        return Layer.of(
+            cls(exponentials(input_scale), input_step, octave_step, draw.zero_point()), x
+        )
 
 
-@operator(
-    "Tensor input, Tensor gain, Tensor offset, int epsilon, int shift, int output_zero_point, "
-    "int[] clamp",
-    like("input"),
-)
-def layer_norm(a: Arguments) -> Tensor:
-    x, length = a.input.long(), a.input.shape[-1]
-    total, squares = x.sum(-1, keepdim=True), (x * x).sum(-1, keepdim=True)
-    variance = (length * squares - total * total) * 256 + a.epsilon
-    shift = torch.full_like(variance, 6)
-    while (over := variance >= 1 << 30).any():
-        variance, shift = torch.where(over, variance >> 2, variance), shift - over.long()
-    while (under := variance < 1 << 28).any():
-        variance, shift = torch.where(under, variance << 2, variance), shift + under.long()
-    inverse = ((1 << 30) - 1) // variance.double().sqrt().long() << 15
-    normalised = scale(x * length - total, inverse, shift)
-    y = round_right(multiply(normalised, a.gain.long()) + a.offset, a.shift)
-    return (y + a.output_zero_point).clamp(*a.clamp).to(torch.int8)
+@dataclass(frozen=True, eq=False)
+class LayerNorm(Operator):
+    """output = (normalised * gain + offset) >> shift, with `normalised` in Q16 and `gain` in Q31.
+
+    `epsilon` is in input steps squared, times 256 length^2.
+    """
+
+    name = "layer_norm"
+    written_as = "`LayerNorm`"
+    notes = f"Over up to {LONGEST_NORMALIZED:,} elements."
+
+    gain: Tensor
+    offset: Tensor
+    epsilon: int
+    shift: int
+    output_zero_point: int
+    clamp: Clamp
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return None, self.output_zero_point
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        require(self.gain.shape == self.offset.shape == x.shape[-1:], "its gains do not match")
+        require(
+            x.shape[-1] <= LONGEST_NORMALIZED,
+            f"it normalises more than {LONGEST_NORMALIZED} elements",
+        )
+        return [x.type]
+
+    def reference(self, x: Tensor) -> Tensor:
+        x, length = x.long(), x.shape[-1]
+        total, squares = x.sum(-1, keepdim=True), (x * x).sum(-1, keepdim=True)
+        variance = (length * squares - total * total) * 256 + self.epsilon
+        # Bring the variance into [2^28, 2^30) by powers of four, for a root of 15 bits.
+        shift = torch.full_like(variance, 6)
+        while (over := variance >= 1 << 30).any():
+            variance, shift = torch.where(over, variance >> 2, variance), shift - over.long()
+        while (under := variance < 1 << 28).any():
+            variance, shift = torch.where(under, variance << 2, variance), shift + under.long()
+        inverse = ((1 << 30) - 1) // variance.double().sqrt().long() << 15
+        normalised = scale(x * length - total, inverse, shift)
+        y = round_right(multiply(normalised, self.gain.long()) + self.offset, self.shift)
+        return (y + self.output_zero_point).clamp(*self.clamp).to(torch.int8)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        length, shift = draw.pick(draw.size(70), draw.size(5000)), draw.between(1, 14)
+        operator = cls(
+            gain=draw.values(length, dtype=torch.int16).int() << min(shift + 6, 15),
+            offset=draw.values(length).int() << shift - 1,
+            epsilon=1 << draw.between(0, 50),
+            shift=shift,
+            output_zero_point=draw.zero_point(),
+            clamp=draw.clamp(0),
+        )
+        return Layer.of(operator, Value((draw.size(4), length)))

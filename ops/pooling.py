@@ -1,97 +1,213 @@
-"""Pooling, reduction and resizing. All but `sum` keep their input's scale."""
+"""Pooling, reduction and resizing."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from cortex_m.kernels.geometry import Axis, Window
+from cortex_m.ir import Axes, Layer, Operator, ScaleRule, TensorType, Value, require
 from cortex_m.ops import arithmetic
-from cortex_m.ops.dialect import Arguments, TensorType, operator
+from cortex_m.ops.arithmetic import Scaling
+from cortex_m.ops.drawing import Draw
+from cortex_m.ops.geometry import Axis, Pair, Sliding, Window
 
 RESIZE_BITS = 11
+LONGEST_SUM = (1 << 23) - 1
+LONGEST_ARGMAX = 1 << 15
 
-# `padding` is (top, left). A kernel size of 0 makes that axis adaptive.
-_WINDOW = "int[] output_size, int[] kernel_size, int[] stride, int[] padding, int[] dilation"
+
+@dataclass(frozen=True)
+class Pool(Operator):
+    """A kernel size of 0 makes that axis adaptive."""
+
+    axes = Axes.NHWC
+    scale_rule = ScaleRule.SHARED
+
+    sliding: Sliding
+    output_size: Pair
+
+    def window(self, shape: tuple[int, ...]) -> Window:
+        batch, *sizes, channels = shape[-4:]
+        y, x = (self.sliding.axis(i, sizes[i], self.output_size[i]) for i in (0, 1))
+        return Window(batch, y, x, channels, channels)
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        window = self.window(x.shape)
+        for axis in (window.y, window.x):
+            meets_input = all(map(axis.taps_inside, range(axis.output)))
+            require(meets_input, "one of its windows holds only padding")
+        return [TensorType(window.output_shape, x.dtype)]
+
+    def _pooled(self, images: Tensor, reduce: Callable[..., Tensor]) -> Tensor:
+        window = self.window(tuple(images.shape))
+        for dim, axis in ((2, window.y), (3, window.x)):
+            taps = (torch.tensor(axis.taps_inside(output)) for output in range(axis.output))
+            images = torch.stack([reduce(images.index_select(dim, i), dim) for i in taps], dim)
+        return images
+
+    @staticmethod
+    def drawn(draw: Draw) -> tuple[Value, Sliding, Pair]:
+        size, drawn = draw.sliding()
+        x = Value((*size, draw.size(70)))
+        if draw.if_extreme(0.2):
+            return x, Sliding(kernel=(0, 0)), (draw.size(5), draw.size(5))
+        top, left = (min(drawn.before[i], drawn.kernel[i] // 2) for i in (0, 1))
+        sliding = replace(drawn, dilation=(1, 1), before=(top, left), after=(top, left))
+        height, width = (max(sliding.axis(i, size[1 + i]).output, 1) for i in (0, 1))
+        return x, sliding, (height, width)
 
 
-def window_of(a: Arguments) -> Window:
-    batch, *sizes, channels = a.input.shape[-4:]
-    y, x = (
-        Axis(size, a.output_size[i], a.kernel_size[i], a.stride[i], a.dilation[i], a.padding[i])
-        for i, size in enumerate(sizes)
+@dataclass(frozen=True)
+class MaxPool2d(Pool):
+    name = "max_pool2d"
+    written_as = (
+        "`MaxPool1d`, `MaxPool2d`, `AdaptiveMaxPool1d`, `AdaptiveMaxPool2d`; `max`, `amax`, "
+        "`min` and `amin` over any axes"
     )
-    return Window(batch, y, x, channels, channels)
+    notes = "With `ceil_mode` and dilation; without `return_indices`."
+
+    def reference(self, x: Tensor) -> Tensor:
+        return self._pooled(x, torch.amax)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        x, sliding, output_size = cls.drawn(draw)
+        return Layer.of(cls(sliding, output_size), x)
 
 
-def inside(axis: Axis, output: int) -> list[int]:
-    if axis.kernel == 0:
-        return list(range(*axis.reads(output)))
-    start = output * axis.stride - axis.padding
-    return [i for i in range(start, start + axis.span, axis.dilation) if 0 <= i < axis.input]
+@dataclass(frozen=True)
+class AvgPool2d(Pool):
+    """The sum is divided by `divisor`, or if that is 0, by the window's elements."""
 
+    name = "avg_pool2d"
+    written_as = "`AvgPool1d`, `AvgPool2d`, `AdaptiveAvgPool1d`, `AdaptiveAvgPool2d`"
+    notes = (
+        "With `ceil_mode`, `count_include_pad` and `divisor_override`. Adaptive pooling to one "
+        "element is a mean."
+    )
 
-def _pool(a: Arguments, images: Tensor, reduce: Callable[..., Tensor]) -> Tensor:
-    window = window_of(a)
-    for dim, axis in ((2, window.y), (3, window.x)):
-        taps = (torch.tensor(inside(axis, output)) for output in range(axis.output))
-        images = torch.stack([reduce(images.index_select(dim, i), dim) for i in taps], dim)
-    return images
+    zero_point: int
+    counts_padding: bool = False
+    divisor: int = 0
 
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.zero_point, self.zero_point
 
-def _pooled_shapes(a: Arguments) -> list[TensorType]:
-    return [(window_of(a).output_shape, torch.int8)]
-
-
-@operator(f"Tensor input, {_WINDOW}", _pooled_shapes)
-def max_pool2d(a: Arguments) -> Tensor:
-    return _pool(a, a.input, torch.amax)
-
-
-@operator(
-    f"Tensor input, {_WINDOW}, int zero_point, int[] counted_padding, int divisor", _pooled_shapes
-)
-def avg_pool2d(a: Arguments) -> Tensor:
-    """`counted_padding` is (bottom, right), or (-1, -1) if padding does not count."""
-
-    def counts(axis: Axis, after: int) -> Tensor:
-        if after < 0 or axis.kernel == 0:
-            return torch.tensor([len(inside(axis, output)) for output in range(axis.output)])
+    def _counts(self, axis: Axis, padding_after: int) -> Tensor:
+        if not self.counts_padding or axis.kernel == 0:
+            return torch.tensor([len(axis.taps_inside(output)) for output in range(axis.output)])
         starts = torch.arange(axis.output) * axis.stride - axis.padding
-        return (axis.input + after - starts).clamp(max=axis.kernel)
+        return (axis.input + padding_after - starts).clamp(max=axis.kernel)
 
-    window, (bottom, right) = window_of(a), a.counted_padding
-    divisor = a.divisor or torch.outer(counts(window.y, bottom), counts(window.x, right))[..., None]
-    sums = _pool(a, a.input.long() - a.zero_point, torch.sum) + divisor * a.zero_point
-    return ((sums.abs() + divisor // 2) // divisor * sums.sign()).clamp(-128, 127).to(torch.int8)
+    def reference(self, x: Tensor) -> Tensor:
+        window, (bottom, right) = self.window(tuple(x.shape)), self.sliding.after
+        counts = torch.outer(self._counts(window.y, bottom), self._counts(window.x, right))
+        divisor = self.divisor or counts[..., None]
+        sums = self._pooled(x.long() - self.zero_point, torch.sum) + divisor * self.zero_point
+        means = (sums.abs() + divisor // 2) // divisor * sums.sign()
+        return means.clamp(-128, 127).to(torch.int8)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        x, sliding, output_size = cls.drawn(draw)
+        divisor = draw.pick(0, 0, 0, draw.size(9))
+        return Layer.of(
+            cls(sliding, output_size, draw.zero_point(), draw.sometimes(0.5), divisor), x
+        )
 
 
-def _reduced(dtype: torch.dtype) -> Callable[[Arguments], list[TensorType]]:
-    return lambda a: [((a.input.shape[0], a.input.shape[2]), dtype)]
+def _draw_reduced(draw: Draw) -> Value:
+    return Value((draw.size(3), draw.size(300), draw.size(40)))
 
 
-@operator("Tensor input, int input_zero_point, int[] output", _reduced(torch.int8))
-def sum(a: Arguments) -> Tensor:  # noqa: A001 - the operator's name
+@dataclass(frozen=True)
+class Sum(Operator):
     """Along the middle axis of [outer, count, inner]. A mean is a sum with a smaller scale."""
-    return arithmetic.to_output((a.input.long() - a.input_zero_point).sum(2), a.output)
+
+    name = "sum"
+    axes = Axes.THREE
+    written_as = "`mean`, `sum`"
+    notes = "Over any axes."
+
+    input_zero_point: int
+    output: Scaling
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.input_zero_point, self.output.zero_point
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        outer, count, inner = x.shape
+        require(count <= LONGEST_SUM, f"it sums over {LONGEST_SUM:,} elements; reduce in two steps")
+        return [TensorType((outer, inner), torch.int8)]
+
+    def reference(self, x: Tensor) -> Tensor:
+        return self.output.apply((x.long() - self.input_zero_point).sum(2))
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        x = _draw_reduced(draw)
+        return Layer.of(cls(draw.zero_point(), draw.scaling(90 * x.shape[1])), x)
 
 
-@operator("Tensor input", _reduced(torch.int16))
-def argmax(a: Arguments) -> Tensor:
-    return a.input.argmax(2).to(torch.int16)
+@dataclass(frozen=True)
+class Argmax(Operator):
+    """Along the middle axis of [outer, count, inner]."""
+
+    name = "argmax"
+    axes = Axes.THREE
+    scale_rule = ScaleRule.INDEX
+    written_as = "`argmax`, `argmin`"
+    notes = "As an output of the model, in int16. Of equal values the first wins."
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        outer, count, inner = x.shape
+        require(count <= LONGEST_ARGMAX, f"its axis is longer than {LONGEST_ARGMAX}")
+        return [TensorType((outer, inner), torch.int16)]
+
+    def reference(self, x: Tensor) -> Tensor:
+        return x.argmax(2).to(torch.int16)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        return Layer.of(cls(), _draw_reduced(draw))
 
 
-@operator(
-    "Tensor input, Tensor row_taps, Tensor column_taps",
-    lambda a: [
-        ((a.input.shape[0], len(a.row_taps), len(a.column_taps), a.input.shape[3]), torch.int8)
-    ],
-)
-def resize_bilinear(a: Arguments) -> Tensor:
+@dataclass(frozen=True, eq=False)
+class ResizeBilinear(Operator):
     """A tap is (first input, second input, weight of the second in RESIZE_BITS bits)."""
-    images = a.input.long()
-    for dim, taps in ((2, a.row_taps.long()), (3, a.column_taps.long())):
-        weight = taps[:, 2].reshape(-1, *[1] * (4 - dim))
-        first, second = (images.index_select(dim, taps[:, i]) for i in (0, 1))
-        images = first * ((1 << RESIZE_BITS) - weight) + second * weight
-    return arithmetic.round_right(images, 2 * RESIZE_BITS).to(torch.int8)
+
+    name = "resize_bilinear"
+    axes = Axes.NHWC
+    scale_rule = ScaleRule.SHARED
+    written_as = "Linear and bilinear `Upsample` and `interpolate`"
+    notes = "To any size, with or without `align_corners`."
+
+    row_taps: Tensor
+    column_taps: Tensor
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        batch, height, width, channels = x.shape
+        for taps, size in ((self.row_taps, height), (self.column_taps, width)):
+            require(taps.min() >= 0 and taps[:, :2].max() < size, "a tap leaves the input")
+        return [TensorType((batch, len(self.row_taps), len(self.column_taps), channels), x.dtype)]
+
+    def reference(self, x: Tensor) -> Tensor:
+        images = x.long()
+        for dim, taps in ((2, self.row_taps.long()), (3, self.column_taps.long())):
+            weight = taps[:, 2].reshape(-1, *[1] * (4 - dim))
+            first, second = (images.index_select(dim, taps[:, i]) for i in (0, 1))
+            images = first * ((1 << RESIZE_BITS) - weight) + second * weight
+        return arithmetic.round_right(images, 2 * RESIZE_BITS).to(x.dtype)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        x = Value((draw.size(2), draw.size(6), draw.size(6), draw.size(20)))
+
+        def taps(size: int) -> Tensor:
+            ends = [size, size, (1 << RESIZE_BITS) + 1]
+            return torch.from_numpy(draw.random.randint(0, ends, (draw.size(9), 3))).int()
+
+        return Layer.of(cls(taps(x.shape[1]), taps(x.shape[2])), x)

@@ -1,135 +1,200 @@
 """The product of two activations, and recurrent layers."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from cortex_m.kernels.geometry import round_up
-from cortex_m.ops.arithmetic import (
-    Quantization,
-    exact_matmul,
-    multiply,
-    round_right,
-    scale,
-    to_output,
-)
-from cortex_m.ops.dialect import Arguments, TensorType, operator
+from cortex_m.ir import Axes, Layer, Operator, Quantization, TensorType, Value, require
+from cortex_m.ops.arithmetic import INT32_MAX, Scaling, exact_matmul, multiply, round_right
+from cortex_m.ops.convolution import Weights
+from cortex_m.ops.drawing import Draw
 
 HIDDEN_BITS, CELL_BITS, _GATE_BITS = 12, 10, 15
 HIDDEN_STATE = Quantization(2.0**-HIDDEN_BITS, 0, torch.int16)
 CELL_STATE = Quantization(2.0**-CELL_BITS, 0, torch.int16)
 GATE_INPUT_LIMIT = 1 << 24
+LARGEST_PRODUCT = 255 * 255
 
 
-@operator(
-    "Tensor a, Tensor b, int a_zero_point, int b_zero_point, int[] output, int rescale",
-    lambda a: [((*a.a.shape[:2], a.b.shape[1]), torch.int8)],
-    activations=("a", "b"),
-    scratch=lambda a: 8 * round_up(a.b.shape[1], 8) + 2 * a.b.shape[2],
-)
-def matmul(a: Arguments) -> Tensor:
+@dataclass(frozen=True)
+class Matmul(Operator):
     """[batches, rows, depth] times the transpose of [batches, columns, depth]."""
-    sums = exact_matmul(a.a.long() - a.a_zero_point, (a.b.long() - a.b_zero_point).mT)
-    return to_output(sums, a.output)
+
+    name = "matmul"
+    operands = ("a", "b")
+    axes = Axes.THREE
+    written_as = (
+        "`matmul`, `bmm`, `einsum`; with `linear` and `softmax`, `scaled_dot_product_attention`, "
+        "`MultiheadAttention` and `TransformerEncoderLayer`"
+    )
+
+    a_zero_point: int
+    b_zero_point: int
+    output: Scaling
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.a_zero_point, self.b_zero_point, self.output.zero_point
+
+    def macs(self, a: Value, b: Value) -> int:
+        return a.count * b.shape[1]
+
+    def result_types(self, a: Value, b: Value) -> list[TensorType]:
+        batches, rows, depth = a.shape
+        deepest = INT32_MAX // LARGEST_PRODUCT
+        require(b.shape[::2] == (batches, depth), "its operands do not match")
+        require(depth <= deepest, f"it sums more than {deepest} products")
+        return [TensorType((batches, rows, b.shape[1]), torch.int8)]
+
+    def reference(self, a: Tensor, b: Tensor) -> Tensor:
+        sums = exact_matmul(a.long() - self.a_zero_point, (b.long() - self.b_zero_point).mT)
+        return self.output.apply(sums)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        batches, depth = draw.size(3), draw.size(70)
+        a, b = Value((batches, draw.size(9), depth)), Value((batches, draw.size(30), depth))
+        output = draw.scaling(9000 * depth**0.5)
+        return Layer.of(cls(draw.zero_point(), draw.zero_point(), output), a, b)
 
 
+@cache
 def sigmoid_table() -> Tensor:
+    """sigmoid(i / 16) - 1/2 in Q16, which is also tanh(i / 32) in Q15."""
     points = torch.arange(257, dtype=torch.float64) / 16
     return ((points.sigmoid() - 0.5) * 65536).round().clamp(max=32767).to(torch.int16)
 
 
-def _half_tanh(table: Tensor, x: Tensor) -> Tensor:
-    magnitude = x.abs().clamp(max=0xFFFF)
-    below, above = table.long()[magnitude >> 8], table.long()[(magnitude >> 8) + 1]
+def _half_tanh(x: Tensor) -> Tensor:
+    table, magnitude = sigmoid_table().long(), x.abs().clamp(max=0xFFFF)
+    below, above = table[magnitude >> 8], table[(magnitude >> 8) + 1]
     return (below + round_right((above - below) * (magnitude & 0xFF), 8)) * x.sign()
 
 
-def _sigmoid(table: Tensor, x: Tensor) -> Tensor:
-    return round_right(_half_tanh(table, x) + (1 << _GATE_BITS), 1)
+def _sigmoid(x: Tensor) -> Tensor:
+    return round_right(_half_tanh(x) + (1 << _GATE_BITS), 1)
 
 
-def _tanh(table: Tensor, x: Tensor) -> Tensor:
-    return _half_tanh(table, 2 * x)
+def _tanh(x: Tensor) -> Tensor:
+    return _half_tanh(2 * x)
 
 
-def _project(a: Arguments, side: str, vectors: Tensor) -> Tensor:
-    weight, bias, multiplier, shift = (
-        getattr(a, f"{side}_{part}") for part in ("weight", "bias", "multiplier", "shift")
+def _project(weights: Weights, vectors: Tensor) -> Tensor:
+    scaled = weights.scaled(exact_matmul(vectors, torch.from_numpy(weights.matrix).T))
+    return scaled.clamp(-GATE_INPUT_LIMIT, GATE_INPUT_LIMIT) + torch.from_numpy(weights.bias)
+
+
+State = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrent(Operator):
+    """One direction of one layer, on [batches, steps, features]. A state that is left out is zero.
+
+    The results are every step's hidden state, and then the last of each state. The two matrices
+    hold all gates in PyTorch's order, and their biases are added after scaling.
+    """
+
+    axes = Axes.THREE
+    gates: ClassVar[int]
+    states: ClassVar[tuple[Quantization, ...]]
+
+    from_input: Weights
+    from_hidden: Weights
+    input_zero_point: int
+    output: Scaling
+    reverse: bool
+
+    @property
+    def units(self) -> int:
+        return self.from_hidden.matrix.shape[1]
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.input_zero_point, *(0 for _ in self.states), self.output.zero_point
+
+    def macs(self, x: Value, *initial: Value | None) -> int:
+        batches, steps, _ = x.shape
+        return batches * steps * (self.from_input.matrix.size + self.from_hidden.matrix.size)
+
+    def result_types(self, x: Value, *initial: Value | None) -> list[TensorType]:
+        batches, steps, features = x.shape
+        for weights, depth in ((self.from_input, features), (self.from_hidden, self.units)):
+            weights.check(depth)
+            require(len(weights.matrix) == self.gates * self.units, "a gate has no weights")
+        state = TensorType((batches, self.units), torch.int16)
+        require(all(x.type == state for x in initial if x), "a state has the wrong type")
+        return [TensorType((batches, steps, self.units), torch.int8), *[state] * len(self.states)]
+
+    def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        raise NotImplementedError
+
+    def reference(self, x: Tensor, *initial: Tensor | None) -> State:
+        zeros = torch.zeros(*x.shape[:2], self.units, dtype=torch.int64)
+        state = tuple(zeros if part is None else part.long() for part in initial)
+        from_input = _project(self.from_input, x.long() - self.input_zero_point)
+        steps, outputs = range(x.shape[2]), {}
+        for step in reversed(steps) if self.reverse else steps:
+            state = self.update(from_input[:, :, step], _project(self.from_hidden, state[0]), state)
+            outputs[step] = self.output.apply(state[0])
+        sequence = torch.stack([outputs[step] for step in steps], 2)
+        return sequence, *(part.to(torch.int16) for part in state)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        units, x = draw.size(20), Value((draw.size(2), draw.size(5), draw.size(20)))
+        rows = cls.gates * units
+
+        def projection(depth: int, typical: int) -> Weights:
+            bias = draw.values(rows, dtype=torch.int16).int() >> draw.between(0, 4)
+            scales = draw.scales(rows, typical * depth**0.5)
+            return Weights(draw.values(rows, depth).numpy(), bias.numpy(), *scales)
+
+        operator = cls(
+            from_input=projection(x.shape[2], 100),
+            from_hidden=projection(units, 3000),
+            input_zero_point=draw.zero_point(),
+            output=draw.scaling(3000),
+            reverse=draw.sometimes(0.5),
+        )
+        initial = [draw.pick(None, Value((x.shape[0], units), torch.int16)) for _ in cls.states]
+        return Layer.of(operator, x, *initial)
+
+
+@dataclass(frozen=True, eq=False)
+class Lstm(Recurrent):
+    name = "lstm"
+    operands = ("input", "hidden", "cell")
+    gates, states = 4, (HIDDEN_STATE, CELL_STATE)
+    written_as = "`LSTM`, `LSTMCell`"
+    notes = (
+        "Stacked and bidirectional, with state passed in and out as int16. The hidden state "
+        "saturates at ±8 and the cell state at ±32. No `proj_size`."
     )
-    scaled = scale(exact_matmul(vectors, weight.T), multiplier, shift)
-    return scaled.clamp(-GATE_INPUT_LIMIT, GATE_INPUT_LIMIT) + bias
 
-
-_State = tuple[Tensor, ...]
-
-
-def _unroll(
-    a: Arguments, initial: list[Tensor | None], update: Callable[[Tensor, Tensor, _State], _State]
-) -> _State:
-    zeros = torch.zeros(*a.input.shape[:2], a.hidden_weight.shape[1], dtype=torch.int64)
-    state = tuple(zeros if part is None else part.long() for part in initial)
-    from_input = _project(a, "input", a.input.long() - a.input_zero_point)
-    steps = range(a.input.shape[2])
-    outputs = {}
-    for step in reversed(steps) if a.reverse else steps:
-        state = update(from_input[:, :, step], _project(a, "hidden", state[0]), state)
-        outputs[step] = to_output(state[0], a.output)
-    sequence = torch.stack([outputs[step] for step in steps], 2)
-    return sequence, *(part.to(torch.int16) for part in state)
-
-
-def _recurrent_shapes(states: int) -> Callable[[Arguments], list[TensorType]]:
-    def shapes(a: Arguments) -> list[TensorType]:
-        (batch, steps, _), units = a.input.shape, a.hidden_weight.shape[1]
-        return [((batch, steps, units), torch.int8), *[((batch, units), torch.int16)] * states]
-
-    return shapes
-
-
-def _recurrent_scratch(a: Arguments) -> int:
-    return 8 * a.input_weight.shape[0] + 2 * a.input_weight.shape[1]
-
-
-_RECURRENT = (
-    "Tensor input_weight, Tensor input_bias, Tensor input_multiplier, Tensor input_shift, "
-    "Tensor hidden_weight, Tensor hidden_bias, Tensor hidden_multiplier, Tensor hidden_shift, "
-    "Tensor sigmoid, int input_zero_point, int[] output, int reverse"
-)
-
-
-@operator(
-    f"Tensor input, Tensor? hidden, Tensor? cell, {_RECURRENT}",
-    _recurrent_shapes(2),
-    activations=("input", "hidden", "cell"),
-    results=("out", "last_hidden", "last_cell"),
-    scratch=_recurrent_scratch,
-)
-def lstm(a: Arguments) -> _State:
-    def update(from_input: Tensor, from_hidden: Tensor, state: _State) -> _State:
+    def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         admit, keep, fresh, show = (from_input + from_hidden).chunk(4, -1)
-        added = _sigmoid(a.sigmoid, admit) * _tanh(a.sigmoid, fresh) >> (_GATE_BITS - CELL_BITS)
-        cell = round_right(_sigmoid(a.sigmoid, keep) * state[1] + added, _GATE_BITS)
-        cell = cell.clamp(*CELL_STATE.limits)
-        shown = _sigmoid(a.sigmoid, show) * _tanh(a.sigmoid, cell << (HIDDEN_BITS - CELL_BITS))
+        added = _sigmoid(admit) * _tanh(fresh) >> (_GATE_BITS - CELL_BITS)
+        cell = round_right(_sigmoid(keep) * state[1] + added, _GATE_BITS).clamp(*CELL_STATE.limits)
+        shown = _sigmoid(show) * _tanh(cell << (HIDDEN_BITS - CELL_BITS))
         return round_right(shown, 2 * _GATE_BITS - HIDDEN_BITS), cell
 
-    return _unroll(a, [a.hidden, a.cell], update)
 
+@dataclass(frozen=True, eq=False)
+class Gru(Recurrent):
+    name = "gru"
+    operands = ("input", "hidden")
+    gates, states = 3, (HIDDEN_STATE,)
+    written_as = "`GRU`, `GRUCell`"
+    notes = "As `lstm`."
 
-@operator(
-    f"Tensor input, Tensor? hidden, {_RECURRENT}",
-    _recurrent_shapes(1),
-    activations=("input", "hidden"),
-    results=("out", "last_hidden"),
-    scratch=_recurrent_scratch,
-)
-def gru(a: Arguments) -> _State:
-    def update(from_input: Tensor, from_hidden: Tensor, state: _State) -> _State:
-        x, h = from_input.chunk(3, -1), from_hidden.chunk(3, -1)
-        reset, keep = _sigmoid(a.sigmoid, x[0] + h[0]), _sigmoid(a.sigmoid, x[1] + h[1])
-        recalled = multiply(2 * h[2], reset << (30 - _GATE_BITS))
-        fresh = round_right(_tanh(a.sigmoid, x[2] + recalled), _GATE_BITS - HIDDEN_BITS)
+    def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        x_reset, x_keep, x_fresh = from_input.chunk(3, -1)
+        h_reset, h_keep, h_fresh = from_hidden.chunk(3, -1)
+        reset, keep = _sigmoid(x_reset + h_reset), _sigmoid(x_keep + h_keep)
+        recalled = multiply(2 * h_fresh, reset << (30 - _GATE_BITS))
+        fresh = round_right(_tanh(x_fresh + recalled), _GATE_BITS - HIDDEN_BITS)
         return (fresh + round_right((state[0] - fresh) * keep, _GATE_BITS),)
-
-    return _unroll(a, [a.hidden], update)

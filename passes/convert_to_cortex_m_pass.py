@@ -4,9 +4,9 @@ from executorch.exir import ExportedProgram
 from torch.fx import GraphModule
 from torch.fx.passes.infra.pass_base import PassResult
 
+from cortex_m.frontends.pytorch import convert
 from cortex_m.ops.aten import aten_operator
-from cortex_m.passes.conversion.driver import convert
-from cortex_m.passes.graphs import write_program
+from cortex_m.passes.graphs import write_dialect
 from cortex_m.passes.program_pass import CortexMPass
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
@@ -14,7 +14,7 @@ from cortex_m.targets import DEFAULT_TARGET, find_target
 class ConvertToCortexMPass(CortexMPass):
     """Converts the whole graph, with weights packed for `target`, or raises a CompileError.
 
-    Layout is settled on the way: see `conversion/values.py`. With `nudge_scales`, an add's output
+    Layout is settled on the way: see `frontends/values.py`. With `nudge_scales`, an add's output
     scale may grow by up to 0.003%, where that lets it take the fast kernel.
     """
 
@@ -35,7 +35,8 @@ class ConvertToCortexMPass(CortexMPass):
         operators = filter(None, map(aten_operator, graph_module.graph.nodes))
         if {(op.namespace, "float_" in op.name()) for op in operators} == {("cm", False)}:
             return PassResult(graph_module, False)
-        program = convert(
-            self.exported_program, graph_module, self.target.isa, self.integer_io, self.nudge_scales
+        program = self.exported_program
+        graph = convert(
+            program, graph_module, integer_io=self.integer_io, nudge_scales=self.nudge_scales
         )
-        return PassResult(write_program(program, self.exported_program, graph_module), True)
+        return PassResult(write_dialect(graph, self.target, program, graph_module), True)

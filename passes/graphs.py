@@ -1,4 +1,4 @@
-"""Between ExecuTorch's graphs and `Program`."""
+"""Writes a graph as an ExecuTorch program of `cm::` operators."""
 
 import copy
 import operator
@@ -18,78 +18,43 @@ from torch.export.graph_signature import (
     OutputSpec,
     TensorArgument,
 )
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule, Node
 from torch.fx.node import map_aggregate
 
-from cortex_m.errors import CompileError
-from cortex_m.ops import OPERATORS
-from cortex_m.ops.aten import aten_operator
-from cortex_m.ops.program import Layer, Program, Value
+from cortex_m.frontends.dialect import MODULE, PORTS
+from cortex_m.frontends.programs import constants_of, user_inputs
+from cortex_m.ir import Graph, Layer, Value
+from cortex_m.ops import aten
+from cortex_m.ops.dialect import SCHEMAS
+from cortex_m.ops.movement import Reshape
+from cortex_m.passes.dialect_arguments import dialect_arguments
+from cortex_m.targets import DEFAULT_TARGET, TARGETS, Target
 
 
-def constants_of(exported: ExportedProgram, module: GraphModule) -> dict[Node, Tensor]:
-    """The tensor behind each node that is a parameter, buffer or constant."""
-    stored = {**exported.state_dict, **exported.constants}
-    targets = {spec.arg.name: spec.target for spec in exported.graph_signature.input_specs}
-    found = {}
-    for node in module.graph.nodes:
-        if node.op == "get_attr":
-            found[node] = operator.attrgetter(node.target)(module)
-        elif node.op == "placeholder" and targets.get(node.name) is not None:
-            found[node] = stored[targets[node.name]]
-    return {node: value.detach() for node, value in found.items() if torch.is_tensor(value)}
+def packed_for(module: GraphModule) -> Target:
+    """A core that has the kernels which a program's operators name."""
+    calls = (aten.arguments_of(node) for node in module.graph.nodes if aten.aten_operator(node))
+    isas = {a["kernel"].partition("_")[0] for a in calls if "kernel" in a}
+    # Helium falls back on one portable kernel, so the cores are tried from the ablest down.
+    able = (target for target in reversed(TARGETS.values()) if target.isa in isas)
+    return next(able, TARGETS[DEFAULT_TARGET])
 
 
-def user_inputs(exported: ExportedProgram, module: GraphModule) -> list[Node]:
-    names = set(exported.graph_signature.user_inputs)
-    return [node for node in module.graph.find_nodes(op="placeholder") if node.name in names]
+def _only_relabels(layer: Layer, graph: Graph) -> bool:
+    """`cm::` operators know no scales, and each of their reshapes is a copy."""
+    is_same = isinstance(layer.operator, Reshape) and layer.input.shape == layer.output.shape
+    return is_same and layer.output not in graph.outputs
 
 
-def read_program(exported: ExportedProgram, module: GraphModule) -> Program:
-    constants = constants_of(exported, module)
-    known: dict[Node, Any] = {
-        node: Value(tuple(node.meta["val"].shape), node.meta["val"].dtype)
-        for node in user_inputs(exported, module)
-    }
-    program = Program(list(known.values()))
-
-    def activation(node: Node) -> Value:
-        if node not in known:
-            known[node] = Value(
-                tuple(constants[node].shape), constants[node].dtype, constants[node]
-            )
-        return known[node]
-
-    for node in module.graph.nodes:
-        op = aten_operator(node)
-        if node.target is operator.getitem:
-            known[node] = known[node.args[0]][node.args[1]]
-        elif op is not None and op.namespace == "cm":
-            defined = OPERATORS[op._schema.name.partition("::")[2]]
-            arguments = {}
-            for name, value in zip(defined.argument_names, node.args, strict=True):
-                convert = activation if name in defined.activations else constants.__getitem__
-                value = torch.fx.map_arg(value, convert)
-                arguments[name] = list(value) if isinstance(value, list) else value
-            layer = Layer.create(defined, node.meta.get("cm_module", ""), **arguments)
-            layer.probe = node.meta.get("cm_probe")
-            program.layers.append(layer)
-            known[node] = layer.outputs if len(op._schema.returns) > 1 else layer.outputs[0]
-        elif node.op == "output":
-            program.outputs = [activation(result) for result in node.args[0]]
-            program.input_ports, program.output_ports = node.meta.get("cm_ports", ([], []))
-        elif node.op == "call_function":
-            raise CompileError(f"{node.target} is not converted: run ConvertToCortexMPass first")
-    return program
-
-
-def write_program(program: Program, exported: ExportedProgram, old: GraphModule) -> GraphModule:
+def write_dialect(
+    ours: Graph, target: Target, exported: ExportedProgram, old: GraphModule
+) -> GraphModule:
     """A graph with `old`'s placeholders, so that the signature holds, and constants as buffers."""
-    graph, root = Graph(), torch.nn.Module()
+    graph, root = torch.fx.Graph(), torch.nn.Module()
     values = [node.meta.get("val") for node in old.graph.nodes]
     fake_mode = detect_fake_mode(values) or FakeTensorMode()
-    inputs = dict(zip(user_inputs(exported, old), program.inputs, strict=True))
-    nodes: dict[Any, Node] = {}
+    inputs = dict(zip(user_inputs(exported, old), ours.inputs, strict=True))
+    nodes: dict[Value | Tensor, Node] = {}  # both hash by identity
 
     def fake(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         with fake_mode:
@@ -108,19 +73,24 @@ def write_program(program: Program, exported: ExportedProgram, old: GraphModule)
         tensor = item.data if isinstance(item, Value) else item
         if not torch.is_tensor(tensor):
             return item
-        if id(tensor) not in nodes:
+        if tensor not in nodes:
             name = f"cm_constant_{len(nodes)}"
             root.register_buffer(name, tensor.contiguous())
-            nodes[id(tensor)] = graph.get_attr(name)
-            nodes[id(tensor)].meta["val"] = fake(tuple(tensor.shape), tensor.dtype)
-        return nodes[id(tensor)]
+            nodes[tensor] = graph.get_attr(name)
+            nodes[tensor].meta["val"] = fake(tuple(tensor.shape), tensor.dtype)
+        return nodes[tensor]
 
-    for layer in program.layers:
-        target = getattr(edge_ops.edge.cm, layer.operator.name).default
-        args = map_aggregate(tuple(vars(layer.arguments).values()), argument)
-        node = graph.call_function(target, args)
-        results = tuple(fake(*type_) for type_ in layer.operator.result_types(layer.arguments))
-        node.meta.update(cm_module=layer.module, cm_probe=layer.probe)
+    for layer in ours.layers:
+        if _only_relabels(layer, ours):
+            nodes[layer.output] = argument(layer.input)
+            continue
+        name, arguments = layer.operator.name, dialect_arguments(layer, target)
+        args = map_aggregate(tuple(arguments.values()), argument)
+        node = graph.call_function(getattr(edge_ops.edge.cm, name).default, args)
+        results = tuple(fake(*value.type) for value in layer.outputs)
+        if scratch_bytes := SCHEMAS[name].scratch_bytes:
+            results += (fake((scratch_bytes(arguments),), torch.uint8),)
+        node.meta[MODULE] = layer.module
         node.meta["val"] = results if len(results) > 1 else results[0]
         for index, value in enumerate(layer.outputs):
             nodes[value] = node
@@ -128,14 +98,14 @@ def write_program(program: Program, exported: ExportedProgram, old: GraphModule)
                 nodes[value] = graph.call_function(operator.getitem, (node, index))
                 nodes[value].meta["val"] = results[index]
 
-    output = graph.output(tuple(argument(value) for value in program.outputs))
+    output = graph.output(tuple(argument(value) for value in ours.outputs))
     output.meta["val"] = tuple(node.meta["val"] for node in output.args[0])
-    output.meta["cm_ports"] = program.input_ports, program.output_ports
+    output.meta[PORTS] = ours.input_ports, ours.output_ports
     return GraphModule(root, graph)
 
 
 def with_graph(exported: ExportedProgram, module: GraphModule) -> ExportedProgram:
-    """`exported` around a graph from `write_program`, holding only the constants that it uses."""
+    """`exported` around a graph from `write_dialect`, holding only the constants that it uses."""
     graph, kept = module.graph, user_inputs(exported, module)
     constants = constants_of(exported, module)
     state, specs = {}, []

@@ -45,7 +45,7 @@ class CortexMPassManager:
     `nudge_scales` is `ConvertToCortexMPass`'s.
     """
 
-    # Dead channels go first: a fused add would hide a layer's channels from that pass.
+    # In the order of `optimize`.
     default_passes: tuple[type, ...] = (
         ConvertToCortexMPass,
         RemoveDeadChannelsPass,

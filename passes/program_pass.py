@@ -1,11 +1,12 @@
-"""The base of our passes, which work on a graph's `Program`."""
+"""The bases of our ExecuTorch passes."""
 
 from executorch.exir import ExportedProgram
 from torch.fx import GraphModule
 from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
-from cortex_m.ops.program import Program
-from cortex_m.passes.graphs import read_program, write_program
+from cortex_m.frontends.dialect import read_dialect
+from cortex_m.ir import Graph, verify
+from cortex_m.passes.graphs import packed_for, write_dialect
 
 
 class CortexMPass(PassBase):
@@ -15,14 +16,16 @@ class CortexMPass(PassBase):
 
 
 class ProgramPass(CortexMPass):
-    """A pass over a graph that is already in the `cm::` dialect."""
+    """Wraps a pass over our own graph, for a program that is already in the `cm::` dialect."""
 
-    def rewrite(self, program: Program) -> bool:
-        """Changes `program` in place, and says whether it did."""
+    def rewrite(self, graph: Graph) -> bool:
+        """Changes `graph` in place, and says whether it did."""
         raise NotImplementedError
 
     def call(self, graph_module: GraphModule) -> PassResult:
-        program = read_program(self.exported_program, graph_module)
-        if not self.rewrite(program):
+        graph = read_dialect(self.exported_program, graph_module)
+        if not self.rewrite(graph):
             return PassResult(graph_module, False)
-        return PassResult(write_program(program, self.exported_program, graph_module), True)
+        target = packed_for(graph_module)
+        rewritten = write_dialect(verify(graph), target, self.exported_program, graph_module)
+        return PassResult(rewritten, True)

@@ -5,7 +5,10 @@ from enum import Enum, auto
 import torch
 from torch.fx import Node
 
+from cortex_m.frontends.pytorch import EXPORTED_AS
+from cortex_m.ir import ScaleRule
 from cortex_m.ops import aten
+from cortex_m.ops.elementwise import Binary
 from cortex_m.quantizer.editing import activations_of, is_constant
 
 
@@ -23,28 +26,28 @@ class Role(Enum):
 CONVOLUTIONS = ("conv1d", "conv2d")
 TRANSPOSED_CONVOLUTIONS = ("conv_transpose1d", "conv_transpose2d")
 
-_ROLES = {
-    Role.WEIGHTED: (*CONVOLUTIONS, *TRANSPOSED_CONVOLUTIONS, "linear"),
-    Role.RESCALING: "mean sum mm bmm log_softmax layer_norm batch_norm float_prelu".split(),
-    Role.SAME_SCALE: (
-        "cat constant_pad_nd max_pool2d avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d amax "
-        "upsample_bilinear2d"
-    ).split(),
-    Role.MOVEMENT: (*aten.MOVEMENT, "getitem", "dropout", "feature_dropout"),
-    Role.SOFTMAX: ("softmax", "float_masked_softmax"),
-    Role.RECURRENT: ("float_lstm", "float_gru"),
-    Role.INDEX: ("argmax",),
+_BY_SCALE_RULE = {
+    ScaleRule.OWN: Role.RESCALING,
+    ScaleRule.SHARED: Role.SAME_SCALE,
+    ScaleRule.INDEX: Role.INDEX,
 }
-_ROLE_OF = {name: role for role, names in _ROLES.items() for name in names}
+_CONVERTED = {name: _BY_SCALE_RULE[kind.scale_rule] for name, kind in EXPORTED_AS.items()}
 
 # Pointwise operators that also run on two different tensors.
 BINARY_ROLES = {
-    "add": Role.RESCALING,
-    "sub": Role.RESCALING,
-    "mul": Role.RESCALING,
-    "minimum": Role.SAME_SCALE,
-    "maximum": Role.SAME_SCALE,
+    name: _CONVERTED[name] for name, kind in EXPORTED_AS.items() if issubclass(kind, Binary)
 }
+
+# Those that need more than their operator's scale rule says.
+_SPECIAL = {
+    Role.WEIGHTED: (*CONVOLUTIONS, *TRANSPOSED_CONVOLUTIONS, "linear"),
+    Role.SAME_SCALE: ("constant_pad_nd",),
+    Role.MOVEMENT: (*aten.MOVEMENT, "getitem", "dropout", "feature_dropout"),
+    Role.SOFTMAX: ("softmax", "float_masked_softmax"),
+    Role.RECURRENT: ("float_lstm", "float_gru"),
+}
+_ROLE_OF = {name: role for name, role in _CONVERTED.items() if name not in BINARY_ROLES}
+_ROLE_OF |= {name: role for role, names in _SPECIAL.items() for name in names}
 
 _OUTSIDE = "return its input from the model, and finish this step in your own code"
 ADVICE = {

@@ -7,7 +7,7 @@ from typing import Any
 from cortex_m.errors import CompileError
 from cortex_m.report.page import render_page
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _REQUIRED = ("name", "target", "arena_bytes", "layers", "inputs", "outputs", "files")
 

@@ -10,11 +10,12 @@ import tempfile
 from pathlib import Path
 
 from cortex_m.kernels import sources
+from cortex_m.ops.drawing import Draw
 from cortex_m.simulator import board
 from cortex_m.simulator.firmware import cmsis_nn_files
 from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases
-from cortex_m.tests.random_layers import RandomLayers
+from cortex_m.tests.random_layers import layer_in_cmsis_nn
 from cortex_m.tests.support import kernel_archive
 
 DIGESTS = Path(__file__).with_name("data") / "cmsis_nn_digests.json"
@@ -25,8 +26,8 @@ def run(target, kernels, libraries, folder):
     """A digest of each layer's inputs and output, by its number. On CMSIS-NN, of those it has."""
     cases = {}
     for number in range(_LAYERS):
-        random = RandomLayers(number, target.isa, extreme=False)
-        case = layer_cases.make_case(random.in_cmsis_nn(), random, kernels, whole=True)
+        draw = Draw(number, extreme=False)
+        case = layer_cases.make_case(layer_in_cmsis_nn(draw), draw, target, kernels, whole=True)
         if kernels == "native" or any("cmsis_nn" in variant for variant in case.variants):
             # The library reads past the ends of buffers, so leave it room.
             room = bytes(64 * (kernels != "native"))

@@ -12,15 +12,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cortex_m.codegen import planning
 from cortex_m.codegen.c_data import CData
-from cortex_m.codegen.calls import Record, Slot, Symbol
-from cortex_m.codegen.lowering.movement import copy_call
+from cortex_m.ir import Value
+from cortex_m.ir.printing import attribute_text
 from cortex_m.kernels import sources
-from cortex_m.ops.program import Program, Value
+from cortex_m.kernels.calls import Record, Slot, Symbol
+from cortex_m.kernels.choosing import choose_call
+from cortex_m.ops.drawing import Draw
 from cortex_m.simulator import board
 from cortex_m.simulator.tools import run_tool
-from cortex_m.tests.random_layers import RandomLayers
+from cortex_m.tests.random_layers import any_layer
 
 RUNNER = Path(__file__).with_name("run_cases.c")
 SLOTS, _SLOT_BYTES = 13, 1 << 16
@@ -48,9 +49,7 @@ class _InSlots(CData):
     def array(self, name, values):
         if len(self.buffers) == SLOTS:
             return super().array(name, values)
-        self.buffers.append(
-            (values.contiguous().numpy().tobytes(), 4 if "weights" in name else values.itemsize)
-        )
+        self.buffers.append((values.tobytes(), 4 if "weights" in name else values.itemsize))
         return f"slot[{len(self.buffers) - 1}]"
 
 
@@ -62,40 +61,38 @@ def _symbols(fields):
             yield from _symbols(value)
 
 
-def _laid_out(tensor, rows, width, channels, stride):
-    """Some rows of a tensor, with pixels `stride` apart and nothing after the last."""
-    pixels = tensor.reshape(-1, width, channels)[rows].reshape(-1, channels).numpy()
-    padded = np.pad(pixels, ((0, 0), (0, stride - channels)), constant_values=_UNTOUCHED)
-    return padded.tobytes()[: max(0, padded.size - (stride - channels))]
+def _laid_out(content, rows, width, pixel_bytes, stride):
+    """Some rows of a tensor, with pixels `stride` bytes apart and nothing after the last."""
+    pixels = np.frombuffer(content, np.int8).reshape(-1, width, pixel_bytes)[rows]
+    gap = stride - pixel_bytes
+    padded = np.pad(pixels, ((0, 0), (0, 0), (0, gap)), constant_values=_UNTOUCHED)
+    return padded.tobytes()[: max(0, padded.size - gap)]
 
 
-def make_case(layer, random, kernels="native", whole=False):
+def make_case(layer, draw, target, kernels="native", whole=False):
     """Unless it is `whole`, a kernel that works by rows gets some rows, strides and any tiling."""
-    call = planning.lower(Program([], [layer]), random.isa, kernels).get(layer) or copy_call(layer)
-    inputs = {value: random.values(1, *value.shape, dtype=value.dtype) for value in layer.inputs}
-    results = dict(zip(layer.outputs, layer.operator.run(layer.arguments, inputs.get), strict=True))
+    call = choose_call(layer, target, kernels)
+    inputs = {value: draw.values(1, *value.shape, dtype=value.dtype) for value in layer.inputs}
+    results = dict(zip(layer.outputs, layer.run(inputs.get), strict=True))
     contents = {value: x.contiguous().numpy().tobytes() for value, x in (inputs | results).items()}
     first, end, strides = 0, call.rows if call.readings else 0, {}
-    tiling = call.tilings[-1] if whole else random.pick(*call.tilings)
-    if not whole and call.readings and len(call.readings) == len(layer.inputs):
-        first = random.pick(0, random.between(0, end - 1))
-        end = random.pick(end, random.between(first + 1, end))
-        window = call.window
-        views = [(call.output, slice(first, end), window.x.output, window.output_channels)]
-        for value, reading in call.readings:
+    tiling = call.tilings[-1] if whole else draw.pick(*call.tilings)
+    if not whole and len(call.readings) == len(layer.inputs):
+        first = draw.pick(0, draw.between(0, end - 1))
+        end = draw.pick(end, draw.between(first + 1, end))
+        views = [(call.output, slice(first, end), call.window.x.output, call.output_pixel_bytes)]
+        for reading in call.readings:
             read = [reading.window.rows_read(row) for row in range(first, end)]
             rows = slice(read[0][0], max(stop for _, stop in read))
-            views.append((value, rows, reading.window.x.input, reading.window.input_channels))
-        for value, rows, width, channels in views:
-            strides[value] = channels + random.pick(0, 0, 0, random.size(9))
-            contents[value] = _laid_out(
-                (inputs | results)[value], rows, width, channels, strides[value]
-            )
+            views.append((reading.value, rows, reading.window.x.input, reading.pixel_bytes))
+        for value, rows, width, pixel_bytes in views:
+            strides[value] = pixel_bytes + value.dtype.itemsize * draw.pick(0, 0, 0, draw.size(9))
+            contents[value] = _laid_out(contents[value], rows, width, pixel_bytes, strides[value])
 
     buffers, expected, arguments = [], {}, []
     for item in call.arguments:
         if item is Slot.SCRATCH:
-            buffers.append((random.random.bytes(tiling.scratch_bytes), 4))
+            buffers.append((draw.random.bytes(tiling.scratch_bytes), 4))
         elif isinstance(item, Value):
             is_output = item in results
             buffers.append(
@@ -115,15 +112,15 @@ def make_case(layer, random, kernels="native", whole=False):
     pointer = data.structure("layer", Record(call.c_type, fields))
     structures = "".join(data.structures).replace("static const", "const")
     code = f"{''.join(data.arrays)}{structures}{call.function}({pointer}, {', '.join(arguments)});"
-    settings = {k: getattr(v, "shape", v) for k, v in vars(layer.arguments).items()}
-    title = f"{layer.operator.name} {settings} rows {first}:{end}"
+    shapes = [value.shape for value in layer.inputs]
+    title = f"{layer.operator.title}{attribute_text(layer.operator)} of {shapes} rows {first}:{end}"
     title += f" strides {list(strides.values())} {tiling.fields}"
     return Case(title, {call.function, *_symbols(fields)}, code, buffers, expected)
 
 
-def random_cases(seed, isa, count):
-    random = RandomLayers(seed, isa)
-    cases = (make_case(random.any(), random) for _ in repeat(None))
+def random_cases(seed, target, count):
+    draw = Draw(seed)
+    cases = (make_case(any_layer(draw), draw, target) for _ in repeat(None))
     fitting = (case for case in cases if all(len(data) <= _SLOT_BYTES for data, _ in case.buffers))
     return list(islice(fitting, count))
 

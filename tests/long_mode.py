@@ -17,7 +17,7 @@ _BATCH = 500
 
 def check_layers(seed):
     target = TARGETS[support.ONE_TARGET_PER_ISA[seed % 3]]
-    cases = layer_cases.random_cases(seed, target.isa, _BATCH)
+    cases = layer_cases.random_cases(seed, target, _BATCH)
     with tempfile.TemporaryDirectory() as folder:
         results = layer_cases.run_on_board(
             cases, target, [support.kernel_archive(target.name)], Path(folder)

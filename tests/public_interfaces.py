@@ -11,7 +11,7 @@ import torch
 from cortex_m.cli.main import build_parser
 from cortex_m.kernels import sources
 from cortex_m.kernels.micro import MICRO_KERNELS
-from cortex_m.ops import OPERATORS
+from cortex_m.ops.dialect import SCHEMAS
 from cortex_m.targets import TARGETS
 from cortex_m.tests.support import ROOT
 
@@ -80,7 +80,7 @@ def current():
         *_flags(),
         *_rules(),
         *(f"target {name}" for name in TARGETS),
-        *(f"operator {getattr(torch.ops.cm, name).out._schema}" for name in sorted(OPERATORS)),
+        *(f"operator {getattr(torch.ops.cm, name).out._schema}" for name in sorted(SCHEMAS)),
         *(f"packing {name} {kernel.layout}" for name, kernel in MICRO_KERNELS.items()),
         *(
             f"c {' '.join(function.split())}"

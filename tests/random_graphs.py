@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import cortex_m
-from cortex_m.codegen.planning import BudgetError, plan_program
+from cortex_m.schedule import BudgetError, schedule_graph
 from cortex_m.targets import TARGETS
 from cortex_m.tests import support
 
@@ -279,7 +279,7 @@ class RandomGraph(nn.Module):
 
 def smallest_budget(compiled):
     try:
-        plan_program(compiled._program, TARGETS[compiled.report["target"]].isa, ram_budget=1)
+        schedule_graph(compiled._graph, TARGETS[compiled.report["target"]], ram_budget=1)
     except BudgetError as error:
         return error.smallest
     raise AssertionError("one byte cannot be enough")

@@ -9,7 +9,6 @@ from executorch.exir import schema
 from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
 
 import cortex_m
-from cortex_m.ops import OPERATORS
 from cortex_m.tests import ordinary_models, support
 
 MODELS = (
@@ -34,10 +33,10 @@ def calls_of(stored):
     """(operator, its arguments' values by name) for each instruction."""
     plan = stored.program.execution_plan[0]
     for instruction in plan.chains[0].instructions:
-        operator = OPERATORS[plan.operators[instruction.instr_args.op_index].name[4:]]
-        names = [a.name for a in getattr(torch.ops.cm, operator.name).out._schema.arguments]
+        operator = plan.operators[instruction.instr_args.op_index].name.removeprefix("cm::")
+        names = [a.name for a in getattr(torch.ops.cm, operator).out._schema.arguments]
         yield (
-            operator.name,
+            operator,
             dict(
                 zip(names, (plan.values[i].val for i in instruction.instr_args.args), strict=False)
             ),

@@ -22,7 +22,7 @@ ISAS = [TARGETS[name].isa for name in ONE_TARGET_PER_ISA]
 
 @cache
 def cases_for(isa):
-    return layer_cases.random_cases(0, isa, 1200)
+    return layer_cases.random_cases(0, TARGETS[ONE_TARGET_PER_ISA[ISAS.index(isa)]], 1200)
 
 
 def build_kernels(target, folder, flags=(), root=sources.ROOT):
@@ -178,10 +178,10 @@ def test_a_planted_misalignment_is_caught(tmp_path):
 
 
 def test_a_fault_planted_in_a_packer_is_caught(tmp_path, monkeypatch):
-    # Packing and unpacking stay each other's inverse, so only the real kernel can tell.
     positions = packing.Layout._positions
     monkeypatch.setattr(packing.Layout, "_positions", lambda *args: positions(*args)[:, ::-1])
-    cases, target = layer_cases.random_cases(0, "dsp", 20), TARGETS["cortex-m4"]
+    target = TARGETS["cortex-m4"]
+    cases = layer_cases.random_cases(0, target, 20)
     with pytest.raises(AssertionError, match="slot"):
         assert_as_expected(
             cases, run_on_board(cases, target, [kernel_archive(target.name)], tmp_path)

@@ -12,12 +12,11 @@ import torch.nn.functional as F
 from torch import nn
 
 import cortex_m
-from cortex_m.kernels.weights import Weights
-from cortex_m.ops import convolution
-from cortex_m.ops.program import Value
+from cortex_m.ir import Layer, Value
+from cortex_m.ops.convolution import Linear, Weights
+from cortex_m.ops.drawing import Draw
 from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases, support
-from cortex_m.tests.random_layers import RandomLayers
 from cortex_m.tests.support import Lambda
 
 
@@ -112,16 +111,10 @@ def test_extreme_accumulators_and_scales(
     weights = Weights(
         np.zeros((len(sums), 4), np.int8), np.int32(sums), np.int32([multiplier]), np.int8([shift])
     )
-    layer = convolution.weighted_layer(
-        convolution.linear,
-        target.isa,
-        weights,
-        input=Value((1, 4)),
-        input_zero_point=0,
-        output_zero_point=zero_point,
-        clamp=[-128, 127],
+    linear = Linear(
+        weights=weights, input_zero_point=0, output_zero_point=zero_point, clamp=(-128, 127)
     )
-    cases = [layer_cases.make_case(layer, RandomLayers(0, target.isa), whole=True)]
+    cases = [layer_cases.make_case(Layer.of(linear, Value((1, 4))), Draw(0), target, whole=True)]
     results = layer_cases.run_on_board(cases, target, [support.kernel_archive(name)], tmp_path)
     assert np.frombuffer(results[0][1], np.int8).tolist() == expected
     layer_cases.assert_as_expected(cases, results)

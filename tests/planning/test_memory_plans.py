@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import cortex_m
-from cortex_m.codegen import overlap, planning, streaming
+from cortex_m.schedule import overlap, planning, streaming, writing
 from cortex_m.tests import support
 from cortex_m.tests.random_graphs import check_graph
 from cortex_m.tests.support import Lambda
@@ -55,7 +55,8 @@ FAULTS = {
         lambda real: property(lambda s: max(real.func(s) - s.row_bytes, 4)),
         9000,
     ),
-    "slide": (streaming.Stage, "first_kept", lambda real: lambda s, t: s.made(t - 1), 9000),
+    "slide": (writing, "Slide", lambda real: lambda *a: real(*a[:3], kept=a[3] - 1), 9000),
+    "loop": (writing, "Loop", lambda real: lambda *a: real(a[0], a[1][:-1], a[2]), 9000),
 }
 
 
@@ -67,7 +68,7 @@ def test_the_checker_catches_a_planted_fault(name, monkeypatch):
         cortex_m.compile(bottleneck(), CALLS, ram_budget=budget)
 
     # The fault is real: without the checker, the device goes wrong.
-    monkeypatch.setattr(planning, "check_plan", lambda plan: None)
+    monkeypatch.setattr(planning, "check_schedule", lambda schedule: None)
     with pytest.raises(
         (AssertionError, cortex_m.SimulationError), match=r"device differs|outside its arena"
     ):

@@ -9,14 +9,18 @@ from cortex_m.tests.support import ROOT
 # From the bottom up. A folder may import those that it lists, and the modules at the root.
 MAY_IMPORT = {
     "targets": "",
-    "kernels": "targets",
-    "ops": "kernels",
-    "quantizer": "ops",
-    "passes": "ops kernels targets",
-    "codegen": "ops kernels targets",
+    "ir": "",
+    "ops": "ir",
+    "kernels": "ir ops targets",
+    "frontends": "ir kernels ops",
+    "quantizer": "frontends ir ops",
+    "schedule": "ir kernels ops targets",
+    "codegen": "ir kernels schedule targets",
+    "passes": "codegen frontends ir kernels ops schedule targets",
     "simulator": "targets",
     "report": "targets",
-    "compiler": "codegen kernels ops passes quantizer report simulator targets",
+    "compiler": "codegen frontends ir kernels ops passes quantizer report schedule simulator "
+    "targets",
     "cli": "compiler report simulator targets",
 }
 MODULES = {

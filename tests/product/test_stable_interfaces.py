@@ -87,5 +87,5 @@ def test_a_later_format_is_refused(tmp_path):
 def test_the_cross_compiled_operator_library_has_every_operator():
     archive = (support.BUILT / "ops" / "libruntime_cortex_m55.a").read_bytes()
     assert [
-        name for name in cortex_m.ops.OPERATORS if f"cm::{name}.out".encode() not in archive
+        name for name in cortex_m.ops.dialect.SCHEMAS if f"cm::{name}.out".encode() not in archive
     ] == []

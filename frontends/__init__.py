@@ -1,0 +1,1 @@
+"""The ways into the graph. What they share builds layers from lazily moved tensors."""

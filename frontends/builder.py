@@ -1,0 +1,173 @@
+"""Collects layers, and turns lazy tensors into buffers when a layer needs them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cortex_m.frontends import patterns
+from cortex_m.frontends.values import PADDING, Constant, Mapped, NotConvertible, Stored
+from cortex_m.ir import Graph, Layer, Operator, Quantization, ScaleRule, Value, verify
+from cortex_m.ops.arithmetic import Clamp, Scaling
+from cortex_m.ops.elementwise import Lookup
+from cortex_m.ops.movement import Reshape
+from cortex_m.ops.quantization import Requantize
+
+EVERY_INT8 = torch.arange(-128, 128)
+
+
+def covering(values: Tensor) -> Quantization:
+    """The int8 quantisation that spans `values` and zero."""
+    low, high = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
+    scale = float(torch.tensor((high - low) / 255)) or 1.0
+    return Quantization(scale, round(-128 - low / scale))
+
+
+class Builder:
+    """With `nudge_scales`, a layer may change its output's scale, and record that in `nudged`."""
+
+    def __init__(self, graph: Graph, nudge_scales: bool = False) -> None:
+        self.graph = graph
+        self.nudge_scales = nudge_scales
+        self.nudged: dict[Quantization, Quantization] = {}
+        self.module = ""
+        self.producers: dict[Value, Layer] = {}
+        self._copies: dict[Value, list[tuple[Tensor, int, Value]]] = {}
+
+    def emit(
+        self, operator: Operator, *operands: Value | None, to: Quantization | None = None
+    ) -> Value:
+        """Adds a layer. Its result is quantised `to` that, or else as its first operand is."""
+        layer = Layer.of(operator, *operands)
+        layer.module = self.module
+        if layer.output.dtype != torch.float32:
+            layer.output.quantization = to or layer.input.quantization
+        self.graph.layers.append(layer)
+        self.producers[layer.output] = layer
+        return layer.output
+
+    def reshape(
+        self, value: Value, shape: Sequence[int], quantization: Quantization | None = None
+    ) -> Value:
+        """The same integers with another shape, or another meaning."""
+        shape, quantization = tuple(shape), quantization or value.quantization
+        if value.data is not None:
+            return Value(shape, value.dtype, quantization, value.data.reshape(shape))
+        while (value.shape, value.quantization) != (shape, quantization):
+            producer = self.producers.get(value)
+            if producer is None or not isinstance(producer.operator, Reshape):
+                return self.emit(Reshape(shape), value, to=quantization)
+            value = producer.input
+        return value
+
+    def source_of(self, x: Stored) -> Value:
+        """The whole buffer that `x` lies in, with the meaning that `x` gives it."""
+        return self.reshape(x.source, x.source.shape, x.quantization)
+
+    def place(
+        self, x: Stored, order: Sequence[int] | None = None, shape: Sequence[int] | None = None
+    ) -> Value:
+        """A buffer of `x` with its axes in `order`, given `shape`."""
+        index = (x.index if order is None else x.index.permute(list(order))).contiguous()
+        shape = tuple(index.shape if shape is None else index.reshape(tuple(shape)).shape)
+        return self.reshape(self._elements(x, index, shape), shape, x.quantization)
+
+    def _elements(self, x: Stored, index: Tensor, shape: tuple[int, ...]) -> Value:
+        """A buffer with the elements that `index` lists, in some shape."""
+        flat, source = index.flatten(), x.source
+        if source.data is not None:
+            data = source.data.flatten()[flat].masked_fill(flat == PADDING, x.fill)
+            return Value(tuple(data.shape), source.dtype, source.quantization, data)
+        if len(flat) == source.count and patterns.is_identity(flat):
+            return source
+        copies = self._copies.setdefault(source, [])
+        for earlier, fill, value in copies:
+            if fill == x.fill and torch.equal(earlier, flat):
+                return value
+        copies.append((flat, x.fill, value := self._copy(x, index, shape)))
+        return value
+
+    def _copy(self, x: Stored, index: Tensor, shape: tuple[int, ...]) -> Value:
+        flat, source = index.flatten(), x.source
+        if loops := patterns.as_loops(index.reshape(shape)):
+            return self.emit(loops, source)
+        # Runs are listed in flash, so first let a strided copy make them as long as it can.
+        used = patterns.in_order_of_first_use(flat)
+        if len(used) > 1 and (loops := patterns.as_loops(used)) and loops.strides != (1,):
+            source = self.emit(loops, source)
+            renumbered = torch.full((x.source.count + 1,), PADDING, dtype=torch.int32)
+            renumbered[used] = torch.arange(len(used), dtype=torch.int32)
+            index = renumbered[index]
+        if source.dtype != torch.int8 and x.fill and (flat == PADDING).any():
+            raise NotConvertible("a recurrent state can only be padded with zeros")
+        return self.emit(patterns.as_runs(index, shape, x.fill), source)
+
+    def stored(self, x: Stored) -> Stored:
+        """`x` in a buffer of its own, without gaps or padding."""
+        order = x.natural_order()
+        return Stored.of(self.place(x, order), order)
+
+    def constant(self, values: Tensor, to: Quantization | None = None) -> Stored:
+        if to is None and not values.isfinite().all():
+            raise NotConvertible("its constant is not finite; use a large finite value")
+        to = to or covering(values)
+        return Stored.of(Value(tuple(values.shape), to.dtype, to, to.quantize(values)))
+
+    def operand(self, x: Any) -> Stored:
+        """`x` as an int8 tensor that a layer can read."""
+        if isinstance(x, Constant):
+            return self.constant(x.value)
+        if isinstance(x, Stored) and x.quantization.dtype == torch.int8:
+            return x
+        raise NotConvertible(
+            "its input is not quantised to int8; prepare the model with CortexMQuantizer"
+        )
+
+    def requantize(self, x: Stored | Constant, to: Quantization) -> Stored:
+        if isinstance(x, Constant):
+            return self.constant(x.value, to)
+        if x.quantization == to:
+            return x
+        if x.quantization.dtype == to.dtype == torch.int8:
+            return self.tabulate(Mapped(x, x.quantization.dequantize(EVERY_INT8)), to)
+        given, order = x.quantization, x.natural_order()
+        requantize = Requantize(given.zero_point, Scaling.to(to, given.scale, to.limits), to.dtype)
+        return Stored.of(self.emit(requantize, self.place(x, order), to=to), order)
+
+    def tabulate(self, mapped: Mapped, to: Quantization) -> Stored:
+        if to.dtype != torch.int8:
+            return self.requantize(self.tabulate(mapped, covering(mapped.values)), to)
+        x, table = mapped.of, to.quantize(mapped.values)
+        if torch.equal(table.long(), EVERY_INT8):
+            return Stored(x.source, x.index, to, x.fill)
+        if x.index.numel() < x.source.count:
+            x = self.stored(x)
+        result = self.emit(Lookup(table.roll(128)), x.source, to=to)
+        return Stored(result, x.index, to, int(table[x.fill + 128]))
+
+    def clamp(self, x: Stored, limits: Clamp) -> Stored:
+        """For the few layers that cannot clamp as they write."""
+        values = x.quantization.dequantize(EVERY_INT8.clamp(*limits))
+        return self.tabulate(Mapped(x, values), x.quantization)
+
+    def finish(self) -> Graph:
+        """Where a layer's result is read only under another scale, gives it that scale itself."""
+        graph = self.graph
+        graph.remove_unused_layers()
+        readers = graph.readers()
+        for layer in graph.layers:
+            given, relabelled, producer = layer.input, layer.output, self.producers.get(layer.input)
+            if (
+                isinstance(layer.operator, Reshape)
+                and producer is not None
+                and producer.operator.scale_rule is ScaleRule.OWN
+                and readers[given] == [layer]
+                and given.shape == relabelled.shape
+                and given.quantization
+                and relabelled.quantization
+                and given.quantization.zero_point == relabelled.quantization.zero_point
+            ):
+                producer.outputs[0], layer.outputs = relabelled, []
+        graph.remove_unused_layers()
+        return verify(graph)

@@ -1,0 +1,188 @@
+"""Element-wise operators."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch.fx import Node, map_arg
+
+from cortex_m.frontends.builder import EVERY_INT8, Builder
+from cortex_m.frontends.pytorch.registry import converter
+from cortex_m.frontends.values import Constant, Mapped, NotConvertible, Pending, Stored
+from cortex_m.frontends.weights import constant
+from cortex_m.ir import Operator, Quantization
+from cortex_m.kernels.short_add import find_short_form
+from cortex_m.ops import aten
+from cortex_m.ops.arithmetic import Clamp, Scaling
+from cortex_m.ops.elementwise import Add, Maximum, Minimum, Mul, PRelu
+
+_NUDGES = (1.00001, 1.00002, 1.00003)
+
+
+def as_function(node: Node, known: dict[Node, Any]) -> Mapped | Stored | None:
+    """A pointwise node as a function of one tensor, if that and scalars are all it reads."""
+    name, inputs = aten.name_of(node), [known[arg] for arg in node.all_input_nodes]
+    same_type = node.meta["val"].dtype == node.all_input_nodes[0].meta["val"].dtype
+    if name in ("_to_copy", "_to_dim_order_copy") and same_type:
+        return inputs[0]
+    tensors = [x.of if isinstance(x, Mapped) else x for x in inputs if not isinstance(x, Constant)]
+    source = tensors[0]
+    if not isinstance(source, Stored) or any(x is not source for x in tensors):
+        return None
+    if source.quantization.dtype != torch.int8 or source.shape != aten.shape_of(node):
+        return None
+    if any(x.value.unique().numel() > 1 for x in inputs if isinstance(x, Constant)):
+        return None
+
+    def values(arg: Node) -> torch.Tensor:
+        x = known[arg]
+        if isinstance(x, Constant):
+            return x.value.flatten()[0]
+        return x.values if isinstance(x, Mapped) else x.quantization.dequantize(EVERY_INT8)
+
+    args, kwargs = map_arg((node.args, node.kwargs), values)
+    if name in ("_to_copy", "_to_dim_order_copy"):
+        return Mapped(source, args[0].to(node.meta["val"].dtype))
+    return Mapped(source, aten.aten_operator(node)(*args, **kwargs))  # type: ignore[misc]
+
+
+@converter("pointwise")
+def _pointwise(builder: Builder, node: Node, a: SimpleNamespace) -> None:
+    raise NotConvertible("it must be a function of one int8 tensor and of scalars")
+
+
+@converter("relu", "hardtanh", "clamp")
+def _clamp(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    given = vars(a)
+    low = given.get("min_val", given.get("min", 0.0))
+    high = given.get("max_val", given.get("max"))
+    if not isinstance(a.self, Pending) or not all(
+        isinstance(x, int | float | None) for x in (low, high)
+    ):
+        raise NotConvertible("its limits must be scalars; use torch.minimum and torch.maximum")
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    earlier = (min(max(limit, low), high) for limit in (a.self.low, a.self.high))
+    return Pending(a.self.build, *earlier)
+
+
+def _broadcast(builder: Builder, op: Operator, a: Stored, b: Stored, to: Quantization) -> Stored:
+    """Lays out two operands alike for `op`. Only `b` can stay smaller than the result."""
+    emit = partial(builder.emit, op, to=to)
+    shape = torch.broadcast_shapes(a.shape, b.shape)
+    a = a.with_index(a.index.expand(shape))
+    b = b.with_index(b.index.reshape((1,) * (len(shape) - len(b.shape)) + b.shape))
+    if a.source.shape == b.source.shape and a.source.count == a.index.numel():
+        if b.shape == a.shape and torch.equal(a.index, b.index) and a.index.min() >= 0:
+            return Stored(emit(builder.source_of(a), builder.source_of(b)), a.index, to)
+
+    order = (b if a.source.data is not None and b.shape == a.shape else a).natural_order()
+    repeated = [(axis, b.shape[axis] == 1) for axis in order if shape[axis] > 1]
+    runs = [
+        (repeats, math.prod(shape[axis] for axis, _ in axes))
+        for repeats, axes in groupby(repeated, key=lambda pair: pair[1])
+    ]
+    if 1 < len(runs) <= 3 and not runs[-1][0]:
+        runs = [(False, 1)] * (3 - len(runs)) + runs
+        result = emit(
+            builder.place(a, order, [size for _, size in runs]),
+            builder.place(b, order, [1 if repeats else size for repeats, size in runs]),
+        )
+        return Stored.of(builder.reshape(result, [shape[axis] for axis in order]), order)
+    b = b.with_index(b.index.expand(shape))
+    return Stored.of(emit(builder.place(a, order), builder.place(b, order)), order)
+
+
+def _as_constant(x: Any) -> Any:
+    return Constant(torch.tensor(float(x))) if isinstance(x, int | float) else x
+
+
+def _larger_first(x: Stored, y: Stored) -> tuple[Stored, Stored]:
+    return (y, x) if y.index.numel() > x.index.numel() else (x, y)
+
+
+@converter("add", "sub", to=Add)
+def _add(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    x, y = (builder.operand(_as_constant(operand)) for operand in (a.self, a.other))
+    gain = -a.alpha if aten.name_of(node) == "sub" else a.alpha
+    return added(builder, x, y, gain)
+
+
+def _fastest_add(
+    builder: Builder, a: Quantization, b: Quantization, to: Quantization, clamp: Clamp
+) -> Quantization:
+    """The output's scale. About one add in 200 rounds a near tie in a way that the short form
+    cannot, and so takes several times as long. A slightly larger scale has other ties."""
+    is_free = builder.nudge_scales and to not in builder.nudged.values()
+    if not is_free or clamp != to.limits or find_short_form(Add.between(a, b, to, clamp)):
+        return to
+    for factor in _NUDGES:
+        nudged = replace(to, scale=float(torch.tensor(to.scale * factor)))
+        if find_short_form(Add.between(a, b, nudged, clamp)):
+            builder.nudged[to] = nudged
+            return nudged
+    return to
+
+
+def added(builder: Builder, x: Stored, y: Stored, gain: float = 1) -> Pending:
+    """x + gain * y"""
+    scales = x.quantization, replace(y.quantization, scale=y.quantization.scale * gain)
+    (first, second), module = _larger_first(x, y), builder.module
+    a, b = scales if first is x else scales[::-1]
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        builder.module = module
+        to = _fastest_add(builder, a, b, to, clamp)
+        return _broadcast(builder, Add.between(a, b, to, clamp), first, second, to)
+
+    return Pending(build)
+
+
+@converter("mul", to=Mul)
+def _mul(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    x, y = _larger_first(*(builder.operand(_as_constant(operand)) for operand in (a.self, a.other)))
+    module = builder.module
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        builder.module = module
+        given = x.quantization, y.quantization
+        output = Scaling.to(to, given[0].scale * given[1].scale, clamp)
+        return _broadcast(builder, Mul(given[0].zero_point, given[1].zero_point, output), x, y, to)
+
+    return Pending(build)
+
+
+@converter("minimum", "maximum", to=Minimum)
+def _extreme(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    op = Minimum() if aten.name_of(node) == "minimum" else Maximum()
+    operands = [x if isinstance(x, Constant) else builder.operand(x) for x in (a.self, a.other)]
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        x, y = _larger_first(*(builder.requantize(operand, to) for operand in operands))
+        return builder.clamp(_broadcast(builder, op, x, y, to), clamp)
+
+    return Pending(build)
+
+
+@converter("float_prelu", to=PRelu)
+def _prelu(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    x, slopes = builder.operand(a.input), constant(a.weight, "slope").value.double()
+    channels = min(1, len(x.shape) - 1)
+    order = (*(axis for axis in x.natural_order() if axis != channels), channels)
+    slopes = slopes.expand(x.shape[channels])
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        # A slope above 256 saturates every output but zero's, and must leave room for the input.
+        gain = x.quantization.scale / to.scale
+        gains = torch.cat([slopes * gain, torch.tensor([gain])]).clamp(-256, 256)
+        shift = min(30, 22 - math.frexp(float(gains.abs().max()))[1])
+        fixed = (gains * 2**shift).round().to(torch.int32)
+        zero_points = x.quantization.zero_point, to.zero_point
+        prelu = PRelu(fixed[:-1].clone(), int(fixed[-1]), shift, *zero_points)
+        result = builder.emit(prelu, builder.place(x, order), to=to)
+        return builder.clamp(Stored.of(result, order), clamp)
+
+    return Pending(build)

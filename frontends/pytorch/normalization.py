@@ -1,0 +1,103 @@
+"""Softmax and layer normalisation."""
+
+import math
+from types import SimpleNamespace
+
+import torch
+from torch.fx import Node
+
+from cortex_m.frontends.builder import Builder
+from cortex_m.frontends.pytorch.elementwise import added
+from cortex_m.frontends.pytorch.registry import converter
+from cortex_m.frontends.values import NotConvertible, Pending, Stored, Unavailable
+from cortex_m.frontends.weights import constant
+from cortex_m.ir import Quantization
+from cortex_m.ops.arithmetic import INT32_MAX, Clamp
+from cortex_m.ops.normalization import SOFTMAX_OUTPUT, LayerNorm, LogSoftmax, Softmax, exponentials
+
+
+def _with_last(x: Stored, axes: list[int]) -> tuple[int, ...]:
+    return (*(axis for axis in x.natural_order() if axis not in axes), *axes)
+
+
+@converter("_softmax")
+def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
+    return _softmax_of(builder, builder.operand(a.self), a.dim)
+
+
+@converter("float_masked_softmax")
+def _masked_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
+    """Widens the logits' range downward, and sends the masked ones to its very bottom."""
+    x = builder.operand(a.input)
+    # So far below the lowest logit there can be, a whole row weighs under half an output step.
+    margin = math.log(2 * x.shape[a.dim] / SOFTMAX_OUTPUT.scale)
+    scale = float(torch.tensor(x.quantization.scale + margin / 255))
+    highest = (127 - x.quantization.zero_point) * x.quantization.scale
+    widened = Quantization(scale, 127 - round(highest / scale))
+    mask = builder.constant(constant(a.mask, "mask").value * (-256 * scale))
+    return _softmax_of(builder, added(builder, x, mask).build(widened, widened.limits), a.dim)
+
+
+def _softmax_of(builder: Builder, x: Stored, dim: int) -> Stored:
+    order, scale = _with_last(x, [dim % len(x.shape)]), x.quantization.scale
+    softmax = Softmax(exponentials(scale), scale)
+    return Stored.of(builder.emit(softmax, builder.place(x, order), to=SOFTMAX_OUTPUT), order)
+
+
+@converter("_log_softmax", to=LogSoftmax, exported_as=["log_softmax"])
+def _log_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    x = builder.operand(a.self)
+    order, scale = _with_last(x, [a.dim % len(x.shape)]), x.quantization.scale
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        # The kernel's 32 bits allow 64 output steps for each of the input's.
+        fitting = to if scale <= 64 * to.scale else Quantization(scale / 64, to.zero_point)
+        operator = LogSoftmax(
+            exponentials=exponentials(scale),
+            input_step=round(scale / fitting.scale * 65536),
+            octave_step=min(round(math.log(2) / fitting.scale * 65536), INT32_MAX),
+            output_zero_point=to.zero_point,
+        )
+        result = builder.emit(operator, builder.place(x, order), to=fitting)
+        return builder.clamp(builder.requantize(Stored.of(result, order), to), clamp)
+
+    return Pending(build)
+
+
+@converter("native_layer_norm", to=LayerNorm, exported_as=["layer_norm"])
+def _layer_norm(builder: Builder, node: Node, a: SimpleNamespace) -> list[Pending | Unavailable]:
+    x, length, module = builder.operand(a.input), math.prod(a.normalized_shape), builder.module
+    rank = len(x.shape)
+    axes = [axis for axis in x.natural_order() if axis >= rank - len(a.normalized_shape)]
+    order = _with_last(x, axes)
+
+    def flat(given: object, default: float) -> torch.Tensor:
+        if given is None:
+            return torch.full((length,), default, dtype=torch.float64)
+        values = constant(given, "weight and bias").value.double()
+        return values.permute([axis - min(axes) for axis in axes]).flatten()
+
+    weight, bias = flat(a.weight, 1.0), flat(a.bias, 0.0)
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        builder.module = module
+        gain, offset = weight / to.scale, bias / to.scale
+        largest = max(float(gain.abs().max()), float(offset.abs().max()) / (1 << 14), 1.0)
+        shift = 15 - math.frexp(largest)[1]
+        if shift < 1:
+            raise NotConvertible("its output barely varies on the calibration data")
+        epsilon = a.eps / x.quantization.scale**2 * 256 * length**2
+        operator = LayerNorm(
+            gain=(gain * 2 ** (15 + shift)).round().to(torch.int32),
+            offset=(offset * 2**shift).round().to(torch.int32),
+            epsilon=min(max(round(epsilon), 1), 1 << 62),
+            shift=shift,
+            output_zero_point=to.zero_point,
+            clamp=clamp,
+        )
+        stored = Stored.of(builder.emit(operator, builder.place(x, order, (-1, length)), to=to))
+        index = stored.index.reshape([x.shape[axis] for axis in order])
+        return stored.with_index(index.permute([order.index(axis) for axis in range(rank)]))
+
+    statistic = Unavailable("layer normalisation cannot return its statistics")
+    return [Pending(build), statistic, statistic]

@@ -1,0 +1,92 @@
+"""Matrix products of activations, and recurrent layers."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import Node
+
+from cortex_m.frontends import weights
+from cortex_m.frontends.builder import Builder
+from cortex_m.frontends.pytorch.convolution import linear
+from cortex_m.frontends.pytorch.registry import converter
+from cortex_m.frontends.values import Constant, NotConvertible, Pending, Stored
+from cortex_m.ir import Quantization, Value
+from cortex_m.ops import aten
+from cortex_m.ops.arithmetic import INT32_MAX, Clamp, Scaling
+from cortex_m.ops.convolution import Weights
+from cortex_m.ops.sequence import GATE_INPUT_LIMIT, HIDDEN_STATE, Gru, Lstm, Matmul
+
+
+@converter("mm", "bmm", to=Matmul)
+def _matmul(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
+    if isinstance(a.mat2, Constant) and a.mat2.value.dim() == 2:
+        return linear(builder, builder.operand(a.self), a.mat2.moved(torch.t), None)
+    x, y, module = builder.operand(a.self), builder.operand(a.mat2), builder.module
+    depth = x.shape[-1]
+    rows = builder.place(x, None, (-1, *x.shape[-2:]))
+    columns = builder.place(y.with_index(y.index.mT), None, (-1, y.shape[-1], depth))
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        builder.module = module
+        output = Scaling.to(to, x.quantization.scale * y.quantization.scale, clamp)
+        matmul = Matmul(x.quantization.zero_point, y.quantization.zero_point, output)
+        result = Stored.of(builder.emit(matmul, rows, columns, to=to))
+        return result.with_index(result.index.reshape(aten.shape_of(node)))
+
+    return Pending(build)
+
+
+def _projection(weight: Any, bias: Any, given: Quantization) -> Weights:
+    matrix, (low, high) = weights.constant(weight, "weights"), given.limits
+    largest_input = -low if given == HIDDEN_STATE else high - low + 1
+    steps = weights.row_steps(matrix)
+    while (
+        np.abs(weights.rounded(matrix, steps), dtype=int).sum(1).max() * largest_input > INT32_MAX
+    ):
+        steps = steps * 2
+    in_steps = weights.constant(bias, "biases").value.double() / HIDDEN_STATE.scale
+    return Weights(
+        weights.rounded(matrix, steps),
+        in_steps.round().clamp(-GATE_INPUT_LIMIT, GATE_INPUT_LIMIT).int().numpy(),
+        *weights.multipliers(steps * given.scale / HIDDEN_STATE.scale),
+    )
+
+
+def _state(builder: Builder, given: Any, to: Quantization) -> Value | None:
+    if isinstance(given, Constant) and not given.value.any():
+        return None
+    if not isinstance(given, Stored | Constant):
+        raise NotConvertible("its state is not quantised; prepare the model with CortexMQuantizer")
+    return builder.place(builder.requantize(given, to))
+
+
+@converter("float_lstm", "float_gru")
+def _recurrent(builder: Builder, node: Node, a: SimpleNamespace) -> list[Stored | Pending]:
+    x, kind = builder.operand(a.input), Lstm if aten.name_of(node) == "float_lstm" else Gru
+    # The states' readers may come first, so the layer is placed now and given its scale later.
+    provisional = Quantization(1 / 128, 0)
+    operator = kind(
+        from_input=_projection(a.input_weight, a.input_bias, x.quantization),
+        from_hidden=_projection(a.hidden_weight, a.hidden_bias, HIDDEN_STATE),
+        input_zero_point=x.quantization.zero_point,
+        output=Scaling.to(provisional, HIDDEN_STATE.scale, provisional.limits),
+        reverse=a.reverse,
+    )
+    sequence = builder.place(x)
+    initial = [
+        _state(builder, vars(a)[name], to)
+        for name, to in zip(kind.operands[1:], kind.states, strict=True)
+    ]
+    layer = builder.producers[builder.emit(operator, sequence, *initial, to=provisional)]
+    for value, to in zip(layer.outputs[1:], kind.states, strict=True):
+        value.quantization = to
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        layer.operator = replace(operator, output=Scaling.to(to, HIDDEN_STATE.scale, clamp))
+        layer.output.quantization = to
+        return Stored.of(layer.output)
+
+    return [Pending(build), *map(Stored.of, layer.outputs[1:])]

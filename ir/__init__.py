@@ -1,0 +1,23 @@
+"""The typed graph: integer operators on stored tensors, plain weights, and no instruction set."""
+
+from cortex_m.ir.graph import Graph, Layer, Port, Probe
+from cortex_m.ir.operator import OPERATORS, Axes, InvalidGraph, Operator, ScaleRule, require
+from cortex_m.ir.values import Quantization, TensorType, Value
+from cortex_m.ir.verifying import verify
+
+__all__ = [
+    "OPERATORS",
+    "Axes",
+    "Graph",
+    "InvalidGraph",
+    "Layer",
+    "Operator",
+    "Port",
+    "Probe",
+    "Quantization",
+    "ScaleRule",
+    "TensorType",
+    "Value",
+    "require",
+    "verify",
+]

@@ -1,0 +1,149 @@
+"""Layers in the order they may run, and how the host runs them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from cortex_m.ir.operator import Operator, require
+from cortex_m.ir.values import Quantization, Shape, TensorType, Value
+
+
+@dataclass(frozen=True)
+class Port:
+    """How a model's input or output, of PyTorch's `shape`, lies in memory."""
+
+    shape: Shape
+    dim_order: tuple[int, ...]
+    quantization: Quantization
+    is_index: bool = False
+
+    @property
+    def stored_shape(self) -> Shape:
+        return tuple(self.shape[axis] for axis in self.dim_order)
+
+    def encode(self, samples: Tensor) -> Tensor:
+        """From float [samples, *shape] to the device's integers."""
+        order = [0, *(axis + 1 for axis in self.dim_order)]
+        return self.quantization.quantize(samples).permute(order).contiguous()
+
+    def decode(self, samples: Tensor) -> Tensor:
+        order = [0, *(self.dim_order.index(axis) + 1 for axis in range(len(self.shape)))]
+        samples = samples.reshape(len(samples), *self.stored_shape).permute(order).contiguous()
+        return samples.long() if self.is_index else self.quantization.dequantize(samples)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Ties a layer's first output to the float tensor `name`: element i of that is `index[i]`."""
+
+    name: str
+    index: Tensor
+    quantization: Quantization
+
+
+@dataclass(eq=False)
+class Layer:
+    """One use of an operator. `module` is where the user wrote it."""
+
+    operator: Operator
+    operands: list[Value | None]
+    outputs: list[Value]
+    module: str = ""
+    probe: Probe | None = None
+
+    @classmethod
+    def of(cls, operator: Operator, *operands: Value | None) -> "Layer":
+        """With new outputs. Optional operands at the end may be left out."""
+        given = [*operands, *[None] * (len(operator.operands) - len(operands))]
+        layer = cls(operator, given, [])
+        layer.outputs = [Value(*type_) for type_ in layer.result_types()]
+        return layer
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [value for value in self.operands if value is not None]
+
+    @property
+    def input(self) -> Value:
+        return self.inputs[0]
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def macs(self) -> int:
+        return self.operator.macs(*self.operands)
+
+    def result_types(self) -> list[TensorType]:
+        rank = self.operator.axes.value
+        require(rank in (None, len(self.input.shape)), f"its input must have {rank} axes")
+        return self.operator.result_types(*self.operands)
+
+    def run(self, tensor_of: Callable[[Value], Tensor]) -> tuple[Tensor, ...]:
+        """The reference's results, given each operand as [samples, *shape]."""
+        results = self.operator.reference(*(value and tensor_of(value) for value in self.operands))
+        return results if isinstance(results, tuple) else (results,)
+
+
+@dataclass
+class Graph:
+    """Ports describe the inputs and outputs when those are integers, and are empty otherwise."""
+
+    inputs: list[Value]
+    layers: list[Layer] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    input_ports: list[Port] = field(default_factory=list)
+    output_ports: list[Port] = field(default_factory=list)
+
+    @property
+    def values(self) -> list[Value]:
+        """Each once, in order of first appearance."""
+        inner = (value for layer in self.layers for value in (*layer.inputs, *layer.outputs))
+        return list(dict.fromkeys([*self.inputs, *inner, *self.outputs]))
+
+    def readers(self) -> dict[Value, list[Layer | None]]:
+        """Who reads each value, once per use. None stands for the model's caller."""
+        readers: dict[Value, list[Layer | None]] = {value: [] for value in self.values}
+        for layer in self.layers:
+            for value in layer.inputs:
+                readers[value].append(layer)
+        for value in self.outputs:
+            readers[value].append(None)
+        return readers
+
+    def remove_unused_layers(self) -> None:
+        needed, kept = set(self.outputs), []
+        for layer in reversed(self.layers):
+            if needed.intersection(layer.outputs):
+                needed.update(layer.inputs)
+                kept.append(layer)
+        self.layers = kept[::-1]
+
+    def trace(self, inputs: Sequence[Tensor]) -> Iterator[tuple[Value, Tensor]]:
+        """Runs the references on [samples, *shape] inputs, yielding every value as it is made."""
+        known = dict(zip(self.inputs, inputs, strict=True))
+        yield from list(known.items())
+        uses = {value: len(readers) for value, readers in self.readers().items()}
+
+        def fetch(value: Value) -> Tensor:
+            if value.data is not None:
+                return value.data.expand(len(inputs[0]), *value.shape)
+            uses[value] -= 1
+            return known[value] if uses[value] else known.pop(value)
+
+        for layer in self.layers:
+            for value, result in zip(layer.outputs, layer.run(fetch), strict=True):
+                known[value] = result
+                yield value, result
+
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        results = {value: tensor for value, tensor in self.trace(inputs) if value in self.outputs}
+        return [results[value] for value in self.outputs]
+
+    @property
+    def samples_at_once(self) -> int:
+        """A batch for `run` that keeps the references' memory modest."""
+        largest = max(value.count for value in self.values if not value.is_constant)
+        return max(1, min(4096, (1 << 19) // largest))

@@ -1,0 +1,42 @@
+"""The table of kernels. kernels/families/ fills it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cortex_m.ir import Layer, Operator
+from cortex_m.kernels.calls import Call
+from cortex_m.targets import Target
+
+NATIVE, CMSIS_NN = LIBRARIES = ("native", "cmsis-nn")
+
+# From an operator, its layer and a core to the call, or to None where the kernel does not apply.
+Lower = Callable[[Any, Layer, Target], Call | None]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    covers: tuple[type[Operator], ...]
+    lower: Lower
+    library: str
+
+
+KERNELS: list[Kernel] = []
+
+
+def kernel(*covers: type[Operator], library: str = NATIVE) -> Callable[[Lower], Lower]:
+    def register(lower: Lower) -> Lower:
+        KERNELS.append(Kernel(covers, lower, library))
+        return lower
+
+    return register
+
+
+def candidates(layer: Layer, target: Target, library: str = NATIVE) -> list[Call]:
+    """Every way that one library has to run the layer."""
+    covering = [
+        each
+        for each in KERNELS
+        if each.library == library and isinstance(layer.operator, each.covers)
+    ]
+    return list(filter(None, (each.lower(layer.operator, layer, target) for each in covering)))

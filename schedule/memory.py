@@ -1,0 +1,200 @@
+"""Lays a schedule's buffers and scratch out in the arena."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cortex_m.ir import Graph, Value
+from cortex_m.kernels.calls import Call, Tiling
+from cortex_m.ops.geometry import round_up
+from cortex_m.schedule import overlap
+from cortex_m.schedule.placement import ALIGNMENT, Block, Interval, extent, keep_apart, place
+from cortex_m.schedule.storage import Buffer, Storage
+from cortex_m.schedule.streaming import Chain
+
+Unit = Call | Chain  # what runs in one step
+
+
+def calls_of(step: Unit) -> list[Call]:
+    return [stage.call for stage in step.stages] if isinstance(step, Chain) else [step]
+
+
+def modest_tiling(call: Call, tolerance: float) -> Tiling:
+    """The smallest that costs at most `tolerance` of the call's cycles more than the fastest."""
+    limit = call.tilings[-1].cycles + tolerance * call.cycles
+    return next(tiling for tiling in call.tilings if tiling.cycles <= limit)
+
+
+def lifetimes(graph: Graph, storage: Storage, steps: list[Unit]) -> dict[Buffer, list[int]]:
+    """The first and last step that each buffer is live in. The caller's are -1 and the end."""
+    spans: dict[Buffer, list[int]] = {}
+
+    def touch(values: Iterable[Value], step: int) -> None:
+        for value in values:
+            if not value.is_constant:
+                spans.setdefault(storage.places[value].buffer, [step, step])[1] = step
+
+    touch(graph.inputs, -1)
+    for index, step in enumerate(steps):
+        for call in calls_of(step):
+            touch([*call.inputs, *call.outputs], index)
+    touch(graph.outputs, len(steps))
+    return spans
+
+
+def unsafe_distances(
+    call: Call, buffer: Buffer, storage: Storage, tiling: Tiling, backward: bool
+) -> list[Interval]:
+    """Where the call's output must not start, from the start of a buffer that dies in the call."""
+    unsafe, size = [], call.output.nbytes
+    within = [v for v in call.inputs if not v.is_constant and storage.places[v].buffer is buffer]
+    if not (call.overlaps and all(map(call.is_strided, within))):
+        return [(-size, buffer.size)]
+    written = call.output_pixel_bytes
+    for reading in (reading for reading in call.readings if reading.value in within):
+        operand, window = storage.places[reading.value], reading.window
+        stride = storage.pixel_stride(reading)
+        low, high = -size, (operand.runs - 1) * operand.stride + operand.run
+        if reading.ordered:
+            low = max(low, overlap.forward_limit(window, tiling.lookback, stride, written))
+        if backward and not reading.elementwise:
+            high = min(high, overlap.backward_limit(window, stride, written))
+        # Within that range one distance may be safe after all: where channels meet only their own.
+        exact = 0 if reading.elementwise else overlap.forward_limit(window, 0, stride, written)
+        has_exact = (reading.elementwise or reading.channelwise) and stride == written
+        has_exact &= operand.is_dense
+        parts = [(low, exact), (exact, high)] if has_exact and low < exact < high else [(low, high)]
+        unsafe += [(operand.offset + a, operand.offset + b) for a, b in parts if a + 1 < b]
+    return unsafe
+
+
+@dataclass
+class Plan:
+    """`backward` holds the calls that take their rows from the last to the first."""
+
+    graph: Graph
+    storage: Storage
+    steps: list[Unit]
+    arena_bytes: int
+    blocks: dict[Block, int]
+    offsets: dict[Buffer, int]
+    tilings: dict[Call, Tiling]
+    scratch: dict[Call, int] = field(default_factory=dict)
+    backward: list[Call] = field(default_factory=list)
+
+    def address(self, value: Value) -> int:
+        place = self.storage.places[value]
+        return self.offsets[place.buffer] + place.offset
+
+    @property
+    def cycles(self) -> float:
+        """With what tiling, streaming and running backward add."""
+        stages = [stage for step in self.steps if isinstance(step, Chain) for stage in step.stages]
+        restarts = {call: call.rows / overlap.backward_rows(call.window) for call in self.backward}
+        return (
+            sum(call.cycles + tiling.cycles for call, tiling in self.tilings.items())
+            + sum(stage.extra_cycles for stage in stages)
+            + sum(call.restart_cycles * count for call, count in restarts.items())
+        )
+
+
+def _largest_gap(live: list[tuple[int, int]], arena_bytes: int) -> tuple[int, int]:
+    """(size, offset) of the most room that these ranges leave."""
+    gaps, end = [], 0
+    for start, stop in [*sorted(live), (arena_bytes, arena_bytes)]:
+        gaps.append((max(start - end, 0), end))
+        end = max(end, round_up(stop, ALIGNMENT))
+    return max(gaps)
+
+
+class Arrangement:
+    """A schedule's buffers, placed so that each step has room for a modest tiling's scratch.
+
+    With `backward`, a call may take its rows in reverse, and so write above its input.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        storage: Storage,
+        steps: list[Unit],
+        tolerances: list[float],
+        backward: bool,
+    ) -> None:
+        self._graph, self._storage, self._steps = graph, storage, steps
+        lines = {
+            storage.places[stage.call.output].buffer: stage.buffer_bytes
+            for step in steps
+            if isinstance(step, Chain)
+            for stage in step.stages[:-1]
+        }
+        self._blocks = {
+            buffer: Block(buffer, lines.get(buffer, buffer.size), first, last)
+            for buffer, (first, last) in lifetimes(graph, storage, steps).items()
+        }
+        self._tilings: dict[Call, Tiling] = {}
+        blocks = list(self._blocks.values())
+        for index, (step, tolerance) in enumerate(zip(steps, tolerances, strict=True)):
+            self._tilings.update({call: modest_tiling(call, tolerance) for call in calls_of(step)})
+            if size := max(self._tilings[call].scratch_bytes for call in calls_of(step)):
+                blocks.append(Block(step, size, index, index))
+        keep_apart(blocks)
+        self._reusable = [self._find_reusable(index) for index in range(len(steps))]
+        for step, pairs in zip(steps, self._reusable, strict=True):
+            for output, operand in pairs:
+                tiling = self._tilings[calls_of(step)[-1]]
+                output.forbid(operand, self._unsafe(step, operand, tiling, backward))
+        self._offsets = place(blocks)
+        self.least_bytes = extent(self._offsets)
+
+    def _find_reusable(self, index: int) -> list[tuple[Block, Block]]:
+        """Pairs of a step's output and a buffer that it may overlap, since that dies in it."""
+        calls, places = calls_of(self._steps[index]), self._storage.places
+        output = places[calls[-1].output]
+        if not (calls[-1].readings and output.is_whole):
+            return []
+        operands = [v for call in calls for v in call.inputs if not v.is_constant]
+        blocks = dict.fromkeys(self._blocks[places[value].buffer] for value in operands)
+        return [(self._blocks[output.buffer], b) for b in blocks if b.first < index == b.last]
+
+    def _unsafe(self, step: Unit, operand: Block, tiling: Tiling, backward: bool) -> list[Interval]:
+        if isinstance(step, Chain):
+            return [(step.forward_limit(operand.key), operand.size)]
+        return unsafe_distances(step, operand.key, self._storage, tiling, backward)
+
+    def _runs_forward(self, index: int, tiling: Tiling) -> bool:
+        return not any(
+            low < self._offsets[output] - self._offsets[operand] < high
+            for output, operand in self._reusable[index]
+            for low, high in self._unsafe(self._steps[index], operand, tiling, False)
+        )
+
+    def _largest_tiling(self, call: Call, index: int, room: int, is_backward: bool) -> Tiling:
+        modest = self._tilings[call]
+        for tiling in reversed(call.tilings):
+            if tiling is modest:
+                break
+            if tiling.scratch_bytes <= room and (is_backward or self._runs_forward(index, tiling)):
+                return tiling
+        return modest
+
+    def plan(self, room: int = 0) -> Plan:
+        """Lets tiles grow into what is free below the peak, or below `room` if that is more."""
+        blocks = {block: self._offsets[block] for block in self._blocks.values()}
+        offsets = {buffer: blocks[block] for buffer, block in self._blocks.items()}
+        plan = Plan(self._graph, self._storage, self._steps, self.least_bytes, blocks, offsets, {})
+        live: list[list[tuple[int, int]]] = [[] for _ in self._steps]
+        for block, offset in blocks.items():
+            for ranges in live[max(block.first, 0) : block.last + 1]:
+                ranges.append((offset, offset + block.size))
+        for index, step in enumerate(self._steps):
+            size, offset = _largest_gap(live[index], max(room - room % ALIGNMENT, self.least_bytes))
+            for call in calls_of(step):
+                if not self._runs_forward(index, self._tilings[call]):
+                    plan.backward.append(call)
+                plan.scratch[call] = offset
+                tiling = self._largest_tiling(call, index, size, call in plan.backward)
+                plan.tilings[call] = tiling
+                if tiling.scratch_bytes:
+                    plan.arena_bytes = max(plan.arena_bytes, offset + tiling.scratch_bytes)
+        plan.arena_bytes = round_up(plan.arena_bytes, ALIGNMENT)
+        return plan

@@ -1,0 +1,114 @@
+"""Chooses the schedule and the memory plan."""
+
+from dataclasses import replace
+from itertools import product
+
+from cortex_m.errors import CompileError
+from cortex_m.ir import Graph
+from cortex_m.kernels.choosing import choose_call
+from cortex_m.kernels.registry import NATIVE
+from cortex_m.schedule import budget
+from cortex_m.schedule.checker import check_schedule
+from cortex_m.schedule.memory import Arrangement, Plan, Unit, calls_of
+from cortex_m.schedule.ordering import lowest_peak_order
+from cortex_m.schedule.statements import Schedule
+from cortex_m.schedule.storage import VIEWS, Storage
+from cortex_m.schedule.writing import write_schedule
+from cortex_m.targets import Target
+
+# Without a budget, 1% more cycles has to save this many percent of the arena.
+_RAM_FOR_SPEED = 2
+_ROOMS = (1.0, 1.05, 1.1)  # multiples of an arrangement's least size, to let its tiles grow
+# Estimates leave fragmentation out, so schedules are tried for these shares of the way from the
+# least estimate to the budget, and for these multiples of the least.
+_SHARES = (1.0, 0.9, 0.75, 0.5, 0.25)
+_MULTIPLES = (1.0, 1.01, 1.03, 1.06, 1.12, 1.25)
+
+
+class BudgetError(CompileError):
+    """No schedule fits `ram_budget`. `smallest` is the least budget that one does."""
+
+    def __init__(self, message: str, smallest: int) -> None:
+        super().__init__(message)
+        self.smallest = smallest
+
+
+def _layer_by_layer(graph: Graph, storage: Storage, ram_budget: int | None) -> list[Plan]:
+    steps: list[Unit] = list(storage.calls)
+    plans: list[Plan] = []
+    for tolerance, backward in product(budget.TOLERANCES[:2], (False, True)):
+        arrangement = Arrangement(graph, storage, steps, [tolerance] * len(steps), backward)
+        rooms = [ram_budget] if ram_budget else [int(arrangement.least_bytes * x) for x in _ROOMS]
+        plans += map(arrangement.plan, rooms)
+    return plans
+
+
+def _streamed(graph: Graph, storage: Storage, ram_budget: int, ceiling: int) -> list[Plan]:
+    """Plans that aim at the budget; if none fits, also those that aim at the least memory."""
+    options = budget.list_options(graph, storage, ceiling)
+    least = budget.least_memory(options)
+    aims = [least + int((ram_budget - least) * share) for share in _SHARES if ram_budget > least]
+    plans, tried = [], []
+    for aim in [*aims, *(int(least * multiple) for multiple in reversed(_MULTIPLES))]:
+        chosen = budget.fastest_within(options, aim)
+        if chosen in tried:
+            continue
+        tried.append(chosen)
+        steps, tolerances = [o.step for o in chosen], [o.tolerance for o in chosen]
+        plans.append(Arrangement(graph, storage, steps, tolerances, True).plan(ram_budget))
+        if plans[-1].arena_bytes <= ram_budget:
+            break
+    return plans
+
+
+def _too_small(plan: Plan, ram_budget: int) -> BudgetError:
+    def needs(index: int) -> int:
+        live = [(at, at + b.size) for b, at in plan.blocks.items() if b.first <= index <= b.last]
+        covered = end = 0
+        for start, stop in sorted(live):
+            covered, end = covered + max(0, stop - max(start, end)), max(end, stop)
+        return covered + max(call.tilings[0].scratch_bytes for call in calls_of(plan.steps[index]))
+
+    culprit = "the model's inputs and outputs set that size"
+    if plan.steps:
+        calls = calls_of(plan.steps[max(range(len(plan.steps)), key=needs)])
+        layer = max(calls, key=lambda call: call.output.nbytes).layer
+        culprit = f"layer {layer.module or layer.operator.name!r} sets that size"
+    return BudgetError(
+        f"no schedule fits in {ram_budget:,} bytes of RAM. The smallest ram_budget that works is "
+        f"{plan.arena_bytes} bytes; {culprit}",
+        plan.arena_bytes,
+    )
+
+
+def schedule_graph(
+    graph: Graph, target: Target, kernels: str = NATIVE, ram_budget: int | None = None
+) -> Schedule:
+    """The one with the least RAM that costs no real speed, or the fastest within a budget."""
+    computing = {
+        layer: choose_call(layer, target, kernels)
+        for layer in graph.layers
+        if not isinstance(layer.operator, VIEWS)
+    }
+    # The search counts whole tensors, so its order is only a candidate.
+    orders = [graph.layers, *filter(graph.layers.__ne__, [lowest_peak_order(graph)])]
+    variants: list[tuple[Graph, Storage]] = []
+    for ordered in (replace(graph, layers=layers) for layers in orders):
+        shared, copied = (Storage(ordered, target, computing, share) for share in (True, False))
+        # A concatenation's buffer lives from its first part on, which can cost more than copying.
+        differ = len(shared.calls) != len(copied.calls)
+        variants += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
+
+    plans = [plan for variant in variants for plan in _layer_by_layer(*variant, ram_budget)]
+    best = min(plans, key=lambda plan: plan.arena_bytes * plan.cycles**_RAM_FOR_SPEED)
+    if ram_budget is not None:
+        if min(plan.arena_bytes for plan in plans) > ram_budget:
+            ceiling = min(plan.arena_bytes for plan in plans)
+            plans += [p for variant in variants for p in _streamed(*variant, ram_budget, ceiling)]
+        fitting = [plan for plan in plans if plan.arena_bytes <= ram_budget]
+        if not fitting:
+            raise _too_small(min(plans, key=lambda plan: plan.arena_bytes), ram_budget)
+        best = min(fitting, key=lambda plan: plan.cycles)
+    schedule = write_schedule(best)
+    check_schedule(schedule)
+    return schedule
