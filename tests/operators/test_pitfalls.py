@@ -13,8 +13,9 @@ from torch import nn
 
 import cortex_m
 from cortex_m.ir import Layer, Value
-from cortex_m.ops.convolution import Linear, Weights
+from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear, Weights
 from cortex_m.ops.drawing import Draw
+from cortex_m.ops.geometry import Sliding
 from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases, support
 from cortex_m.tests.support import Lambda
@@ -131,41 +132,18 @@ def test_tiny_weights_beside_large_biases(weights):
 @pytest.mark.parametrize("name", support.ONE_TARGET_PER_ISA)
 def test_groups_and_channel_counts_with_exact_buffers(name, tmp_path):
     target = TARGETS[name]
-    random = RandomLayers(0, target.isa)
-    plain = {"stride": [1, 1], "dilation": [1, 1]}
-    pointwise, window = (
-        plain | {"kernel_size": [1, 1], "padding": [0] * 4},
-        plain | {"kernel_size": [3, 3], "padding": [1] * 4},
-    )
-    layers = [
-        random.weighted(convolution.conv2d, 8, 4, input=Value((1, 3, 5, 8)), groups=2, **pointwise)
-    ]
+    draw, pointwise, window = Draw(0), Sliding(), Sliding((3, 3), before=(1, 1), after=(1, 1))
+    layers = [Conv2d.drawn(draw, Value((1, 3, 5, 8)), 8, 4, sliding=pointwise, groups=2)]
     for channels in (*range(1, 18), 257, 300):
         x = Value((1, 3, 4, channels))
-        layers.append(
-            random.weighted(
-                convolution.conv2d, min(channels, 200), channels, input=x, groups=1, **pointwise
-            )
-        )
-        layers.append(
-            random.weighted(
-                convolution.conv2d, channels, 27, input=Value((1, 3, 4, 3)), groups=1, **window
-            )
-        )
-        layers.append(random.weighted(convolution.depthwise_conv2d, channels, 9, input=x, **window))
+        layers.append(Conv2d.drawn(draw, x, min(channels, 200), channels, sliding=pointwise))
+        layers.append(Conv2d.drawn(draw, Value((1, 3, 4, 3)), channels, 27, sliding=window))
+        layers.append(DepthwiseConv2d.drawn(draw, x, channels, 9, sliding=window))
     # Wide rows of flat windows are read in place, which must stop short of the buffer's end.
-    for width, stride, padding in product((22, 37, 50), (1, 2), (0, 2, 9)):
-        flat = plain | {
-            "kernel_size": [1, 5],
-            "stride": [1, stride],
-            "padding": [padding % 2, padding] * 2,
-        }
-        layers.append(
-            random.weighted(
-                convolution.conv2d, 5, 135, input=Value((2, 2, width, 27)), groups=1, **flat
-            )
-        )
-    cases = [layer_cases.make_case(layer, random, whole=True) for layer in layers]
+    for width, stride, amount in product((22, 37, 50), (1, 2), (0, 2, 9)):
+        flat = Sliding((1, 5), (1, stride), before=(amount % 2, amount), after=(amount % 2, amount))
+        layers.append(Conv2d.drawn(draw, Value((2, 2, width, 27)), 5, 135, sliding=flat))
+    cases = [layer_cases.make_case(layer, draw, target, whole=True) for layer in layers]
     layer_cases.assert_as_expected(
         cases, layer_cases.run_on_board(cases, target, [support.kernel_archive(name)], tmp_path)
     )
