@@ -3,11 +3,12 @@
 import hashlib
 import re
 from textwrap import fill
-from typing import Any
 
 import numpy as np
 
-from cortex_m.kernels.calls import Record, Symbol
+from cortex_m.kernels.calls import Fields
+from cortex_m.kernels.checking import pointee
+from cortex_m.kernels.interface import Field, Inline, Routine, Structure
 
 _PER_LINE = {1: 20, 2: 14, 4: 8, 8: 4}
 
@@ -48,13 +49,15 @@ class CData:
             )
         return self._names[key]
 
-    def structure(self, name: str, record: Record, comment: str = "") -> str:
-        """Defines the record, and returns a pointer to it."""
-        items = record.fields if isinstance(record.fields, list) else [record.fields]
-        if isinstance(record.fields, list):
-            name, pointer, parts = f"{name}[]", name, [self._value(name, item) for item in items]
+    def structure(
+        self, name: str, described: Structure, fields: Fields | list[Fields], comment: str = ""
+    ) -> str:
+        """Defines a structure or a list of them, and returns a pointer to it."""
+        if isinstance(fields, list):
+            parts = [self._braced(f"{name}{i}", described, item) for i, item in enumerate(fields)]
+            name, pointer = f"{name}[]", name
         else:
-            pointer, parts = f"&{name}", self._members(name, record.fields)
+            pointer, parts = f"&{name}", self._members(name, described, fields)
         body = fill(
             " ".join(f"{part},".replace(" = ", "\0=\0") for part in parts),
             100,
@@ -64,17 +67,25 @@ class CData:
             break_on_hyphens=False,
         ).replace("\0", " ")
         heading = f"/* {comment_text(comment)} */\n" if comment else ""
-        self.structures.append(f"{heading}static const {record.c_type} {name} = {{\n{body}\n}};\n")
+        self.structures.append(f"{heading}static const {described.name} {name} = {{\n{body}\n}};\n")
         return pointer
 
-    def _members(self, name: str, fields: dict[str, Any]) -> list[str]:
-        return [f".{key} = {self._value(f'{name}_{key}', value)}" for key, value in fields.items()]
+    def _members(self, name: str, structure: Structure, fields: Fields) -> list[str]:
+        return [
+            f".{key} = {self._value(f'{name}_{key}', structure[key], fields)}"
+            for key, value in fields.items()
+            if value is not None
+        ]
 
-    def _value(self, name: str, value: Any) -> str:
-        if isinstance(value, dict):
-            return f"{{{', '.join(self._members(name, value))}}}"
-        if isinstance(value, Record):
-            return self.structure(name, value)
-        if isinstance(value, Symbol):
+    def _braced(self, name: str, structure: Structure, fields: Fields) -> str:
+        return f"{{{', '.join(self._members(name, structure, fields)) or 0}}}"
+
+    def _value(self, name: str, field: Field, fields: Fields) -> str:
+        value = fields[field.name]
+        if isinstance(field, Inline):
+            return self._braced(name, field.structure, value)
+        if isinstance(pointed_to := pointee(field, fields), Structure):
+            return self.structure(name, pointed_to, value)
+        if isinstance(value, Routine):
             return value.name
         return self.array(name, value) if isinstance(value, np.ndarray) else _number(int(value))

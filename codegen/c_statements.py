@@ -59,7 +59,8 @@ class CStatements:
         before, name = self._data.array_bytes, f"layer{task.layer}"
         if task.call.outputs != task.call.layer.outputs:
             name += f"_part{len(self._structures)}"
-        self._structures[task] = self._data.structure(name, task.structure, self._title(task))
+        described, title = task.call.function.structure, self._title(task)
+        self._structures[task] = self._data.structure(name, described, task.structure, title)
         for index, value in enumerate(task.call.inputs):
             if value.data is not None:
                 array = self._data.array(f"{name}_operand{index}", value.data.numpy())
@@ -80,7 +81,7 @@ class CStatements:
         arguments = map(self._argument, invoke.arguments, call.arguments)
         return [
             f"/* {self._title(task)} */",
-            f"{call.function}({self._structures[task]}, {', '.join(arguments)});",
+            f"{call.function.name}({self._structures[task]}, {', '.join(arguments)});",
             f"LAYER_DONE({task.layer});",
         ]
 

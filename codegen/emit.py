@@ -1,7 +1,7 @@
 """The files of an output folder that hold and build the model's C."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from cortex_m.codegen.c_statements import CStatements
 from cortex_m.errors import CompileError
 from cortex_m.ir import Graph, Port, Value
 from cortex_m.kernels import sources
+from cortex_m.kernels.families.shared import COPY_BLOCK
 from cortex_m.schedule.statements import Address, Schedule, Slide, walk
 
 KERNEL_FOLDER = "cm_kernels"
@@ -91,13 +92,19 @@ def _port(port: Port, value: Value, address: Address) -> dict[str, object]:
     }
 
 
+def _called_by(schedule: Schedule) -> Iterator[sources.Code]:
+    for task in schedule.tasks:
+        yield task.call.function
+        yield from sources.routines_in(task.structure)
+    if any(isinstance(x, Slide) for step in schedule.steps for x in walk(step.statements)):
+        yield COPY_BLOCK
+
+
 def emit(schedule: Schedule, name: str, example: list[Tensor]) -> Emitted:
     """`example` holds one call's inputs, as the device takes them."""
     graph, target, data = schedule.graph, schedule.target, CData("CONSTANT")
     statements = CStatements(schedule, data)
-    parts = {part for task in schedule.tasks for part in task.call.parts}
-    streams = any(isinstance(x, Slide) for step in schedule.steps for x in walk(step.statements))
-    kernel_files = sources.files_for(parts | ({"copy"} if streams else set()), target.isa)
+    kernel_files = sources.files_for(_called_by(schedule), target.isa)
     context = {
         "name": name,
         "NAME": name.upper(),

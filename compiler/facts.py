@@ -30,7 +30,7 @@ def _layers(
     running: dict[int, dict[str, Any]] = {}
     for index, step in enumerate(schedule.steps):
         for task in step.tasks:
-            kernel = task.call.kernel or task.call.function.removeprefix("cm_")
+            kernel = task.call.kernel or task.call.function.name.removeprefix("cm_")
             is_stand_in = kernels != NATIVE and kernel != CMSIS_NN
             running[task.layer] = {
                 "kernel": f"{kernel} (ours: CMSIS-NN lacks it)" if is_stand_in else kernel,

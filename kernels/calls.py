@@ -6,8 +6,12 @@ from enum import Enum, auto
 from typing import Any
 
 from cortex_m.ir import Layer, Value
+from cortex_m.kernels.checking import value_of
+from cortex_m.kernels.interface import Function, Scratch
 from cortex_m.ops.geometry import Window
 
+# A structure's values by name: numbers, NumPy arrays, `Routine`s, and the Fields (or a list of
+# them) of a structure within it or pointed to. What is None, or left out, is zero.
 Fields = dict[str, Any]
 Strides = Mapping[Value, int]  # bytes between pixels, for the values that are not dense
 
@@ -18,21 +22,6 @@ class Slot(Enum):
     SCRATCH = auto()
     FIRST_ROW = auto()
     ROWS = auto()
-
-
-@dataclass(frozen=True)
-class Symbol:
-    """A field that names something in C."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class Record:
-    """A structure, or a field that points to further ones. Fields that are left out are zero."""
-
-    c_type: str
-    fields: Fields | list[Fields]
 
 
 @dataclass(frozen=True)
@@ -91,11 +80,9 @@ class Call:
     """
 
     layer: Layer
-    function: str
-    c_type: str
+    function: Function
     arguments: list[Value | Slot | None]
     describe: Callable[[Strides, Tiling], Fields]
-    parts: list[str]
     cycles: float
     kernel: str = ""
     readings: list[Reading] = field(default_factory=list)
@@ -137,26 +124,16 @@ class Call:
         return bool(self.readings) and read == self.inputs.count(value)
 
 
-def whole_call(
-    layer: Layer,
-    function: str,
-    structure: Record,
-    parts: list[str],
-    cycles: float,
-    scratch: int = 0,
-) -> Call:
+def whole_call(layer: Layer, function: Function, fields: Fields, cycles: float) -> Call:
     """A call on whole, dense tensors: its operands, then its outputs, then any scratch."""
-    assert isinstance(structure.fields, dict)
-    fields = structure.fields
+    scratch = [item.bytes for item in function.arguments if isinstance(item, Scratch)]
     return Call(
         layer=layer,
         function=function,
-        c_type=structure.c_type,
         arguments=[*layer.operands, *layer.outputs, *([Slot.SCRATCH] if scratch else [])],
         describe=lambda *_: fields,
-        parts=parts,
         cycles=cycles,
-        tilings=(Tiling(scratch),),
+        tilings=(Tiling(value_of(scratch[0], function, fields) if scratch else 0),),
     )
 
 

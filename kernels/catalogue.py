@@ -1,12 +1,11 @@
 """Finds every description of a kernel's interface, and what each one depends on."""
 
-import importlib
-import pkgutil
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
+from cortex_m.kernels import families
 from cortex_m.kernels.interface import (
     Define,
     Described,
@@ -22,7 +21,6 @@ from cortex_m.kernels.interface import (
     Structure,
 )
 
-_PACKAGE = "cortex_m.kernels.interfaces"
 _LISTED = (Define, Structure, RoutineKind, Routine, Helper, Function)
 
 T = TypeVar("T", bound=Described)
@@ -42,9 +40,7 @@ def _held_by(item: Any) -> Iterator[Described]:
 def by_name() -> Mapping[str, Described]:
     """Everything at the top level of the families' modules, in their order."""
     found: dict[str, Described] = {}
-    modules = pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__)
-    for name in sorted(module.name for module in modules):
-        members = vars(importlib.import_module(f"{_PACKAGE}.{name}"))
+    for members in map(vars, families.MODULES):
         for item in _held_by([value for key, value in members.items() if key[:2] != "__"]):
             if found.setdefault(item.name, item) is not item:
                 raise ValueError(f"{item.name} is described twice")

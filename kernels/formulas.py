@@ -133,3 +133,15 @@ def parts_of(formula: Formula) -> Iterator[Formula]:
         yield from (formula.count, formula.body)
     elif isinstance(formula, Reference):
         yield from (step for step in formula._steps if not isinstance(step, str))
+
+
+def within(formula: Formula) -> Iterator[Formula]:
+    """Itself, and its parts at every depth."""
+    yield formula
+    for part in parts_of(formula):
+        yield from within(part)
+
+
+def given_names(formula: Formula) -> set[str]:
+    references = (term._steps for term in within(formula) if isinstance(term, Reference))
+    return {str(steps[1]) for steps in references if steps[0] == "given"}

@@ -25,6 +25,11 @@ delegate runs it from a `.pte`. After a merge conflict in generated text, run it
         sources=["common/scale_s16.c"],
     )
 
+    @kernel(Scale)
+    def _scale(op: Scale, layer: Layer, target: Target) -> Call:
+        fields = {"channels": 16, "gains": op.gains.numpy(), "output": asdict(op.output)}
+        ...  # a `Call` of SCALE with these fields: see calls.py
+
 Formulas (formulas.py) name fields as `it.window.x.stride`, elements as `it.runs[2 * i]`, a
 routine's properties as `it.gemm.pixels`, and a function's integer arguments as `given.rows`. A
 pointer counts as 1, or as 0 if it is NULL. A structure may also use `given.name` for something that
@@ -43,7 +48,7 @@ from typing import Literal
 
 import numpy as np
 
-from cortex_m.kernels.formulas import Formula
+from cortex_m.kernels.formulas import Formula, given_names
 from cortex_m.kernels.packing import Layout
 
 # Kernels index with 32 bits, and multiply offsets by small factors.
@@ -258,6 +263,15 @@ class Routine(Described):
     uses: Sequence["Helper"] = ()
     library: Library = "native"
 
+    @property
+    def short_name(self) -> str:
+        return self.name.removeprefix("cm_")
+
+    @property
+    def layout(self) -> Layout:
+        assert self.packing is not None, f"{self.name} reads no packed weights"
+        return self.packing
+
     def __getitem__(self, name: str) -> int:
         if name not in self.kind.properties:
             raise KeyError(f"{self.kind.name} has no property {name!r}")
@@ -323,3 +337,8 @@ class Function(Described):
     requires: Sequence[Requires] = ()
     tolerates_overlap: bool = False
     library: Library = "native"
+
+    @property
+    def layer_requirements(self) -> list[Requires]:
+        """Those that do not depend on its arguments."""
+        return [item for item in self.requires if not given_names(item.condition)]

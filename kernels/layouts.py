@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from cortex_m.kernels.geometry import round_up
 from cortex_m.kernels.interface import (
     Array,
     Field,
@@ -17,6 +16,7 @@ from cortex_m.kernels.interface import (
     Structure,
     WorkingPointer,
 )
+from cortex_m.ops.geometry import round_up
 
 
 def c_type(item: Field | Operand) -> str:

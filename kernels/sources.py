@@ -1,37 +1,34 @@
 """Which files a kernel needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+from cortex_m.kernels.interface import Function, Helper, Routine
 
 ROOT = Path(__file__).parent
+_FOR_ONE_ISA = ("dsp", "helium")
 
-# The files that define a micro-kernel for an instruction set, where portable C does not.
-_OWN_FILES = {
-    "dsp": ("add", "filter", "gemm", "gemv", "matvec", "rescale"),
-    "helium": ("add", "bytes", "copy", "filter", "gemm", "gemv", "matvec", "region", "rescale"),
-    "portable": (),
-}
-_READS_PACKED_WEIGHTS = ("filter", "gemm", "gemv")
+Code = Function | Routine | Helper
 
 
-def files_for(parts: Iterable[str], isa: str) -> list[str]:
-    """Paths below ROOT, headers included, that build `parts` for the core and for a host.
+def routines_in(fields: Any) -> Iterator[Routine]:
+    """Those that a filled structure names, at any depth."""
+    if isinstance(fields, Routine):
+        yield fields
+    elif isinstance(fields, dict | list):
+        for value in fields.values() if isinstance(fields, dict) else fields:
+            yield from routines_in(value)
 
-    A part is a file of `common/` or `cmsis_nn/` by its path, or a micro-kernel family by name.
-    """
-    files = {f"include/{path.name}" for path in (ROOT / "include").iterdir()}
-    for part in parts:
-        if "/" in part:
-            files.add(part)
-            continue
-        if part in _OWN_FILES[isa]:
-            files.add(f"{isa}/{part}_{isa}.S")
-        if part == "rescale":
-            files.add("common/rescale.c")
-        elif part in _READS_PACKED_WEIGHTS and isa != "portable":
-            files.add("portable/host_twins.c")
-        else:
-            files.add(f"portable/{part}_portable.c")
-        if (part, isa) == ("region", "dsp"):
-            files.add("dsp/cm_dsp.h")
-    return sorted(files)
+
+def _sources(item: Code) -> Iterator[str]:
+    yield from item.sources
+    for helper in item.uses:
+        yield from _sources(helper)
+
+
+def files_for(called: Iterable[Code], isa: str) -> list[str]:
+    """Paths below ROOT, headers included, that build what is called for the core and for a host."""
+    foreign = tuple(f"{other}/" for other in _FOR_ONE_ISA if other != isa)
+    files = {path for item in called for path in _sources(item) if not path.startswith(foreign)}
+    return sorted(files | {f"include/{path.name}" for path in (ROOT / "include").iterdir()})

@@ -150,7 +150,7 @@ class _Checker:
         pixels = (read_rows[:, None] * window.x.input + read_columns).reshape(-1, 1)
         in_pixel = np.arange(reading.pixel_bytes)
         positions = pixels * reading.pixel_bytes + in_pixel
-        located = self._expect(pointer, positions, call.function)
+        located = self._expect(pointer, positions, call.function.name)
 
         writer = self._written_by[located]
         is_as_wide = reading.value.dtype.itemsize == call.output.dtype.itemsize
@@ -170,10 +170,10 @@ class _Checker:
         offset = evaluate(given.offset, self.variables)
         if isinstance(given, InConstant):
             if (given.value, offset) != (value, first):
-                raise PlanError(f"{task.call.function} is given the wrong part of a constant")
+                raise PlanError(f"{task.call.function.name} is given the wrong part of a constant")
             return None
         if offset % value.dtype.itemsize:
-            raise PlanError(f"an operand of {task.call.function} is not aligned")
+            raise PlanError(f"an operand of {task.call.function.name} is not aligned")
         return _Pointer(value, given.region, offset, first, task.gaps.get(value))
 
     def _check_slots(self, invoke: Invoke, rows: range) -> Numbers:
@@ -189,7 +189,7 @@ class _Checker:
                 assert not isinstance(given, Address | InConstant | None)
                 meant = rows.start if slot is Slot.FIRST_ROW else len(rows)
                 if evaluate(given, self.variables) != meant:
-                    raise PlanError(f"{invoke.task.call.function} is given the wrong rows")
+                    raise PlanError(f"{invoke.task.call.function.name} is given the wrong rows")
         self._ram[scratch] = _NOTHING
         return scratch
 
@@ -199,7 +199,7 @@ class _Checker:
             first = evaluate(invoke.rows.first, self.variables)
             rows = range(first, first + evaluate(invoke.rows.count, self.variables))
             if not 0 <= rows.start < rows.stop <= call.rows:
-                raise PlanError(f"{call.function} is asked for rows that it does not have")
+                raise PlanError(f"{call.function.name} is asked for rows that it does not have")
             row_bytes = call.output.nbytes // call.rows
             positions = np.arange(rows.start * row_bytes, rows.stop * row_bytes)
         scratch = self._check_slots(invoke, rows)
@@ -215,7 +215,7 @@ class _Checker:
             assert pointer is not None
             written[pointer] = located = self._located(pointer, positions)
             if (self._written_by[located] != _NOTHING).any():
-                raise PlanError(f"two outputs of {call.function} overlap")
+                raise PlanError(f"two outputs of {call.function.name} overlap")
             self._written_by[located] = 0 if positions is None else positions
         is_clear = (self._written_by[scratch] == _NOTHING).all()
 
@@ -226,10 +226,10 @@ class _Checker:
                 if pointer := self._pointer(task, value, argument, first):
                     is_clear &= self._read_windows(task, rows, reading, pointer)
             elif pointer := self._pointer(task, value, argument, 0):
-                located = self._expect(pointer, None, call.function)
+                located = self._expect(pointer, None, call.function.name)
                 is_clear &= (self._written_by[located] == _NOTHING).all()
         if not is_clear:
-            raise PlanError(f"{call.function} writes over bytes that it has yet to read")
+            raise PlanError(f"{call.function.name} writes over bytes that it has yet to read")
         for pointer, located in written.items():
             self._ram[located] = self._identities.of(pointer.value, positions)
             self._written_by[located] = _NOTHING

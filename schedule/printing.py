@@ -30,7 +30,7 @@ def _lines(statements: tuple[Statement, ...], indent: str) -> Iterator[str]:
         match statement:
             case Invoke(task, arguments, _):
                 listed = ", ".join(map(_argument, arguments))
-                yield f"{indent}layer {task.layer}: {task.call.function}({listed})"
+                yield f"{indent}layer {task.layer}: {task.call.function.name}({listed})"
                 choices = {"kernel": task.call.kernel, "scratch": task.tiling.scratch_bytes}
                 chosen = [f"{k}={v}" for k, v in (choices | task.tiling.fields).items() if v]
                 yield from [f"{indent}    {' '.join(chosen)}"] if chosen else []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cortex_m.ir import Graph, Value
-from cortex_m.kernels.calls import Call, Record, Tiling
+from cortex_m.kernels.calls import Call, Fields, Tiling
 from cortex_m.schedule.expressions import Expression, Variable
 from cortex_m.targets import Target
 
@@ -44,7 +44,7 @@ class Task:
 
     call: Call
     layer: int
-    structure: Record
+    structure: Fields
     tiling: Tiling
     gaps: Mapping[Value, Gaps]
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+from cortex_m.errors import CompileError
 from cortex_m.ir import Value
-from cortex_m.kernels.calls import Call, Record, Slot, stride_of
+from cortex_m.kernels.calls import Call, Slot, stride_of
+from cortex_m.kernels.checking import fault_in
 from cortex_m.ops.geometry import Window
 from cortex_m.schedule import overlap
 from cortex_m.schedule.expressions import Expression, Variable, clamp, minimum
@@ -54,7 +56,10 @@ class _Writer:
 
     def _task(self, call: Call) -> Task:
         tiling = self._plan.tilings[call]
-        structure = Record(call.c_type, call.describe(self._strides, tiling))
+        structure = call.describe(self._strides, tiling)
+        if fault := fault_in(call.function, structure):
+            where = f" in module {call.layer.module!r}" if call.layer.module else ""
+            raise CompileError(f"{call.function.name} cannot run the layer{where}: {fault}")
         gaps = {x: self._gaps[x] for x in (*call.inputs, *call.outputs) if x in self._gaps}
         return Task(call, self.numbers[call.layer], structure, tiling, gaps)
 

@@ -16,7 +16,8 @@ from cortex_m.codegen.c_data import CData
 from cortex_m.ir import Value
 from cortex_m.ir.printing import attribute_text
 from cortex_m.kernels import sources
-from cortex_m.kernels.calls import Record, Slot, Symbol
+from cortex_m.kernels.calls import Slot
+from cortex_m.kernels.checking import fault_in, value_of
 from cortex_m.kernels.choosing import choose_call
 from cortex_m.ops.drawing import Draw
 from cortex_m.simulator import board
@@ -51,14 +52,6 @@ class _InSlots(CData):
             return super().array(name, values)
         self.buffers.append((values.tobytes(), 4 if "weights" in name else values.itemsize))
         return f"slot[{len(self.buffers) - 1}]"
-
-
-def _symbols(fields):
-    for value in fields.values():
-        if isinstance(value, Symbol):
-            yield value.name
-        elif isinstance(value, dict):
-            yield from _symbols(value)
 
 
 def _laid_out(content, rows, width, pixel_bytes, stride):
@@ -109,13 +102,29 @@ def make_case(layer, draw, target, kernels="native", whole=False):
             continue
         arguments.append(f"slot[{len(buffers) - 1}]")
     data, fields = _InSlots(buffers), call.describe(strides, tiling)
-    pointer = data.structure("layer", Record(call.c_type, fields))
+    function = call.function
+    pointer = data.structure("layer", function.structure, fields)
     structures = "".join(data.structures).replace("static const", "const")
-    code = f"{''.join(data.arrays)}{structures}{call.function}({pointer}, {', '.join(arguments)});"
+    code = f"{''.join(data.arrays)}{structures}{function.name}({pointer}, {', '.join(arguments)});"
     shapes = [value.shape for value in layer.inputs]
     title = f"{layer.operator.title}{attribute_text(layer.operator)} of {shapes} rows {first}:{end}"
     title += f" strides {list(strides.values())} {tiling.fields}"
-    return Case(title, {call.function, *_symbols(fields)}, code, buffers, expected)
+    assert (fault := fault_in(function, fields)) is None, f"{title}: {fault}"
+    # The runtime trusts these extents, so each buffer is cut to its own.
+    operands = [
+        operand
+        for operand, item in zip(function.arguments, call.arguments, strict=True)
+        if item is Slot.SCRATCH or isinstance(item, Value)
+    ]
+    for slot, operand in enumerate(operands):
+        extent = value_of(operand.bytes, function, fields, first_row=first, rows=end - first)
+        content, alignment = buffers[slot]
+        assert extent <= len(content), f"{title}: {operand.name} is said to have {extent} bytes"
+        buffers[slot] = content[:extent], alignment
+        if slot in expected and call.arguments[function.arguments.index(operand)] not in results:
+            expected[slot] = content[:extent]
+    variants = {item.name for item in (function, *sources.routines_in(fields))}
+    return Case(title, variants, code, buffers, expected)
 
 
 def random_cases(seed, target, count):

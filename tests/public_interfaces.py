@@ -9,8 +9,8 @@ import re
 import torch
 
 from cortex_m.cli.main import build_parser
-from cortex_m.kernels import sources
-from cortex_m.kernels.micro import MICRO_KERNELS
+from cortex_m.kernels import catalogue, sources
+from cortex_m.kernels.interface import Routine
 from cortex_m.ops.dialect import SCHEMAS
 from cortex_m.targets import TARGETS
 from cortex_m.tests.support import ROOT
@@ -81,7 +81,7 @@ def current():
         *_rules(),
         *(f"target {name}" for name in TARGETS),
         *(f"operator {getattr(torch.ops.cm, name).out._schema}" for name in sorted(SCHEMAS)),
-        *(f"packing {name} {kernel.layout}" for name, kernel in MICRO_KERNELS.items()),
+        *(f"packing {r.short_name} {r.packing}" for r in catalogue.every(Routine) if r.packing),
         *(
             f"c {' '.join(function.split())}"
             for function in re.findall(r"^void [^;]*;", header, re.MULTILINE)

@@ -1,23 +1,12 @@
-"""One description for each family of kernels. Importing this registers them all."""
+"""One description for each family of kernels: see kernels/interface.py.
 
-from cortex_m.kernels.families import (
-    cmsis_nn,
-    convolution,
-    depthwise,
-    elementwise,
-    movement,
-    normalization,
-    pooling,
-    sequence,
-)
+Importing this imports every module here, which registers its kernels.
+"""
 
-__all__ = [
-    "cmsis_nn",
-    "convolution",
-    "depthwise",
-    "elementwise",
-    "movement",
-    "normalization",
-    "pooling",
-    "sequence",
+import importlib
+import pkgutil
+
+MODULES = [
+    importlib.import_module(f"{__name__}.{name}")
+    for name in sorted(module.name for module in pkgutil.iter_modules(__path__))
 ]

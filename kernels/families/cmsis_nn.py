@@ -1,6 +1,7 @@
 """Calls of CMSIS-NN in place of ours, for the layers that it computes."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -9,16 +10,34 @@ from cortex_m.kernels import cmsis_nn_limits as limits
 from cortex_m.kernels.calls import (
     Call,
     Fields,
-    Record,
     Slot,
-    Symbol,
     Tiling,
     whole_call,
     window_fields,
 )
-from cortex_m.kernels.families.elementwise import add_record, mul_record, walk_call
+from cortex_m.kernels.families import elementwise, normalization, shared
+from cortex_m.kernels.families.elementwise import add_fields, walk_call
 from cortex_m.kernels.families.normalization import row_fields
 from cortex_m.kernels.families.pooling import counted_padding
+from cortex_m.kernels.formulas import Formula, all_of, choose, given, implies, it
+from cortex_m.kernels.interface import (
+    INT8,
+    INT32,
+    Array,
+    Function,
+    Inline,
+    Int,
+    Reads,
+    Requires,
+    Routine,
+    Scratch,
+    Structure,
+    Writes,
+    count,
+    flag,
+    int8_value,
+    offset,
+)
 from cortex_m.kernels.registry import CMSIS_NN, kernel
 from cortex_m.ops.convolution import DepthwiseConv2d, Linear, Weighted
 from cortex_m.ops.elementwise import Add, Mul
@@ -27,8 +46,133 @@ from cortex_m.ops.normalization import Softmax, softmax_input_scaling
 from cortex_m.ops.pooling import AvgPool2d, Pool
 from cortex_m.targets import Target
 
+# ---- The interface ----
+
+_SOURCES = ("cmsis_nn/forward_cmsis_nn.c", "cmsis_nn/cm_cmsis_nn.h")
+
+_window = it.window
+_y, _x = _window.y, _window.x
+_channels = choose(given.weight_count, _window.output_channels, 0)
+_scales = choose(it.per_channel, _channels, _channels > 0)
+
+CMSIS_NN_LAYER = Structure(
+    "cm_cmsis_nn_layer",
+    [
+        Inline("window", shared.WINDOW),
+        count("batches"),
+        count("groups"),
+        offset("scratch_bytes"),
+        Array("weights", INT8, given.weight_count),
+        Array("bias", INT32, _channels),
+        Array("multiplier", INT32, _scales, low=0),
+        Array("shift", INT32, _scales, shared.LOWEST_SHIFT, shared.HIGHEST_SHIFT),
+        flag("per_channel"),
+        int8_value("output_zero_point"),
+        int8_value("output_min"),
+        int8_value("output_max"),
+    ],
+    requires=[
+        shared.HAS_KERNEL,
+        Requires(
+            (_window.input_stride == _window.input_channels)
+            & (_window.output_stride == _window.output_channels),
+            "CMSIS-NN takes dense tensors",
+        ),
+    ],
+)
+
+
+def _function(name: str, weight_count: Formula, requires: Sequence[Requires]) -> Function:
+    return Function(
+        f"cm_cmsis_nn_{name}",
+        CMSIS_NN_LAYER,
+        [
+            Reads("input", INT8, it.batches * _y.input * _x.input * _window.input_channels),
+            Writes("output", INT8, it.batches * _y.output * _x.output * _window.output_channels),
+            Scratch(it.scratch_bytes),
+        ],
+        given={"weight_count": weight_count},
+        sources=_SOURCES,
+        requires=requires,
+        library="cmsis-nn",
+    )
+
+
+_taps = _y.kernel * _x.kernel
+_SCALED_BY_CHANNEL = Requires(
+    implies(_window.output_channels > 1, it.per_channel), "each channel needs a scale"
+)
+_SAME_CHANNELS = Requires(_window.input_channels == _window.output_channels, "the channels differ")
+
+CONV2D = _function(
+    "conv2d",
+    _window.output_channels * _taps * (_window.input_channels // it.groups),
+    [
+        _SCALED_BY_CHANNEL,
+        Requires(
+            (_window.input_channels % it.groups == 0) & (_window.output_channels % it.groups == 0),
+            "the groups do not divide the channels",
+        ),
+    ],
+)
+DEPTHWISE_CONV2D = _function(
+    "depthwise_conv2d",
+    _window.output_channels * _taps,
+    [
+        _SCALED_BY_CHANNEL,
+        Requires(
+            _window.output_channels % _window.input_channels == 0, "the channels do not divide"
+        ),
+    ],
+)
+LINEAR = _function(
+    "linear",
+    _window.output_channels * _window.input_channels,
+    [Requires(all_of(_y.output == _y.input, it.batches == 1), "the layer is not a linear one")],
+)
+MAX_POOL2D = _function("max_pool2d", 0, [_SAME_CHANNELS])
+AVG_POOL2D = _function("avg_pool2d", 0, [_SAME_CHANNELS])
+
+SPAN_ADD = Routine(
+    "cm_cmsis_nn_span_add",
+    elementwise.SPAN_FN,
+    {"reads_b": 1, "adds": 1},
+    parameters=elementwise.ADD_PARAMETERS,
+    sources=_SOURCES,
+    library="cmsis-nn",
+)
+SPAN_MUL = Routine(
+    "cm_cmsis_nn_span_mul",
+    elementwise.SPAN_FN,
+    {"reads_b": 1},
+    parameters=elementwise.MUL_PARAMETERS,
+    sources=_SOURCES,
+    library="cmsis-nn",
+)
+
+SOFTMAX_LAYER = Structure(
+    "cm_cmsis_nn_softmax_layer",
+    [
+        count("rows"),
+        count("length"),
+        shared.MULTIPLIER,
+        Int("shift", 0, 31),
+        Int("largest_difference", 0),
+    ],
+)
+SOFTMAX = Function(
+    "cm_cmsis_nn_softmax",
+    SOFTMAX_LAYER,
+    normalization.ROWS_IN_AND_OUT,
+    sources=_SOURCES,
+    library="cmsis-nn",
+)
+
+
+# ---- From layers to calls ----
+
 KERNEL = "cmsis_nn"
-_PARTS = ["cmsis_nn/forward_cmsis_nn.c", "cmsis_nn/cm_cmsis_nn.h"]
+_WINDOWED = {f.name: f for f in (CONV2D, DEPTHWISE_CONV2D, LINEAR, MAX_POOL2D, AVG_POOL2D)}
 
 
 def _forwarded(call: Call) -> Call:
@@ -47,11 +191,9 @@ def _windowed(layer: Layer, target: Target, window: Window, zero_point: int, own
     }
     call = Call(
         layer=layer,
-        function=f"cm_cmsis_nn_{layer.operator.name}",
-        c_type="cm_cmsis_nn_layer",
+        function=_WINDOWED[f"cm_cmsis_nn_{layer.operator.name}"],
         arguments=[layer.input, layer.output, Slot.SCRATCH],
         describe=lambda *_: fields,
-        parts=_PARTS,
         cycles=0,
         tilings=(Tiling(scratch),),
     )
@@ -93,16 +235,14 @@ def _pool(op: Pool, layer: Layer, target: Target) -> Call | None:
 def _add(op: Add, layer: Layer, target: Target) -> Call | None:
     if op.a.sign < 0 or op.b.sign < 0 or op.output.shift > 0:
         return None
-    span = Symbol("cm_cmsis_nn_span_add")
-    return _forwarded(walk_call(layer, target, span, add_record(op), _PARTS))
+    return _forwarded(walk_call(layer, target, SPAN_ADD, add_fields(op)))
 
 
 @kernel(Mul, library=CMSIS_NN)
 def _mul(op: Mul, layer: Layer, target: Target) -> Call | None:
     if op.output.shift > 14:  # its left shift does not saturate
         return None
-    span = Symbol("cm_cmsis_nn_span_mul")
-    return _forwarded(walk_call(layer, target, span, mul_record(op), _PARTS))
+    return _forwarded(walk_call(layer, target, SPAN_MUL, asdict(op)))
 
 
 @kernel(Softmax, library=CMSIS_NN)
@@ -111,5 +251,4 @@ def _softmax(op: Softmax, layer: Layer, target: Target) -> Call | None:
     if shift < 0 or layer.input.shape[-1] > limits.LONGEST_SOFTMAX:
         return None
     fields = {"multiplier": multiplier, "shift": shift, "largest_difference": largest}
-    structure = Record("cm_cmsis_nn_softmax_layer", row_fields(layer) | fields)
-    return _forwarded(whole_call(layer, "cm_cmsis_nn_softmax", structure, _PARTS, 0))
+    return _forwarded(whole_call(layer, SOFTMAX, row_fields(layer) | fields, 0))

@@ -1,6 +1,7 @@
 """Convolutions and linear layers, as matrix products: gather patches, multiply, rescale."""
 
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
@@ -11,33 +12,252 @@ from cortex_m.kernels.calls import (
     Reading,
     Slot,
     Strides,
-    Symbol,
     Tiling,
     stride_of,
     window_fields,
     worth_having,
 )
 from cortex_m.kernels.costs import cycles
-from cortex_m.kernels.families.elementwise import add_parts, add_record, add_span
-from cortex_m.kernels.families.rescale import rescale_fields
-from cortex_m.kernels.micro import MicroKernel, choose_gemm
+from cortex_m.kernels.families import shared
+from cortex_m.kernels.families.elementwise import ADD_PARAMETERS, SPAN_FN, add_fields, add_span
+from cortex_m.kernels.families.rescale import LARGEST_TILE, RESCALE, rescale_fields
+from cortex_m.kernels.formulas import all_of, choose, implies, it, rounded_up
+from cortex_m.kernels.interface import (
+    INT8,
+    Array,
+    Function,
+    Inline,
+    Int,
+    Pointer,
+    Reads,
+    Requires,
+    Routine,
+    RoutineKind,
+    RoutinePointer,
+    Scratch,
+    Structure,
+    WorkingPointer,
+    Writes,
+    count,
+    flag,
+    offset,
+)
+from cortex_m.kernels.packing import Bytes, Layout
 from cortex_m.kernels.registry import kernel
 from cortex_m.kernels.tiles import MOST_PIXELS, even_splits, parts_of
 from cortex_m.ops.convolution import Conv2d, Linear, Weighted
 from cortex_m.ops.geometry import Window, round_up
 from cortex_m.targets import Target
 
+# ---- The interface ----
+
+GEMM = Structure(
+    "cm_gemm",
+    [
+        WorkingPointer("patches", "const int8_t"),
+        Int("patch_stride"),
+        WorkingPointer("weights", "const int8_t"),
+        Int("depth", note="padded, with zero weights, to the micro-kernel's multiple"),
+        WorkingPointer("sums", "int32_t"),
+        Int("sums_stride", note="in sums"),
+        Int("pixels"),
+        Int("channels"),
+        WorkingPointer("work", "void"),
+    ],
+    assembly_prefix="GEMM",
+    note="sums[pixel][channel] = patches[pixel] . weights[channel]. A micro-kernel rounds `pixels` "
+    "and `channels` up to its tile, and reads and writes that far.",
+)
+
+GEMM_FN = RoutineKind(
+    "cm_gemm_fn",
+    "const cm_gemm *gemm",
+    {
+        "pixels": "of its tile",
+        "channels": "of its tile",
+        "depth_multiple": "that the depth is padded to",
+        "only_depth": "or 0 for any",
+        "work_per_depth": "bytes",
+        "least_depth": "once padded",
+    },
+    table="GEMMS",
+)
+
+
+def _gemm(
+    isa: Literal["portable", "dsp", "helium"],
+    shape: str,
+    suffix: str,
+    packing: Layout,
+    **properties: int,
+) -> Routine:
+    tile = {"channels": packing.channels, "depth_multiple": packing.depth_multiple}
+    sources = [f"{isa}/{shape}_{isa}.S", "portable/host_twins.c"]
+    return Routine(
+        f"cm_{isa}_{shape}{suffix}",
+        GEMM_FN,
+        {"pixels": 1} | tile | properties,
+        sources=["portable/gemm_portable.c"] if isa == "portable" else sources,
+        isa=isa,
+        packing=packing,
+    )
+
+
+GEMMS = [
+    _gemm("portable", "gemm", "", Layout(4, 1, 4, encoding="unsigned")),
+    _gemm("dsp", "gemm", "", Layout(2, 4, 4, "paired", "borrowed"), pixels=3, work_per_depth=6),
+    _gemm("dsp", "gemm", "_exact", Layout(2, 4, 4, "paired"), pixels=3, work_per_depth=6),
+    _gemm("dsp", "gemv", "", Layout(4, 4, 8, "paired", "borrowed")),
+    _gemm("dsp", "gemv", "_exact", Layout(4, 4, 8, "paired")),
+    _gemm("helium", "gemm", "", Layout(2, 16, 16), pixels=3, least_depth=32),
+    *(
+        _gemm("helium", "gemm", f"_k{depth}", Layout(2, 16, 16), pixels=3, only_depth=depth)
+        for depth in (16, 32, 48, 64, 80, 96, 128, 144, 256, 288)
+    ),
+    _gemm("helium", "gemv", "", Layout(4, 16, 16)),
+    *(
+        _gemm("helium", "gemv", f"_k{depth}", Layout(4, 16, 16), only_depth=depth)
+        for depth in (64, 128)
+    ),
+]
+
+_window, _kernel = it.window, it.gemm
+_products = _window.y.kernel * _window.x.kernel * it.group_inputs
+_reads_all_in_place = all_of(it.pointwise, _kernel.pixels == 1, it.depth == _products)
+
+CONV2D_LAYER = Structure(
+    "cm_conv2d_layer",
+    [
+        Inline("window", shared.WINDOW),
+        count("groups"),
+        count("group_inputs"),
+        count("group_outputs"),
+        Array("weights", INT8, it.groups * it.group_weight_bytes, alignment=4),
+        count("depth"),
+        count("group_weight_bytes"),
+        RoutinePointer("gemm", GEMM_FN),
+        count("gemm_pixels", note="the micro-kernel's tile"),
+        Inline("rescale", RESCALE, {"channels": it.groups * rounded_up(it.group_outputs, 8)}),
+        Pointer(
+            "add", ADD_PARAMETERS, optional=True, note="if not NULL: output = add(result, residual)"
+        ),
+        RoutinePointer("add_span", SPAN_FN, optional=True),
+        offset("residual_stride"),
+        flag("pointwise", "1 if each input pixel is its own patch"),
+        count("tile_pixels", most=LARGEST_TILE),
+        count("tile_channels", most=LARGEST_TILE),
+        offset("gathered_pixels"),
+        offset("patches_offset", "this and the rest are into scratch, which starts with sums"),
+        offset("work_offset"),
+        offset("result_offset"),
+    ],
+    requires=[
+        shared.HAS_KERNEL,
+        Requires(
+            (it.groups * it.group_inputs == _window.input_channels)
+            & (it.groups * it.group_outputs == _window.output_channels),
+            "the groups do not divide the channels",
+        ),
+        Requires(
+            all_of(
+                it.depth == rounded_up(_products, _kernel.depth_multiple),
+                it.depth >= _kernel.least_depth,
+                implies(_kernel.only_depth, it.depth == _kernel.only_depth),
+                it.group_weight_bytes == rounded_up(it.group_outputs, _kernel.channels) * it.depth,
+                it.gemm_pixels == _kernel.pixels,
+            ),
+            "the weights do not match their packing",
+        ),
+        Requires(implies(it.add, it.add_span.adds), "a residual needs a span that adds"),
+        Requires(
+            implies(it.pointwise, shared.is_identity(_window.y) & shared.is_identity(_window.x)),
+            "the window is not pointwise",
+        ),
+        Requires(
+            all_of(
+                it.tile_pixels % _kernel.pixels == 0,
+                it.tile_channels % 8 == 0,
+                it.gathered_pixels % _kernel.pixels == 0,
+                it.gathered_pixels <= it.tile_pixels,
+                (it.gathered_pixels > 0) | _reads_all_in_place,
+                it.patches_offset >= 4 * it.tile_pixels * it.tile_channels,
+                it.work_offset >= it.patches_offset + it.gathered_pixels * it.depth,
+                it.work_offset % 4 == 0,
+                it.result_offset >= it.work_offset + _kernel.work_per_depth * it.depth,
+            ),
+            "the tiles do not fit their scratch",
+        ),
+    ],
+)
+
+_SCRATCH = Scratch(it.result_offset + it.add * it.tile_pixels * it.tile_channels)
+
+CONV2D = Function(
+    "cm_conv2d",
+    CONV2D_LAYER,
+    [
+        shared.window_input(),
+        Reads("residual", INT8, choose(it.add, shared.output_rows_bytes(it.residual_stride), 0)),
+        shared.window_output(),
+        _SCRATCH,
+        *shared.ROW_ARGUMENTS,
+    ],
+    sources=["common/conv2d.c"],
+    uses=[shared.COPY_BLOCK, shared.FILL],
+    requires=[shared.ROWS_IN_RANGE],
+    tolerates_overlap=True,
+)
+
+LINEAR_ROW = Function(
+    "cm_linear_row",
+    CONV2D_LAYER,
+    [Reads("input", INT8, it.group_inputs), Writes("output", INT8, it.group_outputs), _SCRATCH],
+    sources=["common/linear_row.c"],
+    uses=[shared.COPY_BLOCK],
+    requires=[
+        Requires(
+            all_of(it.pointwise, it.groups == 1, _kernel.pixels == 1, ~it.add),
+            "the layer is not a plain linear one",
+        )
+    ],
+    tolerates_overlap=True,
+    note="The same with less to set up, for one pixel that is its own patch, one group and no "
+    "residual.",
+)
+
+
+# ---- From layers to calls ----
+
+
+_GEMM_NAMED = {gemm.short_name: gemm for gemm in GEMMS}
+
+
+def _can_borrow(matrix: Bytes) -> bool:
+    """Whether every sum fits the 24 bits, and every weight the byte, that borrowing leaves."""
+    wide = matrix.astype(np.int32)
+    return bool(wide.min() > -128 and np.abs(wide).sum(axis=1).max() * 128 < 1 << 23)
+
+
+def choose_gemm(isa: str, window: Window, matrix: Bytes) -> Routine:
+    if isa == "portable":
+        return _GEMM_NAMED["portable_gemm"]
+    # Tiles of three pixels would waste a third or more of their work on these.
+    name = f"{isa}_gemv" if window.pixels in (1, 2, 4) else f"{isa}_gemm"
+    if isa == "dsp":
+        return _GEMM_NAMED[name if _can_borrow(matrix) else f"{name}_exact"]
+    return _GEMM_NAMED.get(f"{name}_k{round_up(window.depth, 16)}", _GEMM_NAMED[name])
+
 
 def _tiling(
-    target: Target, gemm: MicroKernel, window: Window, fused_add: bool, pixels: int, channels: int
+    target: Target, gemm: Routine, window: Window, fused_add: bool, pixels: int, channels: int
 ) -> Tiling:
     depth, outputs = gemm.layout.padded_depth(window.depth), window.output_channels // window.groups
     gathered = pixels
     if window.is_pointwise:  # only the last few pixels are copied, if any
-        gathered = 0 if gemm.pixels == 1 and depth == window.depth else gemm.pixels
+        gathered = 0 if gemm["pixels"] == 1 and depth == window.depth else gemm["pixels"]
     patches_offset = 4 * pixels * channels
     work_offset = patches_offset + round_up(gathered * depth, 4)
-    result_offset = work_offset + gemm.work_per_depth * depth
+    result_offset = work_offset + gemm["work_per_depth"] * depth
 
     tiles, passes = parts_of(window.pixels, pixels) * window.groups, parts_of(outputs, channels)
     counts = {
@@ -65,14 +285,12 @@ def _tiling(
 
 
 @lru_cache(maxsize=4096)
-def _tilings(
-    target: Target, gemm: MicroKernel, window: Window, fused_add: bool
-) -> tuple[Tiling, ...]:
-    most = min(MOST_PIXELS, round_up(window.pixels, gemm.pixels))
+def _tilings(target: Target, gemm: Routine, window: Window, fused_add: bool) -> tuple[Tiling, ...]:
+    most = min(MOST_PIXELS, round_up(window.pixels, gemm["pixels"]))
     return worth_having(
         [
             _tiling(target, gemm, window, fused_add, pixels, channels)
-            for pixels in range(gemm.pixels, most + 1, gemm.pixels)
+            for pixels in range(gemm["pixels"], most + 1, gemm["pixels"])
             for channels in even_splits(window.output_channels // window.groups, 8, 512)
         ]
     )
@@ -96,35 +314,32 @@ def matrix_product(op: Weighted, layer: Layer, target: Target) -> Call:
             "group_outputs": window.output_channels // window.groups,
             "depth": depth,
             "group_weight_bytes": len(groups[0]),
-            "gemm": Symbol(f"cm_{gemm.name}"),
-            "gemm_pixels": gemm.pixels,
+            "gemm": gemm,
+            "gemm_pixels": gemm["pixels"],
             "pointwise": int(window.is_pointwise),
         }
         if op.add and residual:
-            fields["add"], fields["add_span"] = add_record(op.add), add_span(op.add)
+            fields["add"], fields["add_span"] = add_fields(op.add), add_span(op.add)
             fields["residual_stride"] = stride_of(residual, strides)
         return fields
 
     outputs = layer.output.count
     call = Call(
         layer=layer,
-        function="cm_conv2d",
-        c_type="cm_conv2d_layer",
+        function=CONV2D,
         arguments=[x, residual, layer.output, Slot.SCRATCH, Slot.FIRST_ROW, Slot.ROWS],
         describe=describe,
-        parts=["common/conv2d.c", gemm.family, "copy", "rescale"],
-        kernel=gemm.name,
+        kernel=gemm.short_name,
         readings=[Reading(layer.input, window)],
         tilings=_tilings(target, gemm, window, op.add is not None),
         cycles=cycles(target, {"gemm.product": outputs * depth, "rescale.output": outputs}),
         restart_cycles=cycles(target, {"restart.call": 1, "restart.channel": op.channels}),
-        tile_multiple=gemm.pixels,
+        tile_multiple=gemm["pixels"],
     )
     if op.add and residual:
         same = Window.of_pixels(window.output_shape)
         call.readings.append(Reading(residual, same, elementwise=True, ordered=False))
-        call.parts += add_parts(op.add)
     elif window.pixels == window.groups == 1 and window.is_pointwise:
-        call.function, call.parts[0] = "cm_linear_row", "common/linear_row.c"
+        call.function = LINEAR_ROW
         call.arguments = [x, layer.output, Slot.SCRATCH]
     return call

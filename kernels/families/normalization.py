@@ -1,11 +1,81 @@
 """Softmax and layer normalisation."""
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, Fields, Record, whole_call
+from cortex_m.kernels.calls import Call, Fields, whole_call
 from cortex_m.kernels.costs import whole_cycles
+from cortex_m.kernels.families import shared
+from cortex_m.kernels.formulas import it
+from cortex_m.kernels.interface import (
+    INT8,
+    INT32,
+    INT64,
+    Array,
+    Function,
+    Int,
+    Reads,
+    Structure,
+    Writes,
+    count,
+    int8_value,
+)
 from cortex_m.kernels.registry import kernel
 from cortex_m.ops.normalization import LayerNorm, LogSoftmax, Softmax
 from cortex_m.targets import Target
+
+# ---- The interface ----
+
+ROWS_IN_AND_OUT = (
+    Reads("input", INT8, it.rows * it.length),
+    Writes("output", INT8, it.rows * it.length),
+)
+
+SOFTMAX_LAYER = Structure(
+    "cm_softmax_layer",
+    [
+        Array(
+            "exponentials",
+            INT32,
+            it.exponential_count,
+            low=0,
+            note="[max - x], in Q31; 0 past the end",
+        ),
+        count("exponential_count"),
+        count("rows"),
+        count("length"),
+        Int("input_step", 0, 1 << 22, note="log-softmax: output steps, in Q16, per input step"),
+        Int("octave_step", 0, note="and per power of two"),
+        int8_value("output_zero_point", "log-softmax alone"),
+    ],
+)
+SOFTMAX, LOG_SOFTMAX = (
+    Function(
+        name, SOFTMAX_LAYER, ROWS_IN_AND_OUT, sources=["common/softmax.c"], uses=[shared.REGION_MAX]
+    )
+    for name in ("cm_softmax", "cm_log_softmax")
+)
+
+LAYER_NORM_LAYER = Structure(
+    "cm_layer_norm_layer",
+    [
+        Array("gain", INT32, it.length),
+        Array("offset", INT32, it.length),
+        Int("epsilon", 1, 1 << 62, INT64, note="in input steps squared, times 256 length^2"),
+        count("rows"),
+        count("length", most=1 << 16),
+        Int("shift", 1, 31),
+        int8_value("output_zero_point"),
+        int8_value("output_min"),
+        int8_value("output_max"),
+    ],
+    note="output = (normalised * gain + offset) >> shift, with `normalised` in Q16 and `gain` in "
+    "Q31.",
+)
+LAYER_NORM = Function(
+    "cm_layer_norm", LAYER_NORM_LAYER, ROWS_IN_AND_OUT, sources=["common/layer_norm.c"]
+)
+
+
+# ---- From layers to calls ----
 
 
 def row_fields(layer: Layer) -> Fields:
@@ -23,8 +93,8 @@ def _softmax(op: Softmax | LogSoftmax, layer: Layer, target: Target) -> Call:
     if isinstance(op, LogSoftmax):
         fields["input_step"], fields["octave_step"] = op.input_step, op.octave_step
         fields["output_zero_point"] = op.output_zero_point
-    structure, parts = Record("cm_softmax_layer", fields), ["common/softmax.c", "region"]
-    return whole_call(layer, f"cm_{op.name}", structure, parts, whole_cycles(target, layer))
+    function = LOG_SOFTMAX if isinstance(op, LogSoftmax) else SOFTMAX
+    return whole_call(layer, function, fields, whole_cycles(target, layer))
 
 
 @kernel(LayerNorm)
@@ -39,5 +109,4 @@ def _layer_norm(op: LayerNorm, layer: Layer, target: Target) -> Call:
         "output_max": op.clamp[1],
         **row_fields(layer),
     }
-    structure, parts = Record("cm_layer_norm_layer", fields), ["common/layer_norm.c"]
-    return whole_call(layer, "cm_layer_norm", structure, parts, whole_cycles(target, layer))
+    return whole_call(layer, LAYER_NORM, fields, whole_cycles(target, layer))

@@ -7,7 +7,6 @@ from cortex_m.kernels.calls import (
     Call,
     Fields,
     Reading,
-    Record,
     Slot,
     Strides,
     Tiling,
@@ -15,10 +14,162 @@ from cortex_m.kernels.calls import (
     window_fields,
 )
 from cortex_m.kernels.costs import cycles, whole_cycles
+from cortex_m.kernels.families import shared
+from cortex_m.kernels.formulas import (
+    Formula,
+    Reference,
+    Term,
+    all_of,
+    divided_up,
+    every,
+    implies,
+    it,
+    larger,
+)
+from cortex_m.kernels.interface import (
+    INT8,
+    INT16,
+    INT32,
+    LARGEST,
+    Array,
+    Define,
+    Function,
+    Inline,
+    Int,
+    Reads,
+    Requires,
+    Structure,
+    Writes,
+    count,
+    int8_value,
+)
 from cortex_m.kernels.registry import kernel
 from cortex_m.ops.geometry import Pair
 from cortex_m.ops.pooling import Argmax, AvgPool2d, MaxPool2d, Pool, ResizeBilinear, Sum
 from cortex_m.targets import Target
+
+# ---- The interface ----
+
+_LONGEST_SUM = 1 << 23
+
+
+def windows_meet_input(axis: Reference) -> Term:
+    def meets(output: Term) -> Formula:
+        start = output * axis.stride - axis.padding
+        first_tap = larger(divided_up(-start, axis.dilation), 0)
+        return (first_tap < axis.kernel) & (start + first_tap * axis.dilation < axis.input)
+
+    return implies(axis.kernel, every(axis.output, meets))
+
+
+_window = it.window
+POOL_LAYER = Structure(
+    "cm_pool_layer",
+    [
+        Inline("window", shared.WINDOW),
+        Int("counted_bottom", -1, LARGEST, note="the padding that counts, or -1 if none does"),
+        Int("counted_right", -1, LARGEST),
+        Int("divisor", 0, _LONGEST_SUM, note="replaces the count unless it is 0"),
+    ],
+    requires=[
+        Requires(_window.input_channels == _window.output_channels, "the channels differ"),
+        Requires(
+            larger(_window.y.kernel, 1) * larger(_window.x.kernel, 1) < _LONGEST_SUM,
+            "the window is too large",
+        ),
+        Requires(
+            windows_meet_input(_window.y) & windows_meet_input(_window.x),
+            "a window holds only padding",
+        ),
+    ],
+    note="An axis whose kernel is 0 is adaptive: its windows divide the input as PyTorch's do.",
+)
+
+MAX_POOL2D, AVG_POOL2D = (
+    Function(
+        f"cm_{name}_pool2d",
+        POOL_LAYER,
+        [shared.window_input(), shared.window_output(), *shared.ROW_ARGUMENTS],
+        sources=["common/pool.c"],
+        uses=[shared.REGION_MAX, shared.REGION_SUM],
+        requires=[shared.ROWS_IN_RANGE],
+        tolerates_overlap=True,
+    )
+    for name in ("max", "avg")
+)
+
+REDUCE_LAYER = Structure(
+    "cm_reduce_layer",
+    [
+        count("outer"),
+        count("count", most=_LONGEST_SUM),
+        count("inner"),
+        int8_value("input_zero_point"),
+        Inline("output", shared.SCALING),
+    ],
+    note="Reduces the middle axis of [outer][count][inner].",
+)
+SUM, ARGMAX = (
+    Function(
+        name,
+        REDUCE_LAYER,
+        [
+            Reads("input", INT8, it.outer * it.count * it.inner),
+            Writes("output", result, it.outer * it.inner * result.bytes),
+        ],
+        sources=["common/reduce.c"],
+        uses=[shared.REGION_SUM],
+    )
+    for name, result in (("cm_sum", INT8), ("cm_argmax", INT16))
+)
+
+RESIZE_BITS = Define("CM_RESIZE_BITS", 11, note="Fraction bits of the weights of a resize.")
+
+
+def _taps_inside(taps: Reference, outputs: Formula, inputs: Formula) -> Term:
+    return every(
+        outputs,
+        lambda i: all_of(
+            taps[3 * i] < inputs,
+            taps[3 * i + 1] < inputs,
+            taps[3 * i + 2] <= 1 << RESIZE_BITS.value,
+        ),
+    )
+
+
+RESIZE_LAYER = Structure(
+    "cm_resize_layer",
+    [
+        Array("row_taps", INT32, 3 * it.output_height, low=0),
+        Array("column_taps", INT32, 3 * it.output_width, low=0),
+        count("batches"),
+        count("input_height"),
+        count("input_width"),
+        count("output_height"),
+        count("output_width"),
+        count("channels"),
+    ],
+    requires=[
+        Requires(
+            _taps_inside(it.row_taps, it.output_height, it.input_height)
+            & _taps_inside(it.column_taps, it.output_width, it.input_width),
+            "a tap is out of range",
+        )
+    ],
+    note="Each output row and column has {first input, second input, weight of the second}.",
+)
+RESIZE_BILINEAR = Function(
+    "cm_resize_bilinear",
+    RESIZE_LAYER,
+    [
+        Reads("input", INT8, it.batches * it.input_height * it.input_width * it.channels),
+        Writes("output", INT8, it.batches * it.output_height * it.output_width * it.channels),
+    ],
+    sources=["common/resize.c"],
+)
+
+
+# ---- From layers to calls ----
 
 
 def counted_padding(op: Pool) -> Pair:
@@ -41,11 +192,9 @@ def _pool(op: Pool, layer: Layer, target: Target) -> Call:
 
     return Call(
         layer=layer,
-        function=f"cm_{op.name}",
-        c_type="cm_pool_layer",
+        function=AVG_POOL2D if isinstance(op, AvgPool2d) else MAX_POOL2D,
         arguments=[layer.input, layer.output, Slot.FIRST_ROW, Slot.ROWS],
         describe=describe,
-        parts=["common/pool.c", "region"],
         readings=[Reading(layer.input, window)],
         cycles=cycles(target, {"pool.element": layer.input.count}),
         restart_cycles=cycles(
@@ -58,8 +207,8 @@ def _pool(op: Pool, layer: Layer, target: Target) -> Call:
 def _reduce(op: Sum | Argmax, layer: Layer, target: Target) -> Call:
     outer, count, inner = layer.input.shape
     fields = {"outer": outer, "count": count, "inner": inner, **asdict(op)}
-    structure, parts = Record("cm_reduce_layer", fields), ["common/reduce.c", "region"]
-    return whole_call(layer, f"cm_{op.name}", structure, parts, whole_cycles(target, layer))
+    function = SUM if isinstance(op, Sum) else ARGMAX
+    return whole_call(layer, function, fields, whole_cycles(target, layer))
 
 
 @kernel(ResizeBilinear)
@@ -75,5 +224,4 @@ def _resize(op: ResizeBilinear, layer: Layer, target: Target) -> Call:
         "output_width": len(op.column_taps),
         "channels": channels,
     }
-    structure, parts = Record("cm_resize_layer", fields), ["common/resize.c"]
-    return whole_call(layer, "cm_resize_bilinear", structure, parts, whole_cycles(target, layer))
+    return whole_call(layer, RESIZE_BILINEAR, fields, whole_cycles(target, layer))

@@ -4,9 +4,96 @@ from enum import IntEnum
 
 import numpy as np
 
-from cortex_m.kernels.calls import Fields, Symbol
+from cortex_m.kernels.calls import Fields
+from cortex_m.kernels.families.shared import HIGHEST_SHIFT, LOWEST_SHIFT
+from cortex_m.kernels.formulas import (
+    choose,
+    given,
+    it,
+)
+from cortex_m.kernels.interface import (
+    INT8,
+    INT32,
+    Array,
+    Int,
+    Routine,
+    RoutineKind,
+    RoutinePointer,
+    Structure,
+    WorkingPointer,
+    flag,
+    int8_value,
+)
 from cortex_m.ops.arithmetic import Clamp
 from cortex_m.ops.convolution import Weighted
+
+# ---- The interface ----
+
+# Of pixels or of channels. Some micro-kernels keep a count in half a register.
+LARGEST_TILE = 1 << 14
+
+TILE = Structure(
+    "cm_tile",
+    [
+        WorkingPointer("sums", "const int32_t"),
+        Int("sums_stride", note="in sums: a multiple of 8"),
+        WorkingPointer("output", "int8_t"),
+        Int("output_stride"),
+        Int("pixels"),
+        Int("channels"),
+        Int("first_channel", note="into the arrays of cm_rescale: a multiple of 8"),
+    ],
+    assembly_prefix="TILE",
+)
+
+RESCALE_FN = RoutineKind(
+    "cm_rescale_fn",
+    "const cm_rescale *rescale, const cm_tile *tile",
+    {"lowest_shift": "that it is right for", "highest_shift": "likewise"},
+    note="From sums to int8: clamp(requantize(sum + bias) + zero_point).",
+)
+
+RESCALE_ANY = Routine(
+    "cm_rescale_any",
+    RESCALE_FN,
+    {"lowest_shift": LOWEST_SHIFT, "highest_shift": HIGHEST_SHIFT},
+    sources=["common/rescale.c"],
+)
+RESCALE_CLAMPED, RESCALE_SIGNED, RESCALE_RELU = (
+    Routine(
+        f"cm_rescale_{name}",
+        RESCALE_FN,
+        {"lowest_shift": -22, "highest_shift": -1},
+        sources=["common/rescale.c", "dsp/rescale_dsp.S", "helium/rescale_helium.S"],
+        portable_alias=RESCALE_ANY.name,
+        note=note,
+    )
+    for name, note in (
+        ("clamped", "Needs |sum + bias| < 2^30."),
+        ("signed", "Also needs min = -128 and max = 127."),
+        ("relu", "Also needs zero_point = -128."),
+    )
+)
+
+_SCALES = choose(it.per_channel, given.channels, 1)
+RESCALE = Structure(
+    "cm_rescale",
+    [
+        Array("bias", INT32, given.channels),
+        Array("multiplier", INT32, _SCALES, low=0),
+        Array("shift", INT8, _SCALES, it.run.lowest_shift, it.run.highest_shift),
+        flag("per_channel", "0 if there is one multiplier and one shift"),
+        int8_value("zero_point"),
+        int8_value("min"),
+        int8_value("max"),
+        RoutinePointer("run", RESCALE_FN),
+    ],
+    assembly_prefix="RESCALE",
+    note="Arrays with a value per channel are padded to a multiple of 8.",
+)
+
+
+# ---- From layers to calls ----
 
 
 class Rescale(IntEnum):
@@ -21,7 +108,8 @@ class Rescale(IntEnum):
     def choose(
         cls, shift: np.ndarray, largest_sum: int, zero_point: int, clamp: Clamp
     ) -> "Rescale":
-        if shift.max() > -1 or shift.min() < -22 or largest_sum >= 1 << 30:
+        low, high = RESCALE_CLAMPED["lowest_shift"], RESCALE_CLAMPED["highest_shift"]
+        if not (low <= shift.min() <= shift.max() <= high and largest_sum < 1 << 30):
             return cls.ANY
         if clamp != (-128, 127):
             return cls.CLAMPED
@@ -33,8 +121,8 @@ class Rescale(IntEnum):
         return cls.choose(weights.shift, weights.largest_sum(), op.output_zero_point, op.clamp)
 
     @property
-    def symbol(self) -> Symbol:
-        return Symbol(f"cm_rescale_{self.name.lower()}")
+    def routine(self) -> Routine:
+        return (RESCALE_ANY, RESCALE_CLAMPED, RESCALE_SIGNED, RESCALE_RELU)[self]
 
 
 def rescale_fields(op: Weighted, groups: int) -> Fields:
@@ -55,5 +143,5 @@ def rescale_fields(op: Weighted, groups: int) -> Fields:
         "zero_point": op.output_zero_point,
         "min": op.clamp[0],
         "max": op.clamp[1],
-        "run": Rescale.of(op).symbol,
+        "run": Rescale.of(op).routine,
     }

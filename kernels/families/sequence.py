@@ -5,14 +5,137 @@ from dataclasses import asdict
 import numpy as np
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, Fields, Record, whole_call
+from cortex_m.kernels.calls import Call, Fields, whole_call
 from cortex_m.kernels.costs import whole_cycles
-from cortex_m.kernels.families.rescale import Rescale
+from cortex_m.kernels.families import shared
+from cortex_m.kernels.families.rescale import RESCALE, Rescale
+from cortex_m.kernels.formulas import choose, given, it, rounded_up
+from cortex_m.kernels.interface import (
+    INT8,
+    INT16,
+    INT32,
+    Array,
+    Define,
+    Function,
+    Helper,
+    Inline,
+    Reads,
+    Requires,
+    Scratch,
+    Structure,
+    Writes,
+    count,
+    flag,
+    int8_value,
+)
 from cortex_m.kernels.registry import kernel
 from cortex_m.ops.convolution import Weights
-from cortex_m.ops.geometry import round_up
 from cortex_m.ops.sequence import LARGEST_PRODUCT, Gru, Lstm, Matmul, Recurrent, sigmoid_table
 from cortex_m.targets import Target
+
+# ---- The interface ----
+
+MATVEC = Helper(
+    "cm_matvec",
+    "const int8_t *matrix, const int16_t *vector, int32_t *sums, int32_t rows, int32_t depth",
+    sources=["portable/matvec_portable.c", "dsp/matvec_dsp.S", "helium/matvec_helium.S"],
+    note="sums[row] = matrix[row] . vector, for a row-major matrix that is not packed.",
+)
+
+MATMUL_LAYER = Structure(
+    "cm_matmul_layer",
+    [
+        count("batches"),
+        count("rows"),
+        count("columns"),
+        count("depth"),
+        int8_value("a_zero_point"),
+        int8_value("b_zero_point"),
+        Inline("rescale", RESCALE, {"channels": 0}, note="without a bias"),
+    ],
+    requires=[Requires(~it.rescale.per_channel, "a product of activations has one scale")],
+    note="[batches][rows][depth] times the transpose of [batches][columns][depth]. Scratch holds "
+    "two int32 per column (columns rounded up to 8), then one int16 per depth.",
+)
+MATMUL = Function(
+    "cm_matmul",
+    MATMUL_LAYER,
+    [
+        Reads("a", INT8, it.batches * it.rows * it.depth),
+        Reads("b", INT8, it.batches * it.columns * it.depth),
+        Writes("output", INT8, it.batches * it.rows * it.columns),
+        Scratch(8 * rounded_up(it.columns, 8) + 2 * it.depth),
+    ],
+    sources=["common/matmul.c"],
+    uses=[MATVEC],
+)
+
+HIDDEN_BITS = Define(
+    "CM_HIDDEN_BITS", 12, note="Fraction bits of the hidden state and of the gates' inputs."
+)
+CELL_BITS = Define("CM_CELL_BITS", 10, note="Fraction bits of an LSTM's cell state.")
+
+# With more, the sum of two gates' inputs could overflow when it is doubled.
+_LARGEST_BIAS = 1 << 28
+_scales = choose(it.per_channel, given.rows, 1)
+
+PROJECTION = Structure(
+    "cm_projection",
+    [
+        Array("weights", INT8, given.rows * given.depth),
+        Array("bias", INT32, given.rows, -_LARGEST_BIAS, _LARGEST_BIAS),
+        Array("multiplier", INT32, _scales, low=0),
+        Array("shift", INT8, _scales, shared.LOWEST_SHIFT, shared.HIGHEST_SHIFT),
+        flag("per_channel"),
+    ],
+    note="One matrix, for all gates in PyTorch's order, that yields their inputs.",
+)
+
+_rows = given.gates * it.hidden
+RECURRENT_LAYER = Structure(
+    "cm_recurrent_layer",
+    [
+        count("batches"),
+        count("steps"),
+        count("features"),
+        count("hidden"),
+        flag("reverse"),
+        int8_value("input_zero_point"),
+        Inline("from_input", PROJECTION, {"rows": _rows, "depth": it.features}),
+        Inline("from_hidden", PROJECTION, {"rows": _rows, "depth": it.hidden}),
+        Array("sigmoid", INT16, 257, note="sigmoid(i / 16) - 1/2 in Q16, for i up to 256"),
+        Inline("output", shared.SCALING),
+    ],
+    note="One direction of one layer, on [batches][steps][features]. Scratch holds two int32 per "
+    "gate and hidden unit, then one int16 per input feature.",
+)
+
+
+def _recurrent_function(name: str, gates: int, states: tuple[str, ...]) -> Function:
+    state_bytes = 2 * it.batches * it.hidden
+    return Function(
+        name,
+        RECURRENT_LAYER,
+        [
+            Reads("input", INT8, it.batches * it.steps * it.features),
+            *(Reads(f"initial_{state}", INT16, state_bytes, optional=True) for state in states),
+            Writes("output", INT8, it.batches * it.steps * it.hidden),
+            *(Writes(state, INT16, state_bytes) for state in states),
+            Scratch(8 * gates * it.hidden + 2 * it.features),
+        ],
+        given={"gates": gates},
+        sources=["common/recurrent.c"],
+        uses=[MATVEC],
+        tolerates_overlap=True,
+        note="An initial state of NULL is zero.",
+    )
+
+
+LSTM = _recurrent_function("cm_lstm", 4, ("hidden", "cell"))
+GRU = _recurrent_function("cm_gru", 3, ("hidden",))
+
+
+# ---- From layers to calls ----
 
 
 def matmul_rescale(op: Matmul, depth: int) -> Rescale:
@@ -27,7 +150,7 @@ def _matmul(op: Matmul, layer: Layer, target: Target) -> Call:
     rescale = asdict(op.output) | {
         "multiplier": np.array([op.output.multiplier], np.int32),
         "shift": np.array([op.output.shift], np.int8),
-        "run": matmul_rescale(op, depth).symbol,
+        "run": matmul_rescale(op, depth).routine,
     }
     fields = {
         "batches": batches,
@@ -38,14 +161,7 @@ def _matmul(op: Matmul, layer: Layer, target: Target) -> Call:
         "b_zero_point": op.b_zero_point,
         "rescale": rescale,
     }
-    return whole_call(
-        layer,
-        "cm_matmul",
-        Record("cm_matmul_layer", fields),
-        ["common/matmul.c", "matvec", "rescale"],
-        whole_cycles(target, layer),
-        scratch=8 * round_up(columns, 8) + 2 * depth,
-    )
+    return whole_call(layer, MATMUL, fields, whole_cycles(target, layer))
 
 
 def _projection(weights: Weights) -> Fields:
@@ -73,11 +189,5 @@ def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call:
         "sigmoid": sigmoid_table().numpy(),
         "output": asdict(op.output),
     }
-    return whole_call(
-        layer,
-        f"cm_{op.name}",
-        Record("cm_recurrent_layer", fields),
-        ["common/recurrent.c", "matvec"],
-        whole_cycles(target, layer),
-        scratch=8 * op.gates * op.units + 2 * features,
-    )
+    function = LSTM if isinstance(op, Lstm) else GRU
+    return whole_call(layer, function, fields, whole_cycles(target, layer))

@@ -1,14 +1,24 @@
 """The C++ that checks a structure and a call, in the terms of ops/runtime/checker.h."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from cortex_m.kernels import catalogue
-from cortex_m.kernels.formulas import Apply, Fold, Formula, Index, Reference, Term, parts_of
+from cortex_m.kernels.formulas import (
+    Apply,
+    Fold,
+    Formula,
+    Index,
+    Reference,
+    Term,
+    given_names,
+    parts_of,
+    within,
+)
 from cortex_m.kernels.interface import (
     Array,
     Field,
@@ -35,15 +45,9 @@ _FOLDS = {
 }
 
 
-def _within(formula: Formula) -> Iterator[Formula]:
-    yield formula
-    for part in parts_of(formula):
-        yield from _within(part)
-
-
 def _is_closed(formula: Formula) -> bool:
     """Whether it can be worked out outside the folds around it."""
-    terms = list(_within(formula))
+    terms = list(within(formula))
     bound = {id(term.index) for term in terms if isinstance(term, Fold)}
     return all(id(term) in bound for term in terms if isinstance(term, Index))
 
@@ -56,15 +60,8 @@ def _formulas_of(item: Field | Operand | Requires) -> list[Formula]:
 @cache
 def _given_names(structure: Structure) -> list[str]:
     """What its holder must supply."""
-    return sorted(
-        {
-            str(term._steps[1])
-            for item in (*structure.fields, *structure.requires)
-            for formula in _formulas_of(item)
-            for term in _within(formula)
-            if isinstance(term, Reference) and term._steps[0] == "given"
-        }
-    )
+    items = (*structure.fields, *structure.requires)
+    return sorted({name for item in items for f in _formulas_of(item) for name in given_names(f)})
 
 
 def _literal(value: int) -> str:
@@ -253,8 +250,8 @@ def function_checks(function: Function) -> list[str]:
     """One for its structure, which runs once, and one for the arguments of each call."""
     structure, name = function.structure, function.name
     layer = f"  [[maybe_unused]] const auto &it = *static_cast<const {structure.name} *>(layer);"
-    by_call = [item for item in function.requires if _uses_given(item.condition)]
-    by_layer = [item for item in function.requires if item not in by_call]
+    by_layer = function.layer_requirements
+    by_call = [item for item in function.requires if item not in by_layer]
 
     once = _Body(structure, [], by_layer)
     once.test(once.held(structure, "it", function.given))
@@ -289,7 +286,3 @@ def function_checks(function: Function) -> list[str]:
         f"  return c.apart(arguments, {len(function.arguments)}, {tolerates});",
         "}",
     ]
-
-
-def _uses_given(formula: Formula) -> bool:
-    return any(isinstance(x, Reference) and x._steps[0] == "given" for x in _within(formula))

@@ -285,6 +285,14 @@ cm_rescale_fn cm_rescale_relu;
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_rescale, bias) == 0 && offsetof(cm_rescale, multiplier) == 4 &&
+    offsetof(cm_rescale, shift) == 8 && offsetof(cm_rescale, per_channel) == 12 &&
+    offsetof(cm_rescale, zero_point) == 16 && offsetof(cm_rescale, min) == 20 &&
+    offsetof(cm_rescale, max) == 24 && offsetof(cm_rescale, run) == 28,
+    "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
 _Static_assert(offsetof(cm_gemm, patches) == 0 && offsetof(cm_gemm, patch_stride) == 4 &&
     offsetof(cm_gemm, weights) == 8 && offsetof(cm_gemm, depth) == 12 &&
     offsetof(cm_gemm, sums) == 16 && offsetof(cm_gemm, sums_stride) == 20 &&
@@ -306,14 +314,6 @@ _Static_assert(offsetof(cm_tile, sums) == 0 && offsetof(cm_tile, sums_stride) ==
     offsetof(cm_tile, output) == 8 && offsetof(cm_tile, output_stride) == 12 &&
     offsetof(cm_tile, pixels) == 16 && offsetof(cm_tile, channels) == 20 &&
     offsetof(cm_tile, first_channel) == 24, "cm_asm.inc has other offsets");
-#endif
-
-#if CM_ON_DEVICE && !defined(__cplusplus)
-_Static_assert(offsetof(cm_rescale, bias) == 0 && offsetof(cm_rescale, multiplier) == 4 &&
-    offsetof(cm_rescale, shift) == 8 && offsetof(cm_rescale, per_channel) == 12 &&
-    offsetof(cm_rescale, zero_point) == 16 && offsetof(cm_rescale, min) == 20 &&
-    offsetof(cm_rescale, max) == 24 && offsetof(cm_rescale, run) == 28,
-    "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

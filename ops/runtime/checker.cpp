@@ -85,8 +85,11 @@ bool Checker::operand(const char *name, Argument &argument, Use use, Number byte
   if (bytes.value < 0 || bytes.value > argument.room) return fail(name, "it leaves its buffer");
   argument.bytes = static_cast<int32_t>(bytes.value);
   if (argument.bytes == 0) return true;
-  return require(argument.value % alignment == 0, name, "it is not aligned") &&
-         (argument.is_writable || !is_written(use) || fail(name, "it is a constant"));
+  if (!require(16 % alignment == 0 && argument.value % alignment == 0, name, "it is not aligned")) {
+    return false;
+  }
+  if (alignment.value > strictest_alignment_) strictest_alignment_ = alignment.value;
+  return argument.is_writable || !is_written(use) || fail(name, "it is a constant");
 }
 
 bool Checker::apart(const Argument *arguments, size_t count, bool tolerates_overlap) {

@@ -80,6 +80,8 @@ class Checker {
   Checker(const Memory *constants, size_t count) : constants_(constants), count_(count) {}
 
   const Problem &problem() const { return problem_; }
+  // Of the operands so far, and at least a word's.
+  int32_t strictest_alignment() const { return strictest_alignment_; }
   bool fail(const char *subject, const char *what);
   // Counts work, so that checking ends soon whatever it is given.
   bool spend(int64_t steps);
@@ -121,6 +123,7 @@ class Checker {
   const Memory *constants_;
   size_t count_;
   int64_t steps_left_ = 1 << 26;
+  int32_t strictest_alignment_ = 4;
   Problem problem_;
 };
 

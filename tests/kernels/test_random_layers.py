@@ -8,8 +8,8 @@ from functools import cache
 
 import pytest
 
-from cortex_m.kernels import packing, sources
-from cortex_m.kernels.micro import MICRO_KERNELS
+from cortex_m.kernels import catalogue, packing, sources
+from cortex_m.kernels.interface import Function, Routine
 from cortex_m.simulator import board
 from cortex_m.simulator.tools import arm_tool, qemu, run_tool
 from cortex_m.targets import TARGETS
@@ -46,16 +46,13 @@ def test_on_the_host_under_sanitizers(tmp_path):
 
 @pytest.mark.parametrize("isa", ISAS)
 def test_every_variant_is_chosen(isa):
-    headers = "".join(
-        (sources.ROOT / "include" / name).read_text() for name in ("cm_kernels.h", "cm_micro.h")
-    )
-    in_c = {f"cm_{name}" for name in re.findall(rf"X\(({isa}_\w+)", headers)}
-    assert in_c == {f"cm_{name}" for name, kernel in MICRO_KERNELS.items() if kernel.isa == isa}
-    declared = set(re.findall(r"void (cm_\w+)\(const cm_\w+_layer", headers))
-    declared |= set(re.findall(r"cm_(?:span|rescale)_(?!fn)\w+", headers))
+    routines = [routine for routine in catalogue.every(Routine) if routine.isa in (None, isa)]
+    described = {x.name for x in (*catalogue.every(Function), *routines) if x.library == "native"}
+    if isa == "dsp":  # its own filter takes any weights
+        described.remove("cm_portable_filter")
     chosen = set().union(*(case.variants for case in cases_for(isa)))
     # Only a .pte has float inputs and outputs: tests/compiler/test_stages.py runs those two.
-    assert (in_c | declared) - chosen == {"cm_quantize", "cm_dequantize"}
+    assert described - chosen == {"cm_quantize", "cm_dequantize"}
 
 
 @pytest.mark.parametrize("name", ONE_TARGET_PER_ISA)

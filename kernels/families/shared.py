@@ -15,24 +15,16 @@ from cortex_m.kernels.formulas import (
 )
 from cortex_m.kernels.interface import (
     INT8,
-    INT32,
     LARGEST,
-    Array,
     Element,
     Helper,
     Inline,
     Int,
     Reads,
     Requires,
-    Routine,
-    RoutineKind,
-    RoutinePointer,
     Structure,
-    WorkingPointer,
     Writes,
     count,
-    flag,
-    int8_value,
     int16_value,
     offset,
     signed_offset,
@@ -168,69 +160,6 @@ SHIFT = Int("shift", LOWEST_SHIFT, HIGHEST_SHIFT)
 SCALING = Structure(
     "cm_scaling",
     [MULTIPLIER, SHIFT, int16_value("zero_point"), int16_value("min"), int16_value("max")],
-)
-
-# Of pixels or of channels. Some micro-kernels keep a count in half a register.
-LARGEST_TILE = 1 << 14
-
-TILE = Structure(
-    "cm_tile",
-    [
-        WorkingPointer("sums", "const int32_t"),
-        Int("sums_stride", note="in sums: a multiple of 8"),
-        WorkingPointer("output", "int8_t"),
-        Int("output_stride"),
-        Int("pixels"),
-        Int("channels"),
-        Int("first_channel", note="into the arrays of cm_rescale: a multiple of 8"),
-    ],
-    assembly_prefix="TILE",
-)
-
-RESCALE_FN = RoutineKind(
-    "cm_rescale_fn",
-    "const cm_rescale *rescale, const cm_tile *tile",
-    {"lowest_shift": "that it is right for", "highest_shift": "likewise"},
-    note="From sums to int8: clamp(requantize(sum + bias) + zero_point).",
-)
-
-RESCALE_ANY = Routine(
-    "cm_rescale_any",
-    RESCALE_FN,
-    {"lowest_shift": LOWEST_SHIFT, "highest_shift": HIGHEST_SHIFT},
-    sources=["common/rescale.c"],
-)
-RESCALE_CLAMPED, RESCALE_SIGNED, RESCALE_RELU = (
-    Routine(
-        f"cm_rescale_{name}",
-        RESCALE_FN,
-        {"lowest_shift": -22, "highest_shift": -1},
-        sources=["common/rescale.c", "dsp/rescale_dsp.S", "helium/rescale_helium.S"],
-        portable_alias=RESCALE_ANY.name,
-        note=note,
-    )
-    for name, note in (
-        ("clamped", "Needs |sum + bias| < 2^30."),
-        ("signed", "Also needs min = -128 and max = 127."),
-        ("relu", "Also needs zero_point = -128."),
-    )
-)
-
-_SCALES = choose(it.per_channel, given.channels, 1)
-RESCALE = Structure(
-    "cm_rescale",
-    [
-        Array("bias", INT32, given.channels),
-        Array("multiplier", INT32, _SCALES, low=0),
-        Array("shift", INT8, _SCALES, it.run.lowest_shift, it.run.highest_shift),
-        flag("per_channel", "0 if there is one multiplier and one shift"),
-        int8_value("zero_point"),
-        int8_value("min"),
-        int8_value("max"),
-        RoutinePointer("run", RESCALE_FN),
-    ],
-    assembly_prefix="RESCALE",
-    note="Arrays with a value per channel are padded to a multiple of 8.",
 )
 
 # ---- Moving bytes ----

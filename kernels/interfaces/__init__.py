@@ -1,1 +1,0 @@
-"""The kernels' C interfaces, by family. kernels/interface.py explains the vocabulary."""

@@ -1,0 +1,263 @@
+#include "interpreter.h"
+
+#include "../../kernels/include/cm_rows.h"
+
+// Keeps what only one statement needs out of the frames that a kernel runs on top of.
+#define OWN_FRAME __attribute__((noinline))
+
+namespace cortex_m {
+namespace {
+
+// codegen/blob.py has the same numbers, and says what follows each.
+enum Statement : uint32_t { kStep, kInvoke, kSlide, kAssign, kIfPositive, kLoop };
+enum Place : uint32_t { kNull, kInteger, kInRegion, kInConstant };
+enum Operation : uint32_t {
+  kNumber,
+  kVariable,
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kShiftRight,
+  kMin,
+  kMax
+};
+
+constexpr int32_t kDeepestBlock = 8, kDeepestExpression = 16;
+// About as long as that many simple statements take to check.
+constexpr int32_t kStepsPerInvocation = 64;
+
+// Something outside int32 if it has no value.
+int64_t compute(uint32_t operation, int32_t a, int32_t b) {
+  switch (operation) {
+    case kAdd:
+      return int64_t{a} + b;
+    case kSubtract:
+      return int64_t{a} - b;
+    case kMultiply:
+      return int64_t{a} * b;
+    case kDivide:
+      return a >= 0 && b > 0 ? a / b : INT64_MAX;
+    case kShiftRight:
+      return b >= 0 && b < 32 ? a >> b : INT64_MAX;
+    case kMin:
+      return std::min(a, b);
+    case kMax:
+      return std::max(a, b);
+    default:
+      return INT64_MAX;
+  }
+}
+
+// In a dry run each region, and then the blob, has a space of addresses to itself.
+int64_t address_in(uint32_t space, int64_t offset) { return (int64_t{space + 1} << 32) + offset; }
+
+}  // namespace
+
+bool Interpreter::fail(const char *what) {
+  failed_ = true;
+  return checker_ && checker_->fail("a statement", what);
+}
+
+uint32_t Interpreter::word() { return next_ < end_ ? *next_++ : fail("it is cut short"); }
+
+const Word *Interpreter::end_of_next(uint32_t words) {
+  if (words <= static_cast<size_t>(end_ - next_)) return next_ + words;
+  fail("it is cut short");
+  return next_;
+}
+
+bool Interpreter::variable(int32_t *&result) {
+  const uint32_t index = word();
+  if (index >= schedule_.variable_count()) return fail("it names no variable");
+  result = schedule_.variables_ + index;
+  return true;
+}
+
+OWN_FRAME bool Interpreter::evaluate(int32_t &result) {
+  int32_t stack[kDeepestExpression], depth = 0;
+  const Word *const end = end_of_next(word());
+  if (!spend(end - next_)) return false;
+  while (next_ < end) {
+    const uint32_t operation = word();
+    if (operation > kVariable) {
+      if (depth-- < 2) return fail("an expression is malformed");
+      const int64_t value = compute(operation, stack[depth - 1], stack[depth]);
+      if (value < INT32_MIN || value > INT32_MAX) return fail("an expression overflows");
+      stack[depth - 1] = static_cast<int32_t>(value);
+      continue;
+    }
+    if (depth == kDeepestExpression) return fail("an expression is too deep");
+    int32_t *named = nullptr;
+    if (operation == kVariable && !variable(named)) return false;
+    stack[depth++] = named ? *named : static_cast<int32_t>(word());
+  }
+  if (depth != 1 || next_ != end) return fail("an expression is malformed");
+  result = stack[0];
+  return !failed_;
+}
+
+bool Interpreter::argument(bool is_integer, Argument &checked, intptr_t &real) {
+  const uint32_t place = word();
+  if (place > kInConstant || is_integer != (place == kInteger)) {
+    return fail("an argument is of the wrong kind");
+  }
+  checked = {};
+  real = 0;
+  if (place == kNull) return !failed_;
+  const uint32_t where = place == kInteger ? 0 : word();
+  uint32_t bytes = place == kInConstant ? word() : 0;
+  int32_t value;
+  if (!evaluate(value)) return false;
+  if (place == kInteger) {
+    checked.value = real = value;
+    return true;
+  }
+  if (place == kInRegion) {
+    if (where >= schedule_.region_count()) return fail("it names no region");
+    bytes = schedule_.region_bytes(where);
+  } else if (uint64_t{where} + bytes > schedule_.header_->bytes) {
+    return fail("a constant lies outside the blob");
+  }
+  if (value < 0 || static_cast<uint32_t>(value) > bytes) return fail("an address is out of range");
+  if (place == kInRegion) {
+    checked.value = address_in(where, value);
+    checked.is_writable = true;
+    if (regions_) real = reinterpret_cast<intptr_t>(regions_[where] + value);
+  } else {
+    real = reinterpret_cast<intptr_t>(schedule_.blob() + where + value);
+    checked.value = address_in(kMostRegions,
+                               reinterpret_cast<uintptr_t>(schedule_.blob()) % 16 + where + value);
+  }
+  checked.room = bytes - value;
+  return true;
+}
+
+bool Interpreter::decode(Decoder &decoder, uint32_t index, Task &task) {
+  if (index >= schedule_.header_->task_count) return fail("it names no task");
+  const Word *const stored = schedule_.words(schedule_.header_->tasks) + 2 * index;
+  task.function = decoder.named(kFunctions, stored[0]);
+  task.layer = task.function ? task.function->decode(decoder, stored[1]) : nullptr;
+  if (!checker_) return true;
+  if (task.function) kernel_ = decoder.name_at(stored[0]);
+  if (const Problem &problem = decoder.problem(); problem.what) {
+    return checker_->fail(problem.subject, problem.what);
+  }
+  return checker_->is_given("a task's structure", task.layer);
+}
+
+bool Interpreter::check_tasks() {
+  for (uint32_t index = 0; index < schedule_.header_->task_count; index++) {
+    Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
+    Task task;
+    if (!spend(kStepsPerInvocation) || !decode(decoder, index, task) ||
+        !task.function->check_layer(*checker_, task.layer)) {
+      return false;
+    }
+    kernel_ = "";
+  }
+  return true;
+}
+
+OWN_FRAME bool Interpreter::check_invocation() {
+  Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
+  Task task;
+  if (!spend(kStepsPerInvocation) || !decode(decoder, word(), task)) return false;
+  Argument arguments[kMostArguments];
+  for (uint32_t i = 0; i < task.function->argument_count; i++) {
+    intptr_t unused;
+    if (!argument(task.function->integer_arguments >> i & 1, arguments[i], unused)) return false;
+  }
+  if (!task.function->check_arguments(*checker_, task.layer, arguments)) return false;
+  kernel_ = "";
+  return true;
+}
+
+OWN_FRAME bool Interpreter::invoke() {
+  Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
+  Task task;
+  if (!decode(decoder, word(), task)) return false;
+  intptr_t arguments[kMostArguments];
+  for (uint32_t i = 0; i < task.function->argument_count; i++) {
+    Argument unused;
+    argument(task.function->integer_arguments >> i & 1, unused, arguments[i]);
+  }
+  task.function->run(task.layer, arguments);
+  return true;
+}
+
+OWN_FRAME bool Interpreter::slide() {
+  Argument buffer;
+  intptr_t start;
+  int32_t row_bytes, dropped, kept;
+  if (!argument(false, buffer, start) || !evaluate(row_bytes) || !evaluate(dropped) ||
+      !evaluate(kept)) {
+    return false;
+  }
+  if (row_bytes <= 0 || dropped <= 0 || kept <= 0) return true;
+  if (checker_) {
+    const Number bytes = (Number(dropped) + kept) * row_bytes;
+    return checker_->operand("a line buffer", buffer, Use::kWritten, bytes, 1);
+  }
+  cm_slide(reinterpret_cast<int8_t *>(start), row_bytes, dropped, kept);
+  return true;
+}
+
+bool Interpreter::loop(int32_t depth) {
+  int32_t *counter;
+  if (!variable(counter)) return false;
+  uint32_t value = word();
+  const uint32_t step = word(), count = word();
+  const Word *const end = end_of_next(word()), *const body = next_;
+  for (uint32_t turn = 0; turn < count; turn++, value += step) {
+    *counter = static_cast<int32_t>(value);
+    next_ = body;
+    if (!block(end, depth + 1)) return false;
+  }
+  next_ = end;
+  return true;
+}
+
+bool Interpreter::statement(int32_t depth) {
+  int32_t value, *assigned;
+  switch (word()) {
+    case kStep:
+      std::fill_n(schedule_.variables_, schedule_.variable_count(), 0);
+      return spend(schedule_.variable_count());
+    case kInvoke:
+      return checker_ ? check_invocation() : invoke();
+    case kSlide:
+      return slide();
+    case kAssign:
+      return variable(assigned) && evaluate(*assigned);
+    case kIfPositive: {
+      if (!evaluate(value)) return false;
+      const Word *const end = end_of_next(word());
+      if (value > 0) return block(end, depth + 1);
+      next_ = end;
+      return true;
+    }
+    case kLoop:
+      return loop(depth);
+    default:
+      return fail("it is of no known kind");
+  }
+}
+
+bool Interpreter::block(const Word *end, int32_t depth) {
+  if (depth > kDeepestBlock) return fail("it is nested too deeply");
+  if (failed_ || !spend(1)) return false;
+  while (next_ < end) {
+    if (!spend(1) || !statement(depth) || failed_) return false;
+  }
+  return next_ == end || fail("it runs past its block");
+}
+
+bool Interpreter::run() {
+  std::fill_n(schedule_.variables_, schedule_.variable_count(), 0);
+  next_ = schedule_.words(schedule_.header_->code);
+  end_ = next_ + schedule_.header_->code_words;
+  return block(end_, 0);
+}
+
+}  // namespace cortex_m

@@ -1,0 +1,50 @@
+// Walks a schedule's statements. A dry run and a real one take the same path through the same code,
+// since no expression depends on the model's data: so what the first proves holds for the second.
+#pragma once
+
+#include "schedule.h"
+
+namespace cortex_m {
+
+class Interpreter {
+ public:
+  // With a `checker` it only checks, and with `regions` it only runs.
+  Interpreter(const Schedule &schedule, Checker *checker, uint8_t *const *regions)
+      : schedule_(schedule), checker_(checker), regions_(regions) {}
+
+  bool check_tasks();
+  bool run();
+  // The kernel that was being checked when that failed, or "".
+  const char *kernel() const { return kernel_; }
+
+ private:
+  struct Task {
+    const Function *function;
+    const void *layer;
+  };
+
+  bool fail(const char *what);
+  bool spend(int32_t steps) { return !checker_ || checker_->spend(steps); }
+  uint32_t word();
+  const Word *end_of_next(uint32_t words);
+  bool evaluate(int32_t &result);
+  bool variable(int32_t *&result);
+  bool argument(bool is_integer, Argument &checked, intptr_t &real);
+  bool decode(Decoder &decoder, uint32_t index, Task &task);
+
+  bool block(const Word *end, int32_t depth);
+  bool statement(int32_t depth);
+  bool loop(int32_t depth);
+  bool slide();
+  bool check_invocation();
+  bool invoke();
+
+  const Schedule &schedule_;
+  Checker *const checker_;
+  uint8_t *const *const regions_;
+  const Word *next_ = nullptr, *end_ = nullptr;
+  bool failed_ = false;
+  const char *kernel_ = "";
+};
+
+}  // namespace cortex_m
