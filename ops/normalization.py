@@ -20,6 +20,7 @@ from cortex_m.ops.arithmetic import (
 from cortex_m.ops.drawing import Draw
 
 SOFTMAX_OUTPUT = Quantization(1 / 256, -128)
+WIDE_SOFTMAX_OUTPUT = Quantization(1 / 32768, 0, torch.int16)
 LONGEST_NORMALIZED = 1 << 16
 _SUM_BITS = 19
 _EXPONENT_BITS = 26

@@ -3,6 +3,8 @@
 import math
 import traceback
 import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 import torch
 from torch.fx import GraphModule, Node
@@ -14,16 +16,25 @@ from torchao.quantization.pt2e.quantizer import (
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
 from cortex_m.errors import CompileError, UnsupportedWarning
+from cortex_m.ir import Quantization
 from cortex_m.ops import aten
-from cortex_m.ops.arithmetic import Quantization
+from cortex_m.ops.normalization import SOFTMAX_OUTPUT, WIDE_SOFTMAX_OUTPUT
 from cortex_m.quantizer import roles, specs
 from cortex_m.quantizer.canonicalize import canonicalize
 from cortex_m.quantizer.editing import activations_of
+from cortex_m.quantizer.observers import RangeObserver
 from cortex_m.quantizer.roles import Role
 from cortex_m.quantizer.scale_plan import ScalePlan
 from cortex_m.quantizer.torchao_patches import Lease, lease_until_converted
 
 WEIGHT_SCHEMES = ("per-tensor", "per-channel")
+WIDTHS = {"int8": torch.int8, "int16": torch.int16}
+
+
+def _width(activations: str) -> torch.dtype:
+    if activations not in WIDTHS:
+        raise CompileError(f"unknown activations {activations!r}; choose from {', '.join(WIDTHS)}")
+    return WIDTHS[activations]
 
 
 def _is_per_channel(weights: str) -> bool:
@@ -37,6 +48,18 @@ def _called_for_training() -> bool:
     return any(
         frame.f_code.co_name == "prepare_qat_pt2e" for frame, _ in traceback.walk_stack(None)
     )
+
+
+def enclosing(modules: Iterable[str], node: Node) -> list[str]:
+    """Those of these module paths that hold `node`, the outermost first. All are within ""."""
+    path = aten.origin_of(node)["module"] + "."
+    return sorted((name for name in modules if not name or path.startswith(name + ".")), key=len)
+
+
+def check_modules(model: GraphModule, modules: Collection[str], setting: str) -> None:
+    run = {name for node in roles.computed_nodes(model.graph) for name in enclosing(modules, node)}
+    if unknown := sorted(set(modules) - run - {""}):
+        raise CompileError(f"{setting} are set for {unknown[0]!r}, but no such module is run")
 
 
 def _annotation(node: Node) -> QuantizationAnnotation:
@@ -66,19 +89,25 @@ def _warn_of_float(problems: list[tuple[Node, str]]) -> None:
 
 
 class CortexMQuantizer(Quantizer):
-    """Asymmetric int8 activations and symmetric int8 weights, for all that can run in integers.
+    """Symmetric int8 weights, and activations in asymmetric int8 or symmetric int16.
 
     It serves `prepare_pt2e` and `prepare_qat_pt2e` alike; `is_qat` overrides which it assumes.
     Biases stay float until conversion, which knows how large each may be. With `robust_ranges`
-    off, a range is the observed minimum to maximum. Other operators stay in float, with an
-    UnsupportedWarning.
+    off, an int8 range is the observed minimum to maximum. Operators that cannot run in integers
+    stay in float, with an UnsupportedWarning.
     """
 
     def __init__(
-        self, weights: str = "per-tensor", *, is_qat: bool | None = None, robust_ranges: bool = True
+        self,
+        weights: str = "per-tensor",
+        *,
+        is_qat: bool | None = None,
+        robust_ranges: bool = True,
+        activations: str = "int8",
     ) -> None:
         super().__init__()
         self._per_channel = {"": _is_per_channel(weights)}
+        self._widths = {"": _width(activations)}
         self._is_qat = is_qat
         self._robust_ranges = robust_ranges
         self._fixed_inputs: dict[int, Quantization] = {}
@@ -87,6 +116,11 @@ class CortexMQuantizer(Quantizer):
     def set_module_weights(self, module: str, weights: str) -> "CortexMQuantizer":
         """Sets the scheme for the module at this path, and those inside it."""
         self._per_channel[module] = _is_per_channel(weights)
+        return self
+
+    def set_module_activations(self, module: str, activations: str) -> "CortexMQuantizer":
+        """Sets the width of what the module at this path, and those inside it, compute."""
+        self._widths[module] = _width(activations)
         return self
 
     def set_input(self, position: int, scale: float, zero_point: int) -> "CortexMQuantizer":
@@ -99,12 +133,13 @@ class CortexMQuantizer(Quantizer):
         self._fixed_inputs[position] = Quantization(float(scale), int(zero_point))
         return self
 
-    def _governing(self, node: Node) -> list[str]:
-        path = aten.origin_of(node)["module"] + "."
-        return [name for name in self._per_channel if not name or path.startswith(name + ".")]
-
     def is_per_channel(self, node: Node) -> bool:
-        return self._per_channel[max(self._governing(node), key=len)]
+        return self._per_channel[enclosing(self._per_channel, node)[-1]]
+
+    def _width_of(self, nodes: Iterable[Node]) -> torch.dtype:
+        """The innermost module's that holds one of these nodes. Among equals, the wider."""
+        modules = {name for node in nodes for name in enclosing(self._widths, node)}
+        return self._widths[max(modules, key=lambda name: (len(name), self._widths[name].itemsize))]
 
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         return canonicalize(model)
@@ -119,37 +154,45 @@ class CortexMQuantizer(Quantizer):
         return plan
 
     def _check_settings(self, model: GraphModule) -> None:
-        named = {
-            name for node in roles.computed_nodes(model.graph) for name in self._governing(node)
-        }
-        if unknown := sorted(set(self._per_channel) - named - {""}):
-            raise CompileError(f"weights are set for {unknown[0]!r}, but no such module is run")
+        check_modules(model, self._per_channel, "weights")
+        check_modules(model, self._widths, "activations")
         inputs = len(model.graph.find_nodes(op="placeholder"))
         if unknown_inputs := sorted(set(self._fixed_inputs) - set(range(inputs))):
             raise CompileError(f"cannot fix input {unknown_inputs[0]}: the model has {inputs}")
 
     def annotate(self, model: GraphModule) -> GraphModule:
-        plan = ScalePlan(model.graph, self._fixed_inputs)
+        is_qat = _called_for_training() if self._is_qat is None else self._is_qat
+        # Training's observers cannot compare their ranges, and it learns to live with one scale.
+        plan = ScalePlan(model.graph, self._fixed_inputs, share_always=is_qat)
         self._check_settings(model)
         _warn_of_float(plan.problems)
         lease_until_converted(model)
-        is_qat = _called_for_training() if self._is_qat is None else self._is_qat
 
         def weight_edges(node: Node, weights: tuple, axis: int) -> dict[Node, object]:
             channel_axis = axis if self.is_per_channel(node) else None
             return {weight: specs.weight_spec(is_qat, channel_axis) for weight in weights}
 
         calls: list[int] = []
+        families: dict[Node, list[RangeObserver]] = defaultdict(list)
 
-        def observed() -> object:
-            return specs.activation_spec(is_qat, self._robust_ranges, calls)
+        def observed(dtype: torch.dtype, family: list[RangeObserver]) -> object:
+            if is_qat:
+                return specs.trained_spec(dtype)
+            return specs.observed_spec(dtype, self._robust_ranges, calls, family)
 
+        makers: dict[Node | None, list[Node]] = defaultdict(list)
+        for node in plan.fixed:
+            makers[plan.leader(node)] += plan.makers(node)
         for node, fixed in plan.fixed.items():
-            leader = plan.leader(node)
-            if leader is not node:
+            if (leader := plan.leader(node)) is not node:
                 _annotation(node).output_qspec = SharedQuantizationSpec(leader)
-            else:
-                _annotation(node).output_qspec = specs.fixed_spec(fixed) if fixed else observed()
+                continue
+            dtype = self._width_of(makers[node])
+            if (fixed, dtype) == (SOFTMAX_OUTPUT, torch.int16) and node.op != "placeholder":
+                fixed = WIDE_SOFTMAX_OUTPUT
+            _annotation(node).output_qspec = (
+                specs.fixed_spec(fixed) if fixed else observed(dtype, families[plan.family(node)])
+            )
 
         for node in roles.computed_nodes(model.graph):
             if node in plan.in_float:
@@ -158,8 +201,9 @@ class CortexMQuantizer(Quantizer):
             edges: dict[Node, object] = {}
             if role is Role.RECURRENT:
                 inputs = inputs[:1]
-            if role is not Role.MOVEMENT and not plan.is_wide(node):
-                edges.update({item: observed() for item in inputs if plan.is_wide(item)})
+            is_narrow = not plan.is_state(node) and self._width_of([node]) == torch.int8
+            if role is not Role.MOVEMENT and is_narrow:
+                edges.update({x: observed(torch.int8, []) for x in inputs if plan.is_state(x)})
             if role is Role.WEIGHTED:
                 # Training's fusion expects the input first and the weight second.
                 if not edges:

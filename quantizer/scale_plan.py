@@ -3,8 +3,8 @@
 import torch
 from torch.fx import Graph, Node
 
+from cortex_m.ir import Quantization
 from cortex_m.ops import aten
-from cortex_m.ops.arithmetic import Quantization
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT
 from cortex_m.ops.sequence import CELL_STATE, HIDDEN_STATE
 from cortex_m.quantizer import roles
@@ -52,13 +52,20 @@ class ScalePlan:
 
     `in_float` has the nodes that are left as they are: those with `problems`, and those that read
     what cannot be quantised. Their results are quantised only where a supported node reads them.
+
+    The operands of a `cat`, `minimum` or `maximum` take its scale only if it is their one reader,
+    so that a coarse scale does not spread back to the others. With `share_always` they all do.
     """
 
-    def __init__(self, graph: Graph, fixed_inputs: dict[int, Quantization]) -> None:
+    def __init__(
+        self, graph: Graph, fixed_inputs: dict[int, Quantization], share_always: bool = False
+    ) -> None:
         self.fixed: dict[Node, Quantization | None] = {}
         self.problems: list[tuple[Node, str]] = []
         self.in_float: set[Node] = set()
         self._leaders: dict[Node, Node] = {}
+        self._elders: dict[Node, Node] = {}
+        self._share_always = share_always
         self._scale_from: dict[Node, Node] = {}
         self._absorbed: set[Node] = set()
 
@@ -104,7 +111,34 @@ class ScalePlan:
             leader = self._leaders[leader]
         return leader
 
-    def is_wide(self, node: Node) -> bool:
+    def family(self, node: Node) -> Node:
+        """The first of the tensors that would share `node`'s scale with `share_always`."""
+        node = self._scale_from[node]
+        while node in self._elders:
+            node = self._elders[node]
+        return node
+
+    def only_feeds(self, node: Node, reader: Node) -> bool:
+        """Whether nothing but `reader` sees the rounding of `node`, or of what keeps its scale."""
+
+        def keeps_scale(user: Node) -> bool:
+            role, is_alone = roles.role_of(user), len(activations_of(user)) == 1
+            is_shared = self.leader(user) is not None and self.leader(user) is self.leader(node)
+            return is_shared or role is Role.MOVEMENT or (role is Role.SAME_SCALE and is_alone)
+
+        return all(
+            user is reader or (keeps_scale(user) and self.only_feeds(user, reader))
+            for user in node.users
+        )
+
+    def makers(self, node: Node) -> list[Node]:
+        """`node` and the nodes before it whose results are never stored, as they fuse with it."""
+        found = [node]
+        for member in found:
+            found += [x for x in activations_of(member) if x not in (*self._scale_from, *found)]
+        return found
+
+    def is_state(self, node: Node) -> bool:
         fixed = self.fixed.get(self.leader(node))
         return fixed is not None and fixed in STATES
 
@@ -186,12 +220,16 @@ class ScalePlan:
         )
         keeps_width = aten.name_of(node) in ("cat", "constant_pad_nd")
         if len(kinds) == 1 and None not in kinds and not adds_values:
-            if keeps_width or not self.is_wide(inputs[0]):
+            if keeps_width or not self.is_state(inputs[0]):
                 self._quantize(result, kinds.pop())
                 return
         self._quantize(result)
         if result in self.in_float:
             return
         observed = [x for x in leaders if x is not None and self.fixed[x] is None]
+        eldest, *younger = sorted({result, *map(self.family, observed)})
+        self._elders.update(dict.fromkeys(younger, eldest))
+        if len(inputs) > 1 and not self._share_always:
+            observed = [x for x in observed if x.op != "placeholder" and self.only_feeds(x, node)]
         first, *others = sorted([*observed, result])
         self._leaders.update(dict.fromkeys(others, first))

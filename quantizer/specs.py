@@ -4,19 +4,27 @@ import torch
 from torchao.quantization import pt2e
 from torchao.quantization.pt2e.quantizer import FixedQParamsQuantizationSpec, QuantizationSpec
 
-from cortex_m.ops.arithmetic import Quantization
+from cortex_m.ir import Quantization
 from cortex_m.quantizer.observers import RangeObserver
 
 # The observers' default of 1e-7 for the least scale would flush small weights to zero.
 _LEAST_SCALE = 1e-30
 
 
-def activation_spec(is_qat: bool, robust: bool, calls: list[int]) -> QuantizationSpec:
-    if is_qat:
-        observer = pt2e.FakeQuantize.with_args(observer=pt2e.MovingAverageMinMaxObserver)
-    else:
-        observer = RangeObserver.with_args(robust=robust, calls=calls)
-    return QuantizationSpec(torch.int8, observer, -128, 127, torch.per_tensor_affine)
+def observed_spec(
+    dtype: torch.dtype, robust: bool, calls: list[int], family: list[RangeObserver]
+) -> QuantizationSpec:
+    observer = RangeObserver.with_args(robust=robust, calls=calls, family=family)
+    limits = torch.iinfo(dtype)
+    return QuantizationSpec(dtype, observer, limits.min, limits.max, torch.per_tensor_affine)
+
+
+def trained_spec(dtype: torch.dtype) -> QuantizationSpec:
+    moving = pt2e.FakeQuantize.with_args(observer=pt2e.MovingAverageMinMaxObserver)
+    if dtype == torch.int8:
+        return QuantizationSpec(dtype, moving, -128, 127, torch.per_tensor_affine)
+    # Training follows an average of the ranges, so it fills only half of the type's.
+    return QuantizationSpec(dtype, moving, -16384, 16383, torch.per_tensor_symmetric)
 
 
 def weight_spec(is_qat: bool, channel_axis: int | None) -> QuantizationSpec:
