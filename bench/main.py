@@ -12,9 +12,9 @@ import torch
 from safetensors.torch import load_file
 
 import cortex_m
-from cortex_m.bench import models
+from cortex_m.bench import models, wide_layers
 from cortex_m.bench.chart import render_chart
-from cortex_m.bench.cmsis_nn_counts import BEST_COUNTS
+from cortex_m.bench.cmsis_nn_counts import BEST_COUNTS, WIDE_COUNTS
 from cortex_m.bench.layers import Sweep
 from cortex_m.bench.measure import measure
 from cortex_m.cli.main import enter_callers_folder
@@ -131,7 +131,18 @@ def layers(options: argparse.Namespace) -> Iterator[Row]:
             yield row
 
 
-SUITES = {"speed": speed, "memory": memory, "layers": layers}
+def int16(options: argparse.Namespace) -> Iterator[Row]:
+    for target, (title, layer) in product(options.targets, wide_layers.LAYERS.items()):
+        model = wide_layers.Quantised(layer).eval()
+        report, _ = measure(model, model.calls, target)
+        (kernel,) = (each["kernel"] for each in report["layers"] if each["macs"])
+        row = {"layer": title, "target": target, "kernel": kernel, **_figures(report)}
+        if theirs := WIDE_COUNTS.get(target, {}).get(title):
+            row["cmsis_nn_over_ours"] = round(theirs / row["instructions"], 2)
+        yield row
+
+
+SUITES = {"speed": speed, "memory": memory, "layers": layers, "int16": int16}
 
 
 def _table(rows: list[Row]) -> str:

@@ -68,16 +68,20 @@ class Stored:
 
 @dataclass(frozen=True)
 class Constant:
-    """If it arrived quantised, it is `integers * step`, and both have its shape."""
+    """If it arrived quantised, it is `integers * step`, and both have its shape.
+
+    `dtype` is the type that it takes as a layer's weights.
+    """
 
     value: Tensor
     integers: Tensor | None = None
     step: Tensor | None = None
+    dtype: torch.dtype = torch.int8
 
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Constant":
         if self.integers is None or self.step is None:
-            return Constant(move(self.value))
-        return Constant(move(self.value), move(self.integers), move(self.step))
+            return Constant(move(self.value), dtype=self.dtype)
+        return Constant(move(self.value), move(self.integers), move(self.step), self.dtype)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,16 @@ import torch
 from torch import Tensor
 
 from cortex_m.frontends.values import Constant, NotConvertible
-from cortex_m.ops.arithmetic import INT32_MAX, fixed_point
-from cortex_m.ops.convolution import Weights
+from cortex_m.ir import Quantization
+from cortex_m.ops.arithmetic import HIGHEST_LONG_SHIFT, INT32_MAX, Rounding, fixed_point
+from cortex_m.ops.convolution import INPUT_REACH, LOWEST_WEIGHT, Weights
 
 # Below this gain from sums to outputs, a whole sum of products moves an output by a small fraction
 # of a step. A dead channel's scale is raised to it, which keeps the fast rescaling for its layer.
 _LEAST_GAIN = 2.0**-21
 _LARGEST_BIAS = 1 << 29
+# What a multiplier and a shift can express, for long rounding too.
+_WIDE_GAINS = (2.0**-32, 2.0**HIGHEST_LONG_SHIFT - 1)
 
 
 def constant(x: object, what: str) -> Constant:
@@ -20,15 +23,15 @@ def constant(x: object, what: str) -> Constant:
     return x
 
 
-def row_steps(matrix: Constant) -> Tensor:
-    """The scale of each row, or one for all: the given ones if they suit int8 kernels."""
-    peaks = matrix.value.double().abs().amax(1)
+def row_steps(matrix: Constant, dtype: torch.dtype = torch.int8) -> Tensor:
+    """The scale of each row, or one for all: the given ones if they suit weights of that type."""
+    peaks, highest = matrix.value.double().abs().amax(1), torch.iinfo(dtype).max
     if matrix.integers is None or matrix.step is None:
-        return (peaks.max() / 127).clamp(min=1e-30).reshape(1)
+        return (peaks.max() / highest).clamp(min=1e-30).reshape(1)
     steps = matrix.step.amax(1)
     in_steps = _in_steps(matrix, steps)
-    if in_steps.min() < -128 or in_steps.max() > 127:
-        steps = (peaks / 127).clamp(min=1e-30)
+    if in_steps.min() < LOWEST_WEIGHT[dtype] or in_steps.max() > highest:
+        steps = (peaks / highest).clamp(min=1e-30)
     return steps[:1] if (steps == steps[0]).all() else steps
 
 
@@ -39,8 +42,8 @@ def _in_steps(matrix: Constant, steps: Tensor) -> Tensor:
     return (matrix.integers * (matrix.step / steps[:, None])).round()
 
 
-def rounded(matrix: Constant, steps: Tensor) -> np.ndarray:
-    return _in_steps(matrix, steps).to(torch.int8).contiguous().numpy()
+def rounded(matrix: Constant, steps: Tensor, dtype: torch.dtype = torch.int8) -> np.ndarray:
+    return _in_steps(matrix, steps).to(dtype).contiguous().numpy()
 
 
 def multipliers(gains: Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -48,16 +51,10 @@ def multipliers(gains: Tensor) -> tuple[np.ndarray, np.ndarray]:
     return np.array(multiplier, np.int32), np.array(shift, np.int8)
 
 
-def integer_weights(
-    matrix: Constant, bias: Tensor | None, input_scale: float, output_scale: float
+def _plain_weights(
+    matrix: Constant, bias: Tensor, input_scale: float, output_scale: float
 ) -> Weights:
-    """`matrix` is [channels, depth]."""
     steps = row_steps(matrix)
-    bias = torch.zeros(len(matrix.value)) if bias is None else bias
-    # Past this a bias saturates the output whatever the input, so it need be no larger.
-    reach = matrix.value.double().abs().sum(1) * 255 * input_scale + 256 * output_scale
-    bias = torch.maximum(torch.minimum(bias.double(), 2 * reach), -2 * reach)
-
     least = bias.abs() / (input_scale * _LARGEST_BIAS)
     if len(steps) > 1:
         steps = torch.maximum(steps, least).clamp(min=_LEAST_GAIN * output_scale / input_scale)
@@ -72,3 +69,54 @@ def integer_weights(
         if weights.largest_sum() < INT32_MAX:
             return weights
         steps = steps * 2  # tens of thousands of products: trade a bit of precision for safety
+
+
+def _wide_weights(
+    matrix: Constant, bias: Tensor, given: Quantization, to: Quantization
+) -> tuple[Weights, Rounding]:
+    least_gain, highest_gain = _WIDE_GAINS
+    gain_per_step = given.scale / to.scale
+
+    def at(steps: Tensor, rounding: Rounding) -> Weights | None:
+        gains, biases = steps * gain_per_step, (bias / (steps * given.scale)).round()
+        if biases.abs().max() > rounding.value:
+            return None
+        weights = Weights(
+            rounded(matrix, steps, matrix.dtype),
+            biases.numpy().astype(np.int32 if rounding is Rounding.DOUBLE else np.int64),
+            *multipliers(gains if rounding is Rounding.DOUBLE else gains.clamp(max=highest_gain)),
+        )
+        return weights if weights.largest_sum(given.dtype) <= rounding.value else None
+
+    steps = row_steps(matrix, matrix.dtype).clamp(min=2 * least_gain / gain_per_step)
+    if weights := at(steps, Rounding.DOUBLE):
+        return weights, Rounding.DOUBLE
+
+    # One nearly dead channel, whose bias is huge in its tiny steps, should not cost the layer its
+    # speed. With steps that fit such a bias in 30 bits, rounding a weight moves an output by at
+    # most half a step.
+    within_output = bias.abs().clamp(max=(1 << 15) * to.scale)
+    least = within_output / (given.scale * (1 << 30))
+    coarser = torch.maximum(steps, least if len(steps) > 1 else least.max())
+    if weights := at(coarser, Rounding.DOUBLE):
+        return weights, Rounding.DOUBLE
+
+    while not (weights := at(steps, Rounding.LONG)):
+        steps = steps * 2  # over a hundred thousand products of 16 bits by 16
+    return weights, Rounding.LONG
+
+
+def integer_weights(
+    matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization
+) -> tuple[Weights, Rounding]:
+    """`matrix` is [channels, depth]. The rounding is long only if int32 sums could overflow."""
+    bias = torch.zeros(len(matrix.value)) if bias is None else bias
+    # Past this a bias saturates the output whatever the input, so it need be no larger.
+    products = matrix.value.double().abs().sum(1) * INPUT_REACH[given.dtype] * given.scale
+    reach = products + (1 << 8 * to.dtype.itemsize) * to.scale
+    bias = torch.maximum(torch.minimum(bias.double(), 2 * reach), -2 * reach)
+    if given.dtype == matrix.dtype == to.dtype == torch.int8:
+        return _plain_weights(matrix, bias, given.scale, to.scale), Rounding.DOUBLE
+    if not bias.isfinite().all():
+        raise NotConvertible("its weights and bias must be finite")
+    return _wide_weights(matrix, bias, given, to)

@@ -53,3 +53,31 @@ class Layout:
         elif self.encoding == "borrowed":
             packed[1::2] -= packed[0::2] < 0
         return packed
+
+
+# A 3x3 filter's upper two rows column by column, and then its third row.
+_COLUMN_PAIRS = [0, 3, 1, 4, 2, 5, 6, 7, 8]
+
+
+@dataclass(frozen=True)
+class WideLayout(Layout):
+    """A `Layout` of weights that take `weight_bytes` each."""
+
+    weight_bytes: int = 1
+    # alternating: within a run, an even channel's weights alternate with the next channel's.
+    arrangement: Literal["plain", "alternating", "column pairs"] = "plain"
+
+    def size(self, channels: int, depth: int) -> int:
+        return super().size(channels, depth) * self.weight_bytes
+
+    def pack(self, matrix: np.ndarray) -> Bytes:
+        if self.arrangement == "column pairs":
+            matrix = matrix[:, _COLUMN_PAIRS]
+        channels, depth = matrix.shape
+        padded = np.pad(matrix, ((0, -channels % self.channels), (0, -depth % self.depth_multiple)))
+        blocks = padded.reshape(len(padded) // self.channels, self.channels, -1, self.run)
+        runs = blocks.swapaxes(1, 2)
+        if self.arrangement == "alternating":
+            runs = runs.reshape(-1, 2, self.run).swapaxes(1, 2)
+        packed = runs.astype(f"<i{self.weight_bytes}").ravel().view(np.int8)
+        return packed ^ np.int8(-128) if self.encoding == "unsigned" else packed

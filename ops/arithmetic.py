@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import Enum
 
 import torch
 from torch import Tensor
@@ -11,6 +12,16 @@ from cortex_m.ir import Quantization
 INT32_MIN, INT32_MAX = -(1 << 31), (1 << 31) - 1
 
 Clamp = tuple[int, int]
+
+
+class Rounding(Enum):
+    """How a sum is rescaled. The value is the largest magnitude of a sum that it is right for."""
+
+    DOUBLE = INT32_MAX  # by `scale`
+    LONG = (1 << 47) - 1  # by `scale_long`
+
+
+HIGHEST_LONG_SHIFT = 14
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,12 @@ def scale(x: Tensor, multiplier: Tensor | int, shift: Tensor | int) -> Tensor:
     return shift_right(multiply(x, torch.as_tensor(multiplier).long()), (-shift).clamp(min=0))
 
 
+def scale_long(x: Tensor, multiplier: Tensor, shift: Tensor) -> Tensor:
+    """TensorFlow Lite's rescaling of 64-bit sums: one rounding, with a multiplier of 15 bits."""
+    short = round_right(multiplier.long(), 16).clamp(max=0x7FFF)
+    return round_right(x * short, 15 - shift.long())
+
+
 def exact_matmul(a: Tensor, b: Tensor) -> Tensor:
-    """Float64 holds any int32 sum exactly, and multiplies far faster than int64."""
+    """Float64 holds any sum below 2^53 exactly, and multiplies far faster than int64."""
     return (a.double() @ b.double()).long()

@@ -11,17 +11,52 @@ from torch import Tensor
 
 from cortex_m.ir import Axes, Layer, Operator, TensorType, Value, require
 from cortex_m.ops import arithmetic
-from cortex_m.ops.arithmetic import INT32_MAX, Clamp
+from cortex_m.ops.arithmetic import HIGHEST_LONG_SHIFT, INT32_MAX, Clamp, Rounding, fixed_point
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.elementwise import Add
 from cortex_m.ops.geometry import Axis, Sliding, Window
 
+# How far an input can lie from its zero point.
+INPUT_REACH = {torch.int8: 255, torch.int16: 1 << 15}
+LOWEST_WEIGHT = {torch.int8: -128, torch.int16: -32767}
+
+
+def _largest_row(matrix: np.ndarray) -> int:
+    return int(np.abs(matrix.astype(np.int64)).sum(axis=1).max())
+
+
+@dataclass(frozen=True)
+class Widths:
+    """The types that a layer computes with. The defaults are those of a plain int8 layer."""
+
+    input: torch.dtype = torch.int8
+    weights: torch.dtype = torch.int8
+    output: torch.dtype = torch.int8
+    rounding: Rounding = Rounding.DOUBLE
+
+    @property
+    def are_plain(self) -> bool:
+        return self == Widths()
+
+    @classmethod
+    def drawn(cls, draw: Draw) -> "Widths":
+        """Any but the plain ones."""
+        narrow, wide = torch.int8, torch.int16
+        widths = cls(
+            draw.pick(narrow, wide, wide),
+            draw.pick(narrow, narrow, wide),
+            draw.pick(narrow, wide, wide),
+            draw.pick(Rounding.DOUBLE, Rounding.DOUBLE, Rounding.LONG),
+        )
+        return cls(output=wide) if widths.are_plain else widths
+
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """`matrix` is int8 [channels, depth], with depth in the order (y, x, input channel).
+    """`matrix` is int8 or int16 [channels, depth], with depth in the order (y, x, input channel).
 
-    `bias` is int32. `multiplier` (int32) and `shift` (int8) have one value, or one per channel.
+    `bias` is int32, or int64 for long rounding. `multiplier` (int32) and `shift` (int8) have one
+    value, or one per channel.
     """
 
     matrix: np.ndarray
@@ -33,10 +68,10 @@ class Weights:
     def is_per_channel(self) -> bool:
         return len(self.multiplier) > 1
 
-    def largest_sum(self) -> int:
+    def largest_sum(self, input_type: torch.dtype = torch.int8) -> int:
         """A bound on any accumulator's magnitude, whatever the input and its zero point."""
-        products = np.abs(self.matrix.astype(np.int64)).sum(axis=1) * 255
-        return int((products + np.abs(self.bias.astype(np.int64))).max())
+        products = np.abs(self.matrix.astype(np.int64)).sum(axis=1) * INPUT_REACH[input_type]
+        return int((products + np.abs(self.bias.astype(np.float64))).max())
 
     def check(self, depth: int) -> None:
         channels = len(self.bias)
@@ -44,14 +79,42 @@ class Weights:
         scales = {len(self.multiplier), len(self.shift)}
         require(scales in ({1}, {channels}), "it needs one scale, or one for each channel")
 
-    def scaled(self, sums: Tensor) -> Tensor:
-        multiplier, shift = torch.from_numpy(self.multiplier), torch.from_numpy(self.shift)
-        return arithmetic.scale(sums, multiplier, shift)
+    def scaled(self, sums: Tensor, rounding: Rounding = Rounding.DOUBLE) -> Tensor:
+        scale = arithmetic.scale if rounding is Rounding.DOUBLE else arithmetic.scale_long
+        return scale(sums, torch.from_numpy(self.multiplier), torch.from_numpy(self.shift))
+
+    @classmethod
+    def drawn_wide(cls, draw: Draw, widths: Widths, channels: int, depth: int) -> "Weights":
+        """Their sums may come right up to the limit of their rounding."""
+        is_long, reach = widths.rounding is Rounding.LONG, INPUT_REACH[widths.input]
+        matrix = (
+            draw.values(channels, depth, dtype=widths.weights)
+            .clamp(min=LOWEST_WEIGHT[widths.weights])
+            .numpy()
+        )
+        while (products := reach * _largest_row(matrix)) > widths.rounding.value:
+            matrix = (matrix / 2).astype(matrix.dtype)
+        typical, room = max(products / depth**0.5, 1), widths.rounding.value - products
+        limit = room if draw.sometimes(0.1) else min(int(typical), room)
+        bias = draw.random.randint(-limit, limit + 1, channels, np.int64 if is_long else np.int32)
+
+        # Draw's gains suit int8 outputs.
+        spread = max(typical, limit) / 4
+        boost = 256 if widths.output == torch.int16 else 1
+        gains = [draw.gain(spread) * boost for _ in range(draw.pick(1, channels))]
+        if draw.sometimes(0.5):
+            gains = list(gains[0] * draw.random.uniform(0.3, 1, len(gains)))
+        multiplier, shift = (np.array(x) for x in zip(*map(fixed_point, gains), strict=True))
+        shift = shift.clip(None, HIGHEST_LONG_SHIFT) if is_long else shift
+        return cls(matrix, bias, multiplier.astype(np.int32), shift.astype(np.int8))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Weighted(Operator):
-    """With `add`, the result is rounded to int8 as usual, and then joined with `residual`."""
+    """With `add`, the result is rounded to int8 as usual, and then joined with `residual`.
+
+    `dtype` is the result's. An int16 input or result has a zero point of 0.
+    """
 
     operands = ("input", "residual")
 
@@ -60,6 +123,8 @@ class Weighted(Operator):
     output_zero_point: int
     clamp: Clamp
     add: Add | None = None
+    dtype: torch.dtype = torch.int8
+    rounding: Rounding = Rounding.DOUBLE
 
     @property
     def title(self) -> str:
@@ -75,6 +140,10 @@ class Weighted(Operator):
             return self.input_zero_point, self.add.b.zero_point, self.add.output.zero_point
         return self.input_zero_point, None, self.output_zero_point
 
+    def widths(self, x: Value) -> Widths:
+        weights = torch.int8 if self.weights.matrix.itemsize == 1 else torch.int16
+        return Widths(x.dtype, weights, self.dtype, self.rounding)
+
     def window(self, shape: tuple[int, ...]) -> Window:
         """Its geometry on an input whose last axes are `shape`."""
         raise NotImplementedError
@@ -86,27 +155,72 @@ class Weighted(Operator):
     def macs(self, x: Value, residual: Value | None) -> int:
         return self.window(x.shape).pixels * self.weights.matrix.size
 
+    def _check_arithmetic(self, x: Value) -> None:
+        weights = self.weights
+        require({x.dtype, self.dtype} <= set(INPUT_REACH), "it takes and gives int8 or int16")
+        require(weights.matrix.dtype in (np.int8, np.int16), "its weights must be int8 or int16")
+        require(int(weights.matrix.min()) >= LOWEST_WEIGHT[torch.int16], "a weight is -32768")
+        for dtype, zero_point in (
+            (x.dtype, self.input_zero_point),
+            (self.dtype, self.output_zero_point),
+        ):
+            require(dtype == torch.int8 or zero_point == 0, "an int16 tensor has a zero point")
+        limits = torch.iinfo(self.dtype)
+        require(
+            limits.min <= min(self.clamp) and max(self.clamp) <= limits.max,
+            "it clamps outside its type",
+        )
+        require(weights.largest_sum(x.dtype) <= self.rounding.value, "its sums could overflow")
+        if self.rounding is Rounding.LONG:
+            require(weights.shift.max() <= HIGHEST_LONG_SHIFT, "a scale is too large to round long")
+        else:
+            require(weights.bias.dtype == np.int32, "its bias must be int32")
+        require(self.add is None or self.widths(x).are_plain, "an add fuses only into plain int8")
+
     def result_types(self, x: Value, residual: Value | None) -> list[TensorType]:
         window = self.window(x.shape)
-        require(x.dtype == torch.int8, "its input must be int8")
         require(x.shape[-1] % window.groups == self.channels % window.groups == 0, "uneven groups")
         self.weights.check(window.depth)
-        require(self.weights.largest_sum() <= INT32_MAX, "its sums could overflow")
+        self._check_arithmetic(x)
         shape = window.output_shape if self.axes is Axes.NHWC else (x.shape[0], self.channels)
-        result = TensorType(shape, torch.int8)
+        result = TensorType(shape, self.dtype)
         require((residual and residual.type) == (self.add and result), "its residual must match")
         return [result]
 
     def to_output(self, sums: Tensor) -> Tensor:
-        scaled = self.weights.scaled(sums + torch.from_numpy(self.weights.bias))
-        return (scaled + self.output_zero_point).clamp(*self.clamp).to(torch.int8)
+        scaled = self.weights.scaled(sums + torch.from_numpy(self.weights.bias), self.rounding)
+        return (scaled + self.output_zero_point).clamp(*self.clamp).to(self.dtype)
 
     def reference(self, x: Tensor, residual: Tensor) -> Tensor:
         result = self.to_output(self.sums(x.int() - self.input_zero_point))
         return self.add.reference(result, residual) if self.add else result
 
     @classmethod
+    def drawn_wide(
+        cls, draw: Draw, widths: Widths, x: Value, channels: int, depth: int, **geometry: Any
+    ) -> Layer:
+        """`x` gives only the input's shape."""
+        if widths.output == torch.int8:
+            zero_point = draw.zero_point()
+            clamp = draw.clamp(zero_point)
+        else:
+            ends = tuple(sorted(draw.between(-32768, 32767) for _ in range(2)))
+            zero_point, clamp = 0, draw.pick((-32768, 32767), (-32768, 32767), (0, 32767), ends)
+        operator = cls(
+            weights=Weights.drawn_wide(draw, widths, channels, depth),
+            input_zero_point=draw.zero_point() if widths.input == torch.int8 else 0,
+            output_zero_point=zero_point,
+            clamp=clamp,
+            dtype=widths.output,
+            rounding=widths.rounding,
+            **geometry,
+        )
+        return Layer.of(operator, Value(x.shape, widths.input))
+
+    @classmethod
     def drawn(cls, draw: Draw, x: Value, channels: int, depth: int, **geometry: Any) -> Layer:
+        if draw.if_extreme(0.2):
+            return cls.drawn_wide(draw, Widths.drawn(draw), x, channels, depth, **geometry)
         matrix = draw.values(channels, depth).numpy()
         matrix = matrix if draw.if_extreme(0.2) else matrix.clip(-127)
         typical = 7000 * depth**0.5
@@ -144,7 +258,8 @@ class Convolution(Weighted):
         window, sliding = self.window(tuple(centred.shape)), self.sliding
         (top, left), (bottom, right) = sliding.before, sliding.after
         # Both types hold every partial sum exactly, and float32 has the fast depthwise convolution.
-        is_small = window.depth * 255 * 128 < 1 << 24
+        weight_reach = -int(np.iinfo(self.weights.matrix.dtype).min)
+        is_small = window.depth * int(centred.abs().max()) * weight_reach < 1 << 24
         is_depthwise = window.groups == window.input_channels > 1
         dtype = torch.float32 if is_small and is_depthwise else torch.float64
         images = centred.flatten(0, 1).to(dtype).permute(0, 3, 1, 2)
@@ -178,6 +293,8 @@ class Conv2d(Convolution):
         (batch, height, width), sliding = draw.sliding()
         groups, taps = draw.pick(1, 1, 1, 1, 2, 3), prod(sliding.kernel)
         inputs = draw.size(40) if taps > 1 else draw.pick(draw.size(160), 16 * draw.between(1, 10))
+        if taps > 1 and draw.if_extreme(0.1):
+            inputs = 16 * draw.between(1, 2)
         if draw.if_extreme(0.1):  # a long row, as 1-D convolutions have
             width += draw.size(60)
         x = Value((batch, height, width, inputs * groups))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from cortex_m.errors import CompileError
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import Call, Tiling
 from cortex_m.kernels.choosing import choose_call
@@ -43,6 +44,11 @@ def _window(sliding: Sliding) -> dict[str, Any]:
 
 
 def _weighted(op: Weighted, layer: Layer, target: Target) -> dict[str, Any]:
+    if not op.widths(layer.input).are_plain:
+        raise CompileError(
+            f"cm::{op.name} computes in int8 only, and {layer.module or 'a layer'} needs 16 bits; "
+            "use cortex_m.compile or CortexMPartitioner"
+        )
     call = choose_call(layer, target)
     tiling = _modest_tiling(call)
     packed = call.describe({}, tiling)

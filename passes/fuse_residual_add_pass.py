@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import torch
+
 from cortex_m.ir import Graph, Layer
 from cortex_m.ops.convolution import Conv2d, Linear
 from cortex_m.ops.elementwise import Add
@@ -22,6 +24,9 @@ def fuse_residual_adds(graph: Graph) -> bool:
             continue
         producer = graph.layers[position[later]]
         if not isinstance(producer.operator, Conv2d | Linear) or producer.operator.add:
+            continue
+        is_int8 = a.dtype == b.dtype == layer.output.dtype == torch.int8
+        if not (is_int8 and producer.operator.widths(producer.input).are_plain):
             continue
         if later is b:
             add, b = replace(add, a=add.b, b=add.a), a

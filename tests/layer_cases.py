@@ -22,7 +22,7 @@ from cortex_m.kernels.choosing import choose_call
 from cortex_m.ops.drawing import Draw
 from cortex_m.simulator import board
 from cortex_m.simulator.tools import run_tool
-from cortex_m.tests.random_layers import any_layer
+from cortex_m.tests.random_layers import any_layer, wide_layers
 
 RUNNER = Path(__file__).with_name("run_cases.c")
 SLOTS, _SLOT_BYTES = 13, 1 << 16
@@ -132,6 +132,11 @@ def random_cases(seed, target, count):
     cases = (make_case(any_layer(draw), draw, target) for _ in repeat(None))
     fitting = (case for case in cases if all(len(data) <= _SLOT_BYTES for data, _ in case.buffers))
     return list(islice(fitting, count))
+
+
+def wide_cases(seed, target):
+    draw = Draw(seed)
+    return [make_case(layer, draw, target) for layer in wide_layers(draw)]
 
 
 def write_cases(cases, folder):

@@ -1,10 +1,17 @@
 """Single layers, from the examples that each operator's description draws."""
 
-from cortex_m.ir import OPERATORS, Layer
+from dataclasses import replace
+from itertools import product
+
+import torch
+
+from cortex_m.ir import OPERATORS, Layer, Value
 from cortex_m.kernels import families  # noqa: F401 - importing registers the kernels
 from cortex_m.kernels.registry import KERNELS
-from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear
+from cortex_m.ops.arithmetic import Rounding
+from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear, Widths
 from cortex_m.ops.elementwise import Add, Mul
+from cortex_m.ops.geometry import Sliding
 from cortex_m.ops.normalization import Softmax
 from cortex_m.ops.pooling import AvgPool2d, MaxPool2d, Pool
 
@@ -17,6 +24,20 @@ _WEIGHTED = [*[Conv2d, DepthwiseConv2d] * 3, Linear, Linear]
 def any_layer(draw):
     """Half are weighted layers, which have the most variants."""
     return draw.pick(*(_WEIGHTED if draw.sometimes(0.5) else WITH_KERNELS)).example(draw)
+
+
+def wide_layers(draw):
+    """One for each 16-bit micro-kernel, since chance alone can miss the rarer ones."""
+    padded = Sliding((3, 3), before=(1, 1), after=(1, 1))
+    for weights, rounding in product((torch.int8, torch.int16), Rounding):
+        widths = Widths(torch.int16, weights, draw.pick(torch.int8, torch.int16), rounding)
+        for shape in ((1, 37), (6, 13), (6, 32), (6, 60), (6, 37)):
+            yield Linear.drawn_wide(draw, widths, Value(shape), 9, shape[-1])
+        yield Conv2d.drawn_wide(draw, widths, Value((1, 2, 16, 16)), 9, 9 * 16, sliding=padded)
+        for stride in (1, 2, 3):
+            sliding = replace(padded, stride=(stride, stride))
+            x = Value((1, 3, 7, 11))
+            yield DepthwiseConv2d.drawn_wide(draw, widths, x, 11, 9, sliding=sliding)
 
 
 def _plain_pool(draw):

@@ -88,10 +88,10 @@ class Boundary:
             stored = self._input(x.position, to)
             return builder.requantize(stored.with_index(x.move(stored.index)), to)
         if isinstance(x, Pending):
-            if to.dtype != torch.int8:
-                raise NotConvertible("layers produce int8; quantise the result to that first")
             low, high = to.quantize(torch.tensor([x.low, x.high])).tolist()
             result = x.build(to, (max(low, a.quant_min), min(high, a.quant_max)))
+            if result.source.dtype != to.dtype:
+                raise NotConvertible("this layer produces int8; quantise the result to that first")
         elif isinstance(x, Mapped):
             result = builder.tabulate(x, to)
         else:

@@ -22,12 +22,23 @@ from cortex_m.ops.geometry import Sliding
 NHWC = (0, 2, 3, 1)
 
 
+def _operand(builder: Builder, x: Any) -> Stored:
+    if isinstance(x, Stored) and x.quantization.dtype == torch.int16 and not x.is_index:
+        return x
+    return builder.operand(x)
+
+
 def _arithmetic(
     matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization, clamp: Clamp
 ) -> dict[str, Any]:
     """The attributes that all weighted operators have."""
+    if any(each.dtype == torch.int16 and each.zero_point for each in (given, to)):
+        raise NotConvertible("an int16 tensor must have a zero point of 0")
+    weights, rounding = integer_weights(matrix, bias, given, to)
     return {
-        "weights": integer_weights(matrix, bias, given.scale, to.scale),
+        "weights": weights,
+        "rounding": rounding,
+        "dtype": to.dtype,
         "input_zero_point": given.zero_point,
         "output_zero_point": to.zero_point,
         "clamp": clamp,
@@ -116,7 +127,7 @@ def _transposed_conv2d(
 
 @converter("convolution")
 def _convolution(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
-    x, weight = builder.operand(a.input), constant(a.weight, "weight")
+    x, weight = _operand(builder, a.input), constant(a.weight, "weight")
     bias = None if a.bias is None else constant(a.bias, "bias").value
     axes = len(x.shape) - 2
     if axes > 2:
@@ -171,12 +182,12 @@ def _linear(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
         if bias.numel() != (bias.shape or [1])[-1]:
             raise NotConvertible("its bias must be the same for every row")
         bias = bias.flatten().expand(len(weight.value))
-    return linear(builder, builder.operand(x), weight, bias)
+    return linear(builder, _operand(builder, x), weight, bias)
 
 
 @converter("_native_batch_norm_legit_no_training", to=DepthwiseConv2d, exported_as=["batch_norm"])
 def _batch_norm(builder: Builder, node: Node, a: SimpleNamespace) -> list[Pending | Unavailable]:
-    x = builder.operand(a.input)
+    x = _operand(builder, a.input)
     weight, bias, mean, variance = (
         default if given is None else constant(given, "statistics").value.double()
         for given, default in ((a.weight, 1), (a.bias, 0), (a.running_mean, 0), (a.running_var, 1))

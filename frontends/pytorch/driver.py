@@ -35,7 +35,10 @@ def _dequantized(result: torch.Tensor, a: dict[str, Any]) -> Constant:
     if "axis" in a:
         along_axis = (-1, *[1] * (result.dim() - 1 - a["axis"] % result.dim()))
         step, zero_point = step.reshape(along_axis), zero_point.reshape(along_axis)
-    return Constant(result, a["input"].int() - zero_point, step.expand(result.shape).contiguous())
+    dtype = torch.int16 if a["input"].dtype == torch.int16 else torch.int8
+    return Constant(
+        result, a["input"].int() - zero_point, step.expand(result.shape).contiguous(), dtype
+    )
 
 
 def _fold(node: Node, known: dict[Node, Any]) -> Any:
@@ -54,7 +57,7 @@ def _fold(node: Node, known: dict[Node, Any]) -> Any:
         if torch.is_tensor(result):
             return source.moved(call)
         moved = zip(result, call(source.integers), call(source.step), strict=True)
-        return [Constant(*parts) for parts in moved]
+        return [Constant(*parts, source.dtype) for parts in moved]
     return tree_map_only(torch.Tensor, Constant, result)
 
 

@@ -1,103 +1,14 @@
-/* Depthwise convolution: stage a tile of one row's windows with their padding, filter, rescale. */
-#include "../include/cm_window.h"
+/* Depthwise convolution in int8. */
+#include "../include/cm_staging.h"
 
-/* The part of the staged tile that comes from the input. */
-typedef struct {
-  int32_t top, bottom, left, right;
-} area;
+typedef cm_depthwise_layer depthwise_layer;
 
-static void list_tap_offsets(const cm_depthwise_layer *layer, int32_t *offsets) {
-  const cm_window *window = &layer->window;
-  int32_t tap = 0;
-  for (int32_t y = 0; y < window->y.kernel; y++) {
-    for (int32_t x = 0; x < window->x.kernel; x++) {
-      offsets[tap++] = y * layer->pitch + x * window->x.dilation * layer->tile_channels;
-    }
-  }
-  while (tap < layer->taps) offsets[tap++] = 0;
-}
+#define widths_of(layer) CM_ALL_INT8
+#define filter_of(layer) (layer)->filter
 
-/* Stages output channels [first, first + block->bytes): each input channel several times over. */
-static void copy_repeated(int8_t *to, const int8_t *from, const cm_block *block, int32_t first,
-                          int32_t times) {
-  for (int32_t channel = 0; channel < block->bytes; channel++) {
-    const int8_t *source = from + (first + channel) / times;
-    for (int32_t plane = 0; plane < block->planes; plane++) {
-      const int8_t *restrict in = source + plane * block->from_plane;
-      int8_t *restrict out = to + channel + plane * block->to_plane;
-      const int32_t rows = block->rows, in_step = block->from_row, out_step = block->to_row;
-      for (int32_t row = 0; row < rows; row++) out[row * out_step] = in[row * in_step];
-    }
-  }
-}
+#include "../include/cm_depthwise_tiles.h"
 
 CM_KERNEL void cm_depthwise_conv2d(const cm_depthwise_layer *layer, const int8_t *input,
                                    int8_t *output, void *scratch, int32_t first_row, int32_t rows) {
-  const cm_window *window = &layer->window;
-  const cm_axis *x = &window->x;
-  const int32_t block = layer->tile_channels, row_stride = x->input * window->input_stride;
-  int8_t *const staged = (int8_t *)scratch + layer->staged_offset;
-  int32_t *const tap_offsets = (int32_t *)scratch + layer->taps_offset / 4;
-  if (layer->taps_offset) list_tap_offsets(layer, tap_offsets);
-
-  cm_filter filter = {staged, layer->pitch, NULL,       scratch, block, x->stride * block, 0,
-                      0,      tap_offsets,  layer->taps};
-  cm_tile tile = {scratch, block, NULL, window->output_stride, 0, 0, 0};
-  cm_block copy;
-  copy.from_plane = window->y.dilation * row_stride;
-  copy.from_row = window->input_stride;
-  copy.to_plane = layer->pitch;
-  copy.to_row = block;
-  const int contiguous = block == window->input_stride && block == window->input_channels;
-  area dirty = {-1, 0, 0, 0};
-
-  for (cm_row row = cm_first_row(&window->y, first_row); rows > 0; rows--) {
-    const cm_taps taps = cm_taps_inside(&window->y, row.y);
-    for (int32_t pixel = 0; pixel < x->output; pixel += layer->tile_pixels) {
-      tile.pixels = filter.pixels = cm_min(layer->tile_pixels, x->output - pixel);
-      const int32_t start = pixel * x->stride - x->padding;
-      const int32_t columns = (tile.pixels - 1) * x->stride + (x->kernel - 1) * x->dilation + 1;
-      const area inside = {taps.first, taps.end, cm_max(0, -start),
-                           cm_min(columns, x->input - start)};
-      const int padded = inside.top > 0 || inside.bottom < window->y.kernel || inside.left > 0 ||
-                         inside.right < columns;
-      const int covers_dirty = inside.top <= dirty.top && inside.bottom >= dirty.bottom &&
-                               inside.left <= dirty.left && inside.right >= dirty.right;
-      /* Padding written for an earlier tile is still good unless input has been copied over it. */
-      if (padded && !covers_dirty) {
-        cm_fill(staged, window->input_zero_point, window->y.kernel * layer->pitch);
-      }
-      if (padded || covers_dirty) {
-        dirty = inside;
-      } else {
-        dirty.top = -1;
-      }
-
-      copy.planes = inside.bottom - inside.top;
-      const int32_t width = inside.right - inside.left;
-      for (int32_t channel = 0; channel < window->output_channels; channel += block) {
-        tile.channels = filter.channels = cm_min(block, window->output_channels - channel);
-        if (copy.planes > 0 && width > 0) {
-          int8_t *to = staged + inside.top * layer->pitch + inside.left * block;
-          const int8_t *from = input + ((row.image_row + taps.position) * row_stride +
-                                        (start + inside.left) * window->input_stride);
-          copy.rows = width;
-          copy.bytes = tile.channels;
-          if (layer->depth_multiplier > 1) {
-            copy_repeated(to, from, &copy, channel, layer->depth_multiplier);
-          } else {
-            if (contiguous) copy.rows = 1, copy.bytes = width * block;
-            cm_copy_block(to, from + channel, &copy);
-          }
-        }
-        filter.weights = layer->weights + channel * layer->taps;
-        layer->filter(&filter);
-        tile.first_channel = channel;
-        tile.output = output + pixel * window->output_stride + channel;
-        layer->rescale.run(&layer->rescale, &tile);
-      }
-    }
-    output += x->output * window->output_stride;
-    cm_next_row(&window->y, &row);
-  }
+  convolve(layer, input, output, scratch, first_row, rows);
 }

@@ -203,7 +203,11 @@ def _windowed(layer: Layer, target: Target, window: Window, zero_point: int, own
 @kernel(Weighted, library=CMSIS_NN)
 def _weighted(op: Weighted, layer: Layer, target: Target) -> Call | None:
     window, weights = op.window(layer.input.shape), op.weights
-    if op.add or not limits.computes(op.name, window, weights):
+    if (
+        op.add
+        or not op.widths(layer.input).are_plain
+        or not limits.computes(op.name, window, weights)
+    ):
         return None
     matrix, bias, scales = weights.matrix, weights.bias, op.channels
     if isinstance(op, Linear):

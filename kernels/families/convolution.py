@@ -297,7 +297,9 @@ def _tilings(target: Target, gemm: Routine, window: Window, fused_add: bool) -> 
 
 
 @kernel(Conv2d, Linear)
-def matrix_product(op: Weighted, layer: Layer, target: Target) -> Call:
+def matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | None:
+    if not op.widths(layer.input).are_plain:
+        return None
     (x, residual), window = layer.operands, op.window(layer.input.shape)
     gemm = choose_gemm(target.isa, window, op.weights.matrix)
     depth = gemm.layout.padded_depth(window.depth)

@@ -231,7 +231,9 @@ def _tilings(target: Target, micro: Routine, window: Window) -> tuple[Tiling, ..
 
 
 @kernel(DepthwiseConv2d)
-def staged_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> Call:
+def staged_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> Call | None:
+    if not op.widths(layer.input).are_plain:
+        return None
     window = op.window(layer.input.shape)
     micro = choose_filter(target.isa, window, op.weights.matrix)
     taps, multiplier = micro.layout.padded_depth(window.taps), op.channels // window.input_channels

@@ -45,6 +45,16 @@
     .equ GEMM_CHANNELS, 28
     .equ GEMM_WORK, 32
 
+    .equ SLIDING_STAGED, 0
+    .equ SLIDING_PITCH, 4
+    .equ SLIDING_WEIGHTS, 8
+    .equ SLIDING_DEPTH, 12
+    .equ SLIDING_FULL_DEPTH, 16
+    .equ SLIDING_SUMS, 20
+    .equ SLIDING_SUMS_STRIDE, 24
+    .equ SLIDING_PIXELS, 28
+    .equ SLIDING_CHANNELS, 32
+
     .equ FILTER_STAGED, 0
     .equ FILTER_PITCH, 4
     .equ FILTER_WEIGHTS, 8
@@ -71,6 +81,15 @@
     .equ BLOCK_FROM_ROW, 16
     .equ BLOCK_TO_PLANE, 20
     .equ BLOCK_TO_ROW, 24
+
+    .equ WIDE_RESCALE_BIAS, 0
+    .equ WIDE_RESCALE_MULTIPLIER, 4
+    .equ WIDE_RESCALE_SHIFT, 8
+    .equ WIDE_RESCALE_PER_CHANNEL, 12
+    .equ WIDE_RESCALE_ZERO_POINT, 16
+    .equ WIDE_RESCALE_MIN, 20
+    .equ WIDE_RESCALE_MAX, 24
+    .equ WIDE_RESCALE_RUN, 28
 
 /* clang-format on */
 /* End of generated text. */

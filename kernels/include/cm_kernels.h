@@ -73,6 +73,54 @@ void cm_linear_row(const cm_conv2d_layer *layer, const int8_t *input, int8_t *ou
 
 typedef struct {
   cm_window window;
+  int32_t output_bytes;
+  const int8_t *weights;
+  cm_sliding_fn *slide;
+  cm_wide_rescale rescale;
+  int32_t tile_pixels;
+  int32_t tile_channels;
+  int32_t staged_offset; /* into scratch, which starts with sums */
+} cm_sliding_layer;
+
+/* For an int16 input, int8 weights and one group. */
+void cm_conv2d_sliding(const cm_sliding_layer *layer, const void *input, void *output,
+                       void *scratch, int32_t first_row, int32_t rows);
+
+/* The bytes of an element. Strides and offsets are in bytes, and depths and channels in elements.
+ * int16 tensors are aligned to 2 bytes, and have no zero point. */
+typedef struct {
+  int32_t input;
+  int32_t staged; /* the input as the micro-kernel reads it */
+  int32_t weight;
+  int32_t output;
+} cm_widths;
+
+typedef struct {
+  cm_window window;
+  cm_widths widths;
+  int32_t groups;
+  int32_t group_inputs;
+  int32_t group_outputs;
+  const int8_t *weights;
+  int32_t depth;
+  int32_t group_weight_bytes;
+  cm_wide_gemm_fn *gemm;
+  cm_gemm_fn *int8_gemm; /* instead, for int8 by int8 */
+  int32_t gemm_pixels; /* the micro-kernel's tile */
+  cm_wide_rescale rescale;
+  int32_t pointwise; /* 1 if each input pixel is its own patch */
+  int32_t tile_pixels;
+  int32_t tile_channels;
+  int32_t gathered_pixels;
+  int32_t patches_offset; /* this and the next are into scratch, which starts with sums */
+  int32_t work_offset;
+} cm_wide_conv2d_layer;
+
+void cm_conv2d_wide(const cm_wide_conv2d_layer *layer, const void *input, void *output,
+                    void *scratch, int32_t first_row, int32_t rows);
+
+typedef struct {
+  cm_window window;
   int32_t depth_multiplier;
   const int8_t *weights;
   int32_t taps;
@@ -87,6 +135,25 @@ typedef struct {
 
 void cm_depthwise_conv2d(const cm_depthwise_layer *layer, const int8_t *input, int8_t *output,
                          void *scratch, int32_t first_row, int32_t rows);
+
+typedef struct {
+  cm_window window;
+  cm_widths widths;
+  int32_t depth_multiplier;
+  const int8_t *weights;
+  int32_t taps;
+  cm_wide_filter_fn *filter;
+  cm_filter_fn *int8_filter; /* instead, for int8 by int8 */
+  cm_wide_rescale rescale;
+  int32_t tile_pixels;
+  int32_t tile_channels;
+  int32_t pitch;
+  int32_t staged_offset; /* this and the next are into scratch, which starts with sums */
+  int32_t taps_offset;
+} cm_wide_depthwise_layer;
+
+void cm_depthwise_conv2d_wide(const cm_wide_depthwise_layer *layer, const void *input, void *output,
+                              void *scratch, int32_t first_row, int32_t rows);
 
 typedef struct {
   int32_t width;

@@ -53,6 +53,27 @@ struct cm_rescale {
   cm_rescale_fn *run;
 };
 
+typedef struct cm_wide_rescale cm_wide_rescale;
+
+/* clamp(scale(sum + bias) + zero_point). An int32 sum may have wrapped, if the bias brings it back,
+ * and is rounded as by cm_scale. */
+typedef void cm_wide_rescale_fn(const cm_wide_rescale *rescale, const cm_tile *tile);
+
+/* Arrays with a value per channel are padded to a multiple of 8. */
+struct cm_wide_rescale {
+  const int32_t *bias; /* as wide as the sums */
+  const int32_t *multiplier;
+  const int8_t *shift;
+  int32_t per_channel; /* 0 if there is one multiplier and one shift */
+  int32_t zero_point;
+  int32_t min;
+  int32_t max;
+  cm_wide_rescale_fn *run;
+};
+
+/* Input channels that are staged together. */
+#define CM_SLIDING_PLANE 16
+
 #define CM_ADD_LEFT_SHIFT 20
 
 /* Of a cm_copy_layer. */
@@ -97,6 +118,9 @@ typedef struct {
 
 void cm_region_max(const int8_t *input, const cm_region *region, int8_t *output);
 void cm_region_sum(const int8_t *input, const cm_region *region, int32_t *sums);
+
+/* cm_copy_block, but each int8 becomes an int16 less `zero_point`. `bytes` counts int8s. */
+void cm_widen_block(int16_t *to, const int8_t *from, const cm_block *block, int32_t zero_point);
 
 /* An element-wise span. `output` may be an input, or start before it. */
 typedef void cm_span_fn(const void *parameters, const int8_t *a, const int8_t *b, int8_t *output,
@@ -221,6 +245,86 @@ cm_gemm_fn cm_helium_gemv;
 cm_gemm_fn cm_helium_gemv_k64;
 cm_gemm_fn cm_helium_gemv_k128;
 
+/* A row of windows that are three columns wide and one apart. */
+typedef struct {
+  const int8_t *staged; /* int16: [plane][column][CM_SLIDING_PLANE] */
+  int32_t pitch; /* bytes between planes */
+  const int8_t *weights;
+  int32_t depth; /* that is staged: whole planes of three columns */
+  int32_t full_depth; /* of a channel's weights */
+  int32_t *sums;
+  int32_t sums_stride; /* in sums */
+  int32_t pixels; /* rounded up to 4, as for cm_gemm */
+  int32_t channels; /* rounded up to 2 */
+} cm_sliding;
+
+typedef void cm_sliding_fn(const cm_sliding *sliding);
+
+/* Its weights' depth runs through [kernel row][eight input channels][column][8]. */
+cm_sliding_fn cm_helium_sliding_x16w8;
+
+/* For int16 patches. Its name gives the bits of its inputs (x) and of its weights (w). */
+typedef void cm_wide_gemm_fn(const cm_gemm *gemm);
+
+/* X(name, properties) for each cm_wide_gemm_fn:
+ *   pixels: of its tile
+ *   channels: of its tile
+ *   weight_bytes: 1 or 2
+ *   sum_words: 1, or 2 for 64-bit sums, which have their low word first and are aligned to 4 bytes
+ *   depth_multiple: that the depth is padded to
+ *   only_depth: or 0 for any
+ *   work_per_depth: bytes */
+#define CM_PORTABLE_WIDE_GEMMS(X) \
+  X(portable_gemm_x16w8, 1, 4, 1, 1, 4, 0, 0) \
+  X(portable_gemm_x16w8_long, 1, 4, 1, 2, 4, 0, 0) \
+  X(portable_gemm_x16w16, 1, 4, 2, 1, 4, 0, 0) \
+  X(portable_gemm_x16w16_long, 1, 1, 2, 2, 4, 0, 0)
+#define CM_DSP_WIDE_GEMMS(X) \
+  X(dsp_gemm_x16w8, 3, 2, 1, 1, 4, 0, 6) \
+  X(dsp_gemm_x16w8_long, 2, 2, 1, 2, 4, 0, 4) \
+  X(dsp_gemm_x16w16, 3, 2, 2, 1, 4, 0, 6) \
+  X(dsp_gemm_x16w16_long, 2, 2, 2, 2, 4, 0, 4) \
+  X(dsp_gemv_x16w8, 1, 4, 1, 1, 8, 0, 0) \
+  X(dsp_gemv_x16w8_long, 1, 4, 1, 2, 8, 0, 0) \
+  X(dsp_gemv_x16w16, 1, 4, 2, 1, 8, 0, 0) \
+  X(dsp_gemv_x16w16_long, 1, 4, 2, 2, 8, 0, 0)
+#define CM_HELIUM_WIDE_GEMMS(X) \
+  X(helium_gemm_x16w8, 3, 2, 1, 1, 8, 0, 0) \
+  X(helium_gemm_x16w8_long, 2, 2, 1, 2, 8, 0, 0) \
+  X(helium_gemm_x16w16, 3, 2, 2, 1, 8, 0, 0) \
+  X(helium_gemm_x16w16_long, 2, 2, 2, 2, 8, 0, 0) \
+  X(helium_gemv_x16w8, 1, 4, 1, 1, 8, 0, 0) \
+  X(helium_gemv_x16w8_long, 1, 4, 1, 2, 8, 0, 0) \
+  X(helium_gemv_x16w16, 1, 4, 2, 1, 8, 0, 0) \
+  X(helium_gemv_x16w16_long, 1, 4, 2, 2, 8, 0, 0) \
+  X(helium_gemm_x16w8_k16, 3, 2, 1, 1, 8, 16, 0) \
+  X(helium_gemm_x16w8_k32, 3, 2, 1, 1, 8, 32, 0) \
+  X(helium_gemm_x16w8_k64, 3, 2, 1, 1, 8, 64, 0)
+
+cm_wide_gemm_fn cm_portable_gemm_x16w8;
+cm_wide_gemm_fn cm_portable_gemm_x16w8_long;
+cm_wide_gemm_fn cm_portable_gemm_x16w16;
+cm_wide_gemm_fn cm_portable_gemm_x16w16_long;
+cm_wide_gemm_fn cm_dsp_gemm_x16w8;
+cm_wide_gemm_fn cm_dsp_gemm_x16w8_long;
+cm_wide_gemm_fn cm_dsp_gemm_x16w16;
+cm_wide_gemm_fn cm_dsp_gemm_x16w16_long;
+cm_wide_gemm_fn cm_dsp_gemv_x16w8;
+cm_wide_gemm_fn cm_dsp_gemv_x16w8_long;
+cm_wide_gemm_fn cm_dsp_gemv_x16w16;
+cm_wide_gemm_fn cm_dsp_gemv_x16w16_long;
+cm_wide_gemm_fn cm_helium_gemm_x16w8;
+cm_wide_gemm_fn cm_helium_gemm_x16w8_long;
+cm_wide_gemm_fn cm_helium_gemm_x16w16;
+cm_wide_gemm_fn cm_helium_gemm_x16w16_long;
+cm_wide_gemm_fn cm_helium_gemv_x16w8;
+cm_wide_gemm_fn cm_helium_gemv_x16w8_long;
+cm_wide_gemm_fn cm_helium_gemv_x16w16;
+cm_wide_gemm_fn cm_helium_gemv_x16w16_long;
+cm_wide_gemm_fn cm_helium_gemm_x16w8_k16;
+cm_wide_gemm_fn cm_helium_gemm_x16w8_k32;
+cm_wide_gemm_fn cm_helium_gemm_x16w8_k64;
+
 /* A depthwise filter over one row of windows, which is staged with its padding. */
 typedef struct {
   const int8_t *staged; /* [kernel row][column][block] */
@@ -261,6 +365,18 @@ cm_filter_fn cm_dsp_filter_3x3_s2;
 cm_filter_fn cm_helium_filter;
 cm_filter_fn cm_helium_filter_3x3_s1;
 cm_filter_fn cm_helium_filter_3x3_s2;
+
+/* For staged int16. A depthwise layer has few weights, so int8 ones are stored as int16. */
+typedef void cm_wide_filter_fn(const cm_filter *filter);
+
+cm_wide_filter_fn cm_helium_depthwise_x16w16;
+cm_wide_filter_fn cm_helium_depthwise_x16w16_long;
+cm_wide_filter_fn cm_dsp_depthwise_x16w16_3x3_s1;
+cm_wide_filter_fn cm_dsp_depthwise_x16w16_3x3_s2;
+cm_wide_filter_fn cm_dsp_depthwise_x16w16;
+cm_wide_filter_fn cm_dsp_depthwise_x16w16_long;
+cm_wide_filter_fn cm_portable_depthwise_x16w16;
+cm_wide_filter_fn cm_portable_depthwise_x16w16_long;
 cm_rescale_fn cm_rescale_any;
 
 /* Needs |sum + bias| < 2^30. */
@@ -284,6 +400,29 @@ cm_rescale_fn cm_rescale_signed;
 cm_rescale_fn cm_rescale_relu;
 #endif
 
+cm_wide_rescale_fn cm_rescale_s8_clamped;
+cm_wide_rescale_fn cm_rescale_s16_clamped;
+
+/* Needs min = -32768 and max = 32767. */
+#if CM_PORTABLE
+#define cm_rescale_s16_signed cm_rescale_s16_clamped
+#else
+cm_wide_rescale_fn cm_rescale_s16_signed;
+#endif
+
+/* Needs min = 0 and max = 32767. */
+#if CM_PORTABLE
+#define cm_rescale_s16_relu cm_rescale_s16_clamped
+#else
+cm_wide_rescale_fn cm_rescale_s16_relu;
+#endif
+
+/* Rounds once, with a multiplier of 15 bits. Needs |sum + bias| < 2^47. */
+cm_wide_rescale_fn cm_rescale_long_s8;
+
+/* Rounds once, with a multiplier of 15 bits. Needs |sum + bias| < 2^47. */
+cm_wide_rescale_fn cm_rescale_long_s16;
+
 #if CM_ON_DEVICE && !defined(__cplusplus)
 _Static_assert(offsetof(cm_rescale, bias) == 0 && offsetof(cm_rescale, multiplier) == 4 &&
     offsetof(cm_rescale, shift) == 8 && offsetof(cm_rescale, per_channel) == 12 &&
@@ -298,6 +437,14 @@ _Static_assert(offsetof(cm_gemm, patches) == 0 && offsetof(cm_gemm, patch_stride
     offsetof(cm_gemm, sums) == 16 && offsetof(cm_gemm, sums_stride) == 20 &&
     offsetof(cm_gemm, pixels) == 24 && offsetof(cm_gemm, channels) == 28 &&
     offsetof(cm_gemm, work) == 32, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_sliding, staged) == 0 && offsetof(cm_sliding, pitch) == 4 &&
+    offsetof(cm_sliding, weights) == 8 && offsetof(cm_sliding, depth) == 12 &&
+    offsetof(cm_sliding, full_depth) == 16 && offsetof(cm_sliding, sums) == 20 &&
+    offsetof(cm_sliding, sums_stride) == 24 && offsetof(cm_sliding, pixels) == 28 &&
+    offsetof(cm_sliding, channels) == 32, "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)
@@ -321,6 +468,14 @@ _Static_assert(offsetof(cm_block, planes) == 0 && offsetof(cm_block, rows) == 4 
     offsetof(cm_block, bytes) == 8 && offsetof(cm_block, from_plane) == 12 &&
     offsetof(cm_block, from_row) == 16 && offsetof(cm_block, to_plane) == 20 &&
     offsetof(cm_block, to_row) == 24, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_wide_rescale, bias) == 0 && offsetof(cm_wide_rescale, multiplier) == 4 &&
+    offsetof(cm_wide_rescale, shift) == 8 && offsetof(cm_wide_rescale, per_channel) == 12 &&
+    offsetof(cm_wide_rescale, zero_point) == 16 && offsetof(cm_wide_rescale, min) == 20 &&
+    offsetof(cm_wide_rescale, max) == 24 && offsetof(cm_wide_rescale, run) == 28,
+    "cm_asm.inc has other offsets");
 #endif
 
 /* clang-format on */

@@ -84,6 +84,60 @@ const cm_gemm_fn_row cm_gemm_fn_rows[] = {
         IF_DSP(cm_dsp_gemv_exact), 0, 1, 4, 8, 0, 0, 0},
 };
 
+const cm_sliding_fn_row cm_sliding_fn_rows[] = {
+    {0xc978a262, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_sliding_x16w8), 0, 4},
+};
+
+const cm_wide_gemm_fn_row cm_wide_gemm_fn_rows[] = {
+    {0x208b3f33, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemm_x16w8), 0, 3, 2, 1, 1, 4, 0, 6},
+    {0x3f0df12e, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_portable_gemm_x16w8_long), 0, 1, 4, 1, 2, 4, 0, 0},
+    {0x45b0d59b, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w8_k32), 0, 3, 2, 1, 1, 8, 32, 0},
+    {0x475ee3a6, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_portable_gemm_x16w16), 0, 1, 4, 2, 1, 4, 0, 0},
+    {0x47763212, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemm_x16w8_long), 0, 2, 2, 1, 2, 4, 0, 4},
+    {0x4e45940a, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemm_x16w16), 0, 3, 2, 2, 1, 4, 0, 6},
+    {0x4e8316c8, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w8), 0, 3, 2, 1, 1, 8, 0, 0},
+    {0x6439c12e, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w16_long), 0, 2, 2, 2, 2, 8, 0, 0},
+    {0x70cf1409, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemv_x16w8), 0, 1, 4, 1, 1, 8, 0, 0},
+    {0x7b13e2af, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_portable_gemm_x16w8), 0, 1, 4, 1, 1, 4, 0, 0},
+    {0x86a9d885, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemv_x16w8_long), 0, 1, 4, 1, 2, 8, 0, 0},
+    {0x884bd2af, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w16), 0, 3, 2, 2, 1, 8, 0, 0},
+    {0x99942219, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemm_x16w16_long), 0, 2, 2, 2, 2, 4, 0, 4},
+    {0xa9b33b63, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemv_x16w16_long), 0, 1, 4, 2, 2, 8, 0, 0},
+    {0xb3e0c9c3, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w8_long), 0, 2, 2, 1, 2, 8, 0, 0},
+    {0xb5b841b0, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w8_k64), 0, 3, 2, 1, 1, 8, 64, 0},
+    {0xb9b60965, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w8_k16), 0, 3, 2, 1, 1, 8, 16, 0},
+    {0xba64cc85, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemv_x16w16), 0, 1, 4, 2, 1, 8, 0, 0},
+    {0xbde697ac, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemv_x16w8_long), 0, 1, 4, 1, 2, 8, 0, 0},
+    {0xc2671a86, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemv_x16w8), 0, 1, 4, 1, 1, 8, 0, 0},
+    {0xccb545e8, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemv_x16w16_long), 0, 1, 4, 2, 2, 8, 0, 0},
+    {0xd30e2528, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemv_x16w16), 0, 1, 4, 2, 1, 8, 0, 0},
+    {0xd52c70e5, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_portable_gemm_x16w16_long), 0, 1, 1, 2, 2, 4, 0, 0},
+};
+
 const cm_filter_fn_row cm_filter_fn_rows[] = {
     {0x3dcf4e93, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_filter),
         0, 2, 2, 0, 0, 8},
@@ -100,11 +154,38 @@ const cm_filter_fn_row cm_filter_fn_rows[] = {
         IF_DSP(cm_dsp_filter_3x3_s2), 0, 1, 12, 2, 0, 1},
 };
 
+const cm_wide_filter_fn_row cm_wide_filter_fn_rows[] = {
+    {0x0ea8a70b, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_portable_depthwise_x16w16), 0, 4, 1, 0, 1, 0},
+    {0x2b26d75f, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_depthwise_x16w16), 0, 4, 1, 0, 1, 0},
+    {0x74fb4e6c, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_depthwise_x16w16), 0, 8, 1, 0, 1, 0},
+    {0x887253e8, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_depthwise_x16w16_3x3_s2), 0, 1, 10, 2, 1, 0},
+    {0x8b7258a1, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_depthwise_x16w16_3x3_s1), 0, 1, 10, 1, 1, 0},
+    {0x95ba7d5a, nullptr, cm_portable_depthwise_x16w16_long, 0, 2, 1, 0, 2, 0},
+    {0xa0afc0e7, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_depthwise_x16w16_long), 0, 4, 1, 0, 2, 65536},
+    {0xb6e8169e, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_depthwise_x16w16_long), 0, 2, 1, 0, 2, 0},
+};
+
 const cm_rescale_fn_row cm_rescale_fn_rows[] = {
     {0x3df7be8a, nullptr, cm_rescale_relu, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
     {0x516bc2de, nullptr, cm_rescale_any, 0, -31, 30},
     {0x6b4020aa, nullptr, cm_rescale_clamped, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
     {0xee8e403c, nullptr, cm_rescale_signed, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
+};
+
+const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[] = {
+    {0x04babb73, nullptr, cm_rescale_s16_clamped, 0, 1, 2},
+    {0x22a57f5f, nullptr, cm_rescale_s16_signed, 0, CM_PORTABLE ? 1 : 1, CM_PORTABLE ? 2 : 2},
+    {0x3c55a933, nullptr, cm_rescale_long_s16, 0, 2, 2},
+    {0x5a5d6566, nullptr, cm_rescale_s8_clamped, 0, 1, 1},
+    {0xc1d4cb0d, nullptr, cm_rescale_s16_relu, 0, CM_PORTABLE ? 1 : 1, CM_PORTABLE ? 2 : 2},
+    {0xe9e2efac, nullptr, cm_rescale_long_s8, 0, 2, 1},
 };
 
 namespace {
@@ -384,6 +465,193 @@ bool check(Checker &c, const cm_conv2d_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_rescale &it) {
+  it.bias = d.array<int32_t>(words[0]);
+  it.multiplier = d.array<int32_t>(words[1]);
+  it.shift = d.array<int8_t>(words[2]);
+  it.per_channel = words[3];
+  it.zero_point = words[4];
+  it.min = words[5];
+  it.max = words[6];
+  it.run = or_zero(d.named(cm_wide_rescale_fn_rows, words[7])).run;
+}
+
+bool check(Checker &c, const cm_wide_rescale &it, Number given_channels) {
+  if (!c.in_range("per_channel", it.per_channel, 0, 1)) return false;
+  if (!c.in_range("zero_point", it.zero_point, -128, 127)) return false;
+  if (!c.in_range("min", it.min, -32768, 32767)) return false;
+  if (!c.in_range("max", it.max, -32768, 32767)) return false;
+  if (!c.is_given("run", it.run)) return false;
+  if (!c.array("bias", it.bias, (given_channels * Number(row_of(cm_wide_rescale_fn_rows,
+      it.run).sum_words)) * 4, 4)) return false;
+  const Number t1 = choose(Number(it.per_channel), given_channels, 1);
+  if (!c.array("multiplier", it.multiplier, t1 * 4, 4)) return false;
+  if (!c.elements("multiplier", it.multiplier, t1, 0, INT64_MAX)) return false;
+  if (!c.array("shift", it.shift, t1, 1)) return false;
+  const Number t2 = choose(Number(row_of(cm_wide_rescale_fn_rows, it.run).sum_words) == 2, 14, 30);
+  if (!c.elements("shift", it.shift, t1, -31, t2)) return false;
+  if (!c.require(choose(Number(row_of(cm_wide_rescale_fn_rows, it.run).output_bytes) == 2,
+      Number(it.zero_point) == 0, 1), "cm_wide_rescale", "an int16 output has a zero point")) return
+      false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_sliding_layer &it) {
+  fill(d, words + 0, it.window);
+  it.output_bytes = words[17];
+  it.weights = d.array<int8_t>(words[18]);
+  it.slide = or_zero(d.named(cm_sliding_fn_rows, words[19])).run;
+  fill(d, words + 20, it.rescale);
+  it.tile_pixels = words[28];
+  it.tile_channels = words[29];
+  it.staged_offset = words[30];
+}
+
+bool check(Checker &c, const cm_sliding_layer &it) {
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!c.is_given("slide", it.slide)) return false;
+  if (!c.in_range("tile_pixels", it.tile_pixels, 1, 16384)) return false;
+  if (!c.in_range("tile_channels", it.tile_channels, 1, 16384)) return false;
+  if (!c.in_range("staged_offset", it.staged_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  if (!c.array("weights", it.weights, (((((((Number(it.window.output_channels) + 2) - 1) / 2) * 2) *
+      Number(it.window.y.kernel)) * 3) * Number(it.window.input_channels)), 4)) return false;
+  if (!check(c, it.rescale, (((Number(it.window.output_channels) + 8) - 1) / 8) * 8)) return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_sliding_layer", "the kernel is empty")) return false;
+  if (!c.require((((Number(it.window.input_stride) >= (Number(it.window.input_channels) * 2)) &&
+      ((Number(it.window.input_stride) % 2) == 0)) && ((Number(it.window.output_stride) >=
+      (Number(it.window.output_channels) * Number(it.output_bytes))) &&
+      ((Number(it.window.output_stride) % Number(it.output_bytes)) == 0))) &&
+      (Number(row_of(cm_wide_rescale_fn_rows, it.rescale.run).output_bytes) ==
+      Number(it.output_bytes)), "cm_sliding_layer",
+      "the strides or the rescaling do not suit the elements")) return false;
+  if (!c.require(((((Number(it.window.x.kernel) == 3) && (Number(it.window.x.stride) == 1)) &&
+      (Number(it.window.x.dilation) == 1)) && ((Number(it.window.input_channels) % 16) == 0)) &&
+      (Number(row_of(cm_wide_rescale_fn_rows, it.rescale.run).sum_words) == 1), "cm_sliding_layer",
+      "the layer does not suit a sliding kernel")) return false;
+  if (!c.require(((((Number(it.tile_pixels) % Number(row_of(cm_sliding_fn_rows, it.slide).pixels))
+      == 0) && ((Number(it.tile_channels) % 8) == 0)) && (Number(it.staged_offset) >= ((4 *
+      Number(it.tile_pixels)) * Number(it.tile_channels)))) && ((Number(it.staged_offset) % 4) ==
+      0), "cm_sliding_layer", "the tiles do not fit their scratch")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_widths &it) {
+  it.input = words[0];
+  it.staged = words[1];
+  it.weight = words[2];
+  it.output = words[3];
+}
+
+bool check(Checker &c, const cm_widths &it) {
+  if (!c.in_range("input", it.input, 1, 2)) return false;
+  if (!c.in_range("staged", it.staged, 1, 2)) return false;
+  if (!c.in_range("weight", it.weight, 1, 2)) return false;
+  if (!c.in_range("output", it.output, 1, 2)) return false;
+  if (!c.require(Number(it.staged) >= Number(it.input), "cm_widths",
+      "the input is wider than its micro-kernel's")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_conv2d_layer &it) {
+  fill(d, words + 0, it.window);
+  fill(d, words + 17, it.widths);
+  it.groups = words[21];
+  it.group_inputs = words[22];
+  it.group_outputs = words[23];
+  it.weights = d.array<int8_t>(words[24]);
+  it.depth = words[25];
+  it.group_weight_bytes = words[26];
+  it.gemm = or_zero(d.named(cm_wide_gemm_fn_rows, words[27])).run;
+  it.int8_gemm = or_zero(d.named(cm_gemm_fn_rows, words[28])).run;
+  it.gemm_pixels = words[29];
+  fill(d, words + 30, it.rescale);
+  it.pointwise = words[38];
+  it.tile_pixels = words[39];
+  it.tile_channels = words[40];
+  it.gathered_pixels = words[41];
+  it.patches_offset = words[42];
+  it.work_offset = words[43];
+}
+
+bool check(Checker &c, const cm_wide_conv2d_layer &it) {
+  if (!c.in_range("groups", it.groups, 1, 268435456)) return false;
+  if (!c.in_range("group_inputs", it.group_inputs, 1, 268435456)) return false;
+  if (!c.in_range("group_outputs", it.group_outputs, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 268435456)) return false;
+  if (!c.in_range("group_weight_bytes", it.group_weight_bytes, 1, 268435456)) return false;
+  if (!c.in_range("gemm_pixels", it.gemm_pixels, 1, 268435456)) return false;
+  if (!c.in_range("pointwise", it.pointwise, 0, 1)) return false;
+  if (!c.in_range("tile_pixels", it.tile_pixels, 1, 16384)) return false;
+  if (!c.in_range("tile_channels", it.tile_channels, 1, 16384)) return false;
+  if (!c.in_range("gathered_pixels", it.gathered_pixels, 0, 268435456)) return false;
+  if (!c.in_range("patches_offset", it.patches_offset, 0, 268435456)) return false;
+  if (!c.in_range("work_offset", it.work_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  if (!check(c, it.widths)) return false;
+  if (!c.array("weights", it.weights, (Number(it.groups) * Number(it.group_weight_bytes)), 4))
+      return false;
+  if (!check(c, it.rescale, Number(it.groups) * ((((Number(it.group_outputs) + 8) - 1) / 8) * 8)))
+      return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_wide_conv2d_layer", "the kernel is empty")) return false;
+  if (!c.require((((Number(it.window.input_stride) >= (Number(it.window.input_channels) *
+      Number(it.widths.input))) && ((Number(it.window.input_stride) % Number(it.widths.input)) ==
+      0)) && ((Number(it.window.output_stride) >= (Number(it.window.output_channels) *
+      Number(it.widths.output))) && ((Number(it.window.output_stride) % Number(it.widths.output)) ==
+      0))) && (Number(row_of(cm_wide_rescale_fn_rows, it.rescale.run).output_bytes) ==
+      Number(it.widths.output)), "cm_wide_conv2d_layer",
+      "the strides or the rescaling do not suit the elements")) return false;
+  if (!c.require(((((Number(it.gemm != nullptr) + Number(it.int8_gemm != nullptr)) == 1) &&
+      (Number(it.widths.staged) == (1 + Number(it.gemm != nullptr)))) && (Number(it.widths.weight)
+      == choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows,
+      it.gemm).weight_bytes), 1))) && (Number(row_of(cm_wide_rescale_fn_rows,
+      it.rescale.run).sum_words) == choose(Number(it.gemm != nullptr),
+      Number(row_of(cm_wide_gemm_fn_rows, it.gemm).sum_words), 1)), "cm_wide_conv2d_layer",
+      "the micro-kernel does not suit the elements")) return false;
+  if (!c.require(((Number(it.groups) * Number(it.group_inputs)) == Number(it.window.input_channels))
+      && ((Number(it.groups) * Number(it.group_outputs)) == Number(it.window.output_channels)),
+      "cm_wide_conv2d_layer", "the groups do not divide the channels")) return false;
+  const Number t1 = (Number(it.window.y.kernel) * Number(it.window.x.kernel)) *
+      Number(it.group_inputs);
+  const Number t2 = choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows,
+      it.gemm).depth_multiple), Number(row_of(cm_gemm_fn_rows, it.int8_gemm).depth_multiple));
+  const Number t3 = choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows,
+      it.gemm).channels), Number(row_of(cm_gemm_fn_rows, it.int8_gemm).channels));
+  if (!c.require(((((Number(it.depth) == ((((t1 + t2) - 1) / t2) * t2)) && (Number(it.depth) >=
+      Number(row_of(cm_gemm_fn_rows, it.int8_gemm).least_depth))) && choose(choose(Number(it.gemm !=
+      nullptr), Number(row_of(cm_wide_gemm_fn_rows, it.gemm).only_depth),
+      Number(row_of(cm_gemm_fn_rows, it.int8_gemm).only_depth)), Number(it.depth) ==
+      choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows, it.gemm).only_depth),
+      Number(row_of(cm_gemm_fn_rows, it.int8_gemm).only_depth)), 1)) &&
+      (Number(it.group_weight_bytes) == ((((((Number(it.group_outputs) + t3) - 1) / t3) * t3) *
+      Number(it.depth)) * Number(it.widths.weight)))) && (Number(it.gemm_pixels) ==
+      choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows, it.gemm).pixels),
+      Number(row_of(cm_gemm_fn_rows, it.int8_gemm).pixels))), "cm_wide_conv2d_layer",
+      "the weights do not match their packing")) return false;
+  if (!c.require(choose(Number(it.pointwise), ((((Number(it.window.y.kernel) == 1) &&
+      (Number(it.window.y.padding) == 0)) && (Number(it.window.y.output) ==
+      Number(it.window.y.input))) && ((Number(it.window.y.stride) == 1) ||
+      (Number(it.window.y.input) == 1))) && ((((Number(it.window.x.kernel) == 1) &&
+      (Number(it.window.x.padding) == 0)) && (Number(it.window.x.output) ==
+      Number(it.window.x.input))) && ((Number(it.window.x.stride) == 1) ||
+      (Number(it.window.x.input) == 1))), 1), "cm_wide_conv2d_layer",
+      "the window is not pointwise")) return false;
+  if (!c.require((((((((((Number(it.tile_pixels) % Number(it.gemm_pixels)) == 0) &&
+      ((Number(it.tile_channels) % 8) == 0)) && ((Number(it.gathered_pixels) %
+      Number(it.gemm_pixels)) == 0)) && (Number(it.gathered_pixels) <= Number(it.tile_pixels))) &&
+      ((Number(it.gathered_pixels) > 0) || (((Number(it.pointwise) && (Number(it.gemm_pixels) == 1))
+      && (Number(it.depth) == t1)) && (Number(it.widths.input) == Number(it.widths.staged))))) &&
+      (Number(it.patches_offset) >= (((4 * Number(row_of(cm_wide_rescale_fn_rows,
+      it.rescale.run).sum_words)) * Number(it.tile_pixels)) * Number(it.tile_channels)))) &&
+      ((Number(it.patches_offset) % 4) == 0)) && (Number(it.work_offset) >=
+      (Number(it.patches_offset) + ((Number(it.gathered_pixels) * Number(it.depth)) *
+      Number(it.widths.staged))))) && ((Number(it.work_offset) % 4) == 0), "cm_wide_conv2d_layer",
+      "the tiles do not fit their scratch")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_depthwise_layer &it) {
   fill(d, words + 0, it.window);
   it.depth_multiplier = words[17];
@@ -438,6 +706,83 @@ bool check(Checker &c, const cm_depthwise_layer &it) {
       0, Number(it.taps_offset) >= (Number(it.staged_offset) + (Number(it.window.y.kernel) *
       Number(it.pitch)))), "cm_depthwise_layer", "the tiles do not fit their scratch")) return
       false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_depthwise_layer &it) {
+  fill(d, words + 0, it.window);
+  fill(d, words + 17, it.widths);
+  it.depth_multiplier = words[21];
+  it.weights = d.array<int8_t>(words[22]);
+  it.taps = words[23];
+  it.filter = or_zero(d.named(cm_wide_filter_fn_rows, words[24])).run;
+  it.int8_filter = or_zero(d.named(cm_filter_fn_rows, words[25])).run;
+  fill(d, words + 26, it.rescale);
+  it.tile_pixels = words[34];
+  it.tile_channels = words[35];
+  it.pitch = words[36];
+  it.staged_offset = words[37];
+  it.taps_offset = words[38];
+}
+
+bool check(Checker &c, const cm_wide_depthwise_layer &it) {
+  if (!c.in_range("depth_multiplier", it.depth_multiplier, 1, 268435456)) return false;
+  if (!c.in_range("taps", it.taps, 1, 268435456)) return false;
+  if (!c.in_range("tile_pixels", it.tile_pixels, 1, 16384)) return false;
+  if (!c.in_range("tile_channels", it.tile_channels, 1, 8192)) return false;
+  if (!c.in_range("pitch", it.pitch, 1, 268435456)) return false;
+  if (!c.in_range("staged_offset", it.staged_offset, 0, 268435456)) return false;
+  if (!c.in_range("taps_offset", it.taps_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  if (!check(c, it.widths)) return false;
+  const Number t1 = choose(Number(it.filter != nullptr), Number(row_of(cm_wide_filter_fn_rows,
+      it.filter).channels), Number(row_of(cm_filter_fn_rows, it.int8_filter).channels));
+  if (!c.array("weights", it.weights, (((((((Number(it.window.output_channels) + t1) - 1) / t1) *
+      t1) * Number(it.taps)) * Number(it.widths.weight)) + (4 * Number(row_of(cm_filter_fn_rows,
+      it.int8_filter).interleaves))), 4)) return false;
+  if (!check(c, it.rescale, (((Number(it.window.output_channels) + 8) - 1) / 8) * 8)) return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_wide_depthwise_layer", "the kernel is empty")) return false;
+  if (!c.require((((Number(it.window.input_stride) >= (Number(it.window.input_channels) *
+      Number(it.widths.input))) && ((Number(it.window.input_stride) % Number(it.widths.input)) ==
+      0)) && ((Number(it.window.output_stride) >= (Number(it.window.output_channels) *
+      Number(it.widths.output))) && ((Number(it.window.output_stride) % Number(it.widths.output)) ==
+      0))) && (Number(row_of(cm_wide_rescale_fn_rows, it.rescale.run).output_bytes) ==
+      Number(it.widths.output)), "cm_wide_depthwise_layer",
+      "the strides or the rescaling do not suit the elements")) return false;
+  if (!c.require(((((Number(it.filter != nullptr) + Number(it.int8_filter != nullptr)) == 1) &&
+      (Number(it.widths.staged) == (1 + Number(it.filter != nullptr)))) && (Number(it.widths.weight)
+      == Number(it.widths.staged))) && (Number(row_of(cm_wide_rescale_fn_rows,
+      it.rescale.run).sum_words) == choose(Number(it.filter != nullptr),
+      Number(row_of(cm_wide_filter_fn_rows, it.filter).sum_words), 1)), "cm_wide_depthwise_layer",
+      "the micro-kernel does not suit the elements")) return false;
+  if (!c.require(Number(it.window.output_channels) == (Number(it.window.input_channels) *
+      Number(it.depth_multiplier)), "cm_wide_depthwise_layer", "the channels do not divide")) return
+      false;
+  const Number t2 = choose(Number(it.filter != nullptr), Number(row_of(cm_wide_filter_fn_rows,
+      it.filter).tap_multiple), Number(row_of(cm_filter_fn_rows, it.int8_filter).tap_multiple));
+  const Number t3 = choose(Number(it.filter != nullptr), Number(row_of(cm_wide_filter_fn_rows,
+      it.filter).only_3x3_stride), Number(row_of(cm_filter_fn_rows,
+      it.int8_filter).only_3x3_stride));
+  if (!c.require(((Number(it.taps) == (((((Number(it.window.y.kernel) * Number(it.window.x.kernel))
+      + t2) - 1) / t2) * t2)) && choose(Number(row_of(cm_wide_filter_fn_rows, it.filter).most_taps),
+      Number(it.taps) <= Number(row_of(cm_wide_filter_fn_rows, it.filter).most_taps), 1)) &&
+      choose(t3, (((Number(it.window.y.kernel) == 3) && (Number(it.window.x.kernel) == 3)) &&
+      (Number(it.window.x.dilation) == 1)) && (Number(it.window.x.stride) == t3), 1),
+      "cm_wide_depthwise_layer", "the weights do not match their packing")) return false;
+  if (!c.require(((((((choose(Number(it.int8_filter != nullptr), (Number(it.tile_pixels) %
+      Number(row_of(cm_filter_fn_rows, it.int8_filter).pixels)) == 0, 1) &&
+      ((Number(it.tile_channels) % 8) == 0)) && (Number(it.pitch) >= (((((Number(it.tile_pixels) -
+      1) * Number(it.window.x.stride)) + (((Number(it.window.x.kernel) - 1) *
+      Number(it.window.x.dilation)) + 1)) * Number(it.tile_channels)) * Number(it.widths.staged))))
+      && ((Number(it.pitch) % 16) == 0)) && (Number(it.staged_offset) >= ((4 *
+      Number(row_of(cm_wide_rescale_fn_rows, it.rescale.run).sum_words)) *
+      choose(Number(row_of(cm_filter_fn_rows, it.int8_filter).interleaves), Number(it.pitch) +
+      Number(it.tile_channels), Number(it.tile_pixels) * Number(it.tile_channels))))) &&
+      ((Number(it.staged_offset) % 4) == 0)) && ((Number(it.taps_offset) % 4) == 0)) && choose(t3,
+      Number(it.taps_offset) == 0, Number(it.taps_offset) >= (Number(it.staged_offset) +
+      (Number(it.window.y.kernel) * Number(it.pitch)))), "cm_wide_depthwise_layer",
+      "the tiles do not fit their scratch")) return false;
   return true;
 }
 
@@ -1122,6 +1467,107 @@ bool check_arguments_of_cm_linear_row(Checker &c, const void *layer, Argument *a
   return c.apart(arguments, 3, true);
 }
 
+const void *decode_cm_conv2d_sliding(Decoder &d, uint32_t record) {
+  return d.structures<cm_sliding_layer>(record, 31, fill);
+}
+
+inline void run_cm_conv2d_sliding(const void *layer, const intptr_t *arguments) {
+  cm_conv2d_sliding(static_cast<const cm_sliding_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_conv2d_sliding(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_sliding_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_conv2d_sliding(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_sliding_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_conv2d_sliding",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 2), 0), 2)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) *
+      Number(it.output_bytes)), 0), Number(it.output_bytes))) return false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.staged_offset) +
+      ((Number(it.tile_pixels) + 2) * ((2 * Number(it.window.y.kernel)) *
+      Number(it.window.input_channels))), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_conv2d_wide(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_conv2d_layer>(record, 44, fill);
+}
+
+inline void run_cm_conv2d_wide(const void *layer, const intptr_t *arguments) {
+  cm_conv2d_wide(static_cast<const cm_wide_conv2d_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_conv2d_wide(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_conv2d_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_conv2d_wide(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_conv2d_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_conv2d_wide",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) *
+      Number(it.widths.input)), 0), Number(it.widths.input))) return false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) *
+      Number(it.widths.output)), 0), Number(it.widths.output))) return false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.work_offset) +
+      (choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows,
+      it.gemm).work_per_depth), Number(row_of(cm_gemm_fn_rows, it.int8_gemm).work_per_depth)) *
+      Number(it.depth)), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
 const void *decode_cm_depthwise_conv2d(Decoder &d, uint32_t record) {
   return d.structures<cm_depthwise_layer>(record, 34, fill);
 }
@@ -1166,6 +1612,57 @@ bool check_arguments_of_cm_depthwise_conv2d(Checker &c, const void *layer, Argum
   if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
       Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
       false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, choose(Number(it.taps_offset),
+      Number(it.taps_offset) + (4 * Number(it.taps)), Number(it.staged_offset) +
+      (Number(it.window.y.kernel) * Number(it.pitch))), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_depthwise_conv2d_wide(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_depthwise_layer>(record, 39, fill);
+}
+
+inline void run_cm_depthwise_conv2d_wide(const void *layer, const intptr_t *arguments) {
+  cm_depthwise_conv2d_wide(static_cast<const cm_wide_depthwise_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_depthwise_conv2d_wide(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_depthwise_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_depthwise_conv2d_wide(Checker &c, const void *layer, Argument *arguments)
+    {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_depthwise_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536,
+      "cm_depthwise_conv2d_wide", "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) *
+      Number(it.widths.input)), 0), Number(it.widths.input))) return false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) *
+      Number(it.widths.output)), 0), Number(it.widths.output))) return false;
   if (!c.operand("scratch", arguments[2], Use::kScratch, choose(Number(it.taps_offset),
       Number(it.taps_offset) + (4 * Number(it.taps)), Number(it.staged_offset) +
       (Number(it.window.y.kernel) * Number(it.pitch))), 4)) return false;
@@ -1680,6 +2177,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_resize_bilinear, check_arguments_of_cm_resize_bilinear, 2, 0x0},
     {0x2d10f98c, nullptr, run_cm_lstm, decode_cm_lstm, check_layer_of_cm_lstm,
         check_arguments_of_cm_lstm, 7, 0x0},
+    {0x34926f38, nullptr, run_cm_conv2d_wide, decode_cm_conv2d_wide, check_layer_of_cm_conv2d_wide,
+        check_arguments_of_cm_conv2d_wide, 5, 0x18},
     {0x368273d2, nullptr, run_cm_dequantize, decode_cm_dequantize, check_layer_of_cm_dequantize,
         check_arguments_of_cm_dequantize, 2, 0x0},
     {0x39f49d61, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
@@ -1698,6 +2197,9 @@ const Function kFunctions[] = {
         IF_CMSIS_NN(run_cm_cmsis_nn_depthwise_conv2d), decode_cm_cmsis_nn_depthwise_conv2d,
         check_layer_of_cm_cmsis_nn_depthwise_conv2d,
         check_arguments_of_cm_cmsis_nn_depthwise_conv2d, 3, 0x0},
+    {0x7bea676a, nullptr, run_cm_depthwise_conv2d_wide, decode_cm_depthwise_conv2d_wide,
+        check_layer_of_cm_depthwise_conv2d_wide, check_arguments_of_cm_depthwise_conv2d_wide, 5,
+        0x18},
     {0x803a50ab, nullptr, run_cm_copy, decode_cm_copy, check_layer_of_cm_copy,
         check_arguments_of_cm_copy, 2, 0x0},
     {0x88617054, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
@@ -1713,6 +2215,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_requantize, 2, 0x0},
     {0xc726fad4, nullptr, run_cm_linear_row, decode_cm_linear_row, check_layer_of_cm_linear_row,
         check_arguments_of_cm_linear_row, 3, 0x0},
+    {0xcc902953, nullptr, run_cm_conv2d_sliding, decode_cm_conv2d_sliding,
+        check_layer_of_cm_conv2d_sliding, check_arguments_of_cm_conv2d_sliding, 5, 0x18},
     {0xcdc20c58, nullptr, run_cm_argmax, decode_cm_argmax, check_layer_of_cm_argmax,
         check_arguments_of_cm_argmax, 2, 0x0},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,

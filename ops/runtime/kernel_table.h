@@ -77,6 +77,23 @@ struct cm_gemm_fn_row {
 };
 extern const cm_gemm_fn_row cm_gemm_fn_rows[19];
 
+struct cm_sliding_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_sliding_fn *run;
+  int32_t parameters, pixels;
+};
+extern const cm_sliding_fn_row cm_sliding_fn_rows[1];
+
+struct cm_wide_gemm_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_wide_gemm_fn *run;
+  int32_t parameters, pixels, channels, weight_bytes, sum_words, depth_multiple, only_depth,
+      work_per_depth;
+};
+extern const cm_wide_gemm_fn_row cm_wide_gemm_fn_rows[23];
+
 struct cm_filter_fn_row {
   uint32_t id;
   const char *needs;
@@ -84,6 +101,14 @@ struct cm_filter_fn_row {
   int32_t parameters, pixels, tap_multiple, only_3x3_stride, interleaves, channels;
 };
 extern const cm_filter_fn_row cm_filter_fn_rows[7];
+
+struct cm_wide_filter_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_wide_filter_fn *run;
+  int32_t parameters, channels, tap_multiple, only_3x3_stride, sum_words, most_taps;
+};
+extern const cm_wide_filter_fn_row cm_wide_filter_fn_rows[8];
 
 struct cm_rescale_fn_row {
   uint32_t id;
@@ -93,12 +118,21 @@ struct cm_rescale_fn_row {
 };
 extern const cm_rescale_fn_row cm_rescale_fn_rows[4];
 
-extern const Function kFunctions[26];
+struct cm_wide_rescale_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_wide_rescale_fn *run;
+  int32_t parameters, sum_words, output_bytes;
+};
+extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
+
+extern const Function kFunctions[29];
 constexpr size_t kMostArguments = 7;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
-    std::max({pooled<cm_add_parameters>}), pooled<cm_depthwise_layer>, pooled<cm_elementwise_layer>
-    + std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>}),
+    std::max({pooled<cm_add_parameters>}), pooled<cm_sliding_layer>, pooled<cm_wide_conv2d_layer>,
+    pooled<cm_depthwise_layer>, pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
+    std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>}),
     pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_copy_layer> + 8 *
     std::max({pooled<cm_loop>}), pooled<cm_gather_layer>, pooled<cm_softmax_layer>,
     pooled<cm_layer_norm_layer>, pooled<cm_pool_layer>, pooled<cm_reduce_layer>,

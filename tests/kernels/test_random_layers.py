@@ -22,7 +22,8 @@ ISAS = [TARGETS[name].isa for name in ONE_TARGET_PER_ISA]
 
 @cache
 def cases_for(isa):
-    return layer_cases.random_cases(0, TARGETS[ONE_TARGET_PER_ISA[ISAS.index(isa)]], 1200)
+    target = TARGETS[ONE_TARGET_PER_ISA[ISAS.index(isa)]]
+    return [*layer_cases.wide_cases(0, target), *layer_cases.random_cases(0, target, 1200)]
 
 
 def build_kernels(target, folder, flags=(), root=sources.ROOT):
@@ -50,6 +51,10 @@ def test_every_variant_is_chosen(isa):
     described = {x.name for x in (*catalogue.every(Function), *routines) if x.library == "native"}
     if isa == "dsp":  # its own filter takes any weights
         described.remove("cm_portable_filter")
+    if isa != "portable":  # Helium needs it only beyond 65,536 taps
+        described.remove("cm_portable_depthwise_x16w16_long")
+    if isa != "helium":
+        described.remove("cm_conv2d_sliding")
     chosen = set().union(*(case.variants for case in cases_for(isa)))
     # Only a .pte has float inputs and outputs: tests/compiler/test_stages.py runs those two.
     assert described - chosen == {"cm_quantize", "cm_dequantize"}
@@ -137,7 +142,7 @@ def with_fault(folder, file, old, new):
             "faulted",
         ),
         ("cortex-m4", "dsp/rescale_dsp.S", "smmlar", "smmla", "slot"),
-        ("cortex-m4", "common/conv2d.c", "excess > 0 &&", "excess > 4 &&", "faulted"),
+        ("cortex-m4", "include/cm_conv2d_tiles.h", "excess > 0 &&", "excess > 4 &&", "faulted"),
         ("cortex-m0plus", "include/cm_arithmetic.h", "(1u << 14) + ", "", "slot"),
     ],
 )
