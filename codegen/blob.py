@@ -39,7 +39,6 @@ from cortex_m.schedule.statements import (
     Statement,
 )
 
-BACKEND_ID = "CortexMBackend"
 ALIGNMENT = 16
 VERSION = 1
 _HEADER_WORDS = 14

@@ -6,8 +6,9 @@ from executorch.exir.scalar_type import ScalarType
 from executorch.exir.version import EXECUTORCH_SCHEMA_VERSION
 from executorch.extension.pytree import tree_flatten
 
-from cortex_m.codegen.blob import ALIGNMENT, BACKEND_ID, TYPES, ports_of, write_blob
+from cortex_m.codegen.blob import ALIGNMENT, TYPES, ports_of, write_blob
 from cortex_m.ir.values import Shape
+from cortex_m.ops.host_runtime import BACKEND_ID
 from cortex_m.schedule.statements import Address, Schedule
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from cortex_m.codegen.emit import check_name, emit
+from cortex_m.codegen.pte import write_pte
 from cortex_m.compiler import accuracy, facts, quantizing
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.capture import capture, inputs_of
@@ -94,7 +95,7 @@ def compile(  # noqa: A001 - the public name
             else:
                 converted, reference = quantizing.quantize(captured, samples, settings)
             phases.write("quantised", converted)
-            graph, edge = quantizing.lower(converted, samples[0], nudge_scales=not keeps_scales)
+            graph = quantizing.lower(converted, samples[0], nudge_scales=not keeps_scales)
             phases.write("graph", graph)
             optimize(graph, kernels, remove_dead_channels, phases.write)
             with stage("Planning memory"):
@@ -107,7 +108,8 @@ def compile(  # noqa: A001 - the public name
             ]
             with stage("Writing C"):
                 emitted = emit(schedule, name, example)
-            pte, pte_arena_bytes = quantizing.to_pte(graph, core, edge)
+            with stage("Writing the .pte"):
+                pte = write_pte(schedule)
             files = {**emitted.files, PTE_FILE: pte, GRAPH_FILE: save_graph(graph)}
 
     cautions = list(filter(None, [accuracy.warning_for(graph, measured, weights)]))
@@ -125,7 +127,7 @@ def compile(  # noqa: A001 - the public name
         weights=weights,
         ram_budget=ram_budget,
         pte_bytes=len(pte),
-        pte_arena_bytes=pte_arena_bytes,
+        pte_arena_bytes=sum(schedule.regions.values()),
         warnings=cautions,
     )
     for caution in cautions:

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 import torch
-from executorch.exir import EdgeCompileConfig, EdgeProgramManager, ExportedProgram, to_edge
+from executorch.exir import EdgeCompileConfig, to_edge
 from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
@@ -17,10 +17,8 @@ from cortex_m.compiler.samples import Call
 from cortex_m.errors import CompileError
 from cortex_m.frontends.pytorch import convert
 from cortex_m.ir import Graph
-from cortex_m.passes.graphs import with_graph, write_dialect
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
 from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
-from cortex_m.targets import Target
 
 InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
 
@@ -82,21 +80,9 @@ def quantize(
     return converted, reference
 
 
-def lower(
-    converted: GraphModule, example: Call, nudge_scales: bool
-) -> tuple[Graph, ExportedProgram]:
+def lower(converted: GraphModule, example: Call, nudge_scales: bool) -> Graph:
     with stage("Converting to integer operators"):
         config = EdgeCompileConfig(_check_ir_validity=False)
         exported = torch.export.export(converted, example)
         edge = to_edge(exported, compile_config=config).exported_program()
-        return convert(edge, edge.graph_module, integer_io=True, nudge_scales=nudge_scales), edge
-
-
-def to_pte(graph: Graph, target: Target, edge: ExportedProgram) -> tuple[bytes, int]:
-    """The file, and the bytes that ExecuTorch plans for it."""
-    lowered = with_graph(edge, write_dialect(graph, target, edge, edge.graph_module))
-    with stage("Writing the .pte"):
-        program = EdgeProgramManager(lowered).to_executorch()
-        return program.buffer, sum(
-            program.executorch_program.execution_plan[0].non_const_buffer_sizes
-        )
+        return convert(edge, edge.graph_module, integer_io=True, nudge_scales=nudge_scales)

@@ -326,6 +326,9 @@ class Function(Described):
 
     It `tolerates_overlap` if no address and no loop depends on what its operands hold, so that
     writing over an input can at worst give a wrong answer. Otherwise that is refused.
+
+    For what only the library it forwards to can know, `confirmed_by` names a C function,
+    `int name(const structure *layer)`, that the runtime asks when it loads a `.pte`.
     """
 
     structure: Structure
@@ -336,6 +339,7 @@ class Function(Described):
     uses: Sequence[Helper] = ()
     requires: Sequence[Requires] = ()
     tolerates_overlap: bool = False
+    confirmed_by: str = ""
     library: Library = "native"
 
     @property

@@ -1,4 +1,4 @@
-"""Loads the C++ operator library into ExecuTorch's Python runtime, so that it can run a `.pte`."""
+"""Loads the C++ library into ExecuTorch's Python runtime, so that it can run a `.pte`."""
 
 import ctypes
 import hashlib
@@ -12,10 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cortex_m.errors import CompileError
+from cortex_m.errors import CompileError, first_line
 
 if TYPE_CHECKING:
     from executorch.runtime import Method
+
+BACKEND_ID = "CortexMBackend"
 
 _GLUE = Path(__file__).with_name("runtime")
 _KERNELS = Path(__file__).parents[1] / "kernels"
@@ -68,16 +70,51 @@ def build_library() -> Path:
 
 
 @cache
-def load_operator_library() -> None:
-    """Registers the `cm::` operators with `executorch.runtime`. Call it before loading a `.pte`.
-
-    It loads the library that CORTEX_M_OPS_LIBRARY names, or else builds one.
-    """
+def _library() -> ctypes.CDLL:
     from executorch.extension.pybindings import _portable_lib, portable_lib  # noqa: F401, PLC0415
 
     # The library takes the runtime's symbols from this extension.
     ctypes.CDLL(_portable_lib.__file__, mode=ctypes.RTLD_GLOBAL)
-    ctypes.CDLL(os.path.abspath(os.environ.get("CORTEX_M_OPS_LIBRARY") or build_library()))
+    return ctypes.CDLL(os.path.abspath(os.environ.get("CORTEX_M_OPS_LIBRARY") or build_library()))
+
+
+def load_operator_library() -> None:
+    """Registers the delegate and the `cm::` operators with `executorch.runtime`.
+
+    Call it before loading a `.pte`. It loads the library that CORTEX_M_OPS_LIBRARY names, or else
+    builds one.
+    """
+    _library()
+
+
+def _blobs_in(contents: bytes) -> list[bytes]:
+    from executorch.exir._serialize._program import deserialize_pte_binary  # noqa: PLC0415
+
+    try:
+        program = deserialize_pte_binary(contents).program
+        return [
+            program.backend_delegate_data[delegate.processed.index].data
+            for plan in program.execution_plan
+            for delegate in plan.delegates
+            if delegate.id == BACKEND_ID
+        ]
+    except Exception:  # a damaged file can fail anywhere in there
+        return []
+
+
+def _why_not_loaded(contents: bytes, error: Exception) -> str:
+    """ExecuTorch hands on only an error's number, so the delegate is asked again."""
+    if explain := getattr(_library(), "cortex_m_explain", None):
+        explain.restype = ctypes.c_bool
+        for blob in _blobs_in(contents):
+            parts = (ctypes.c_char_p * 3)()
+            if explain(blob, ctypes.c_size_t(len(blob)), parts):
+                texts = [part.decode(errors="replace") for part in parts if part]
+                return f"the .pte cannot run: {': '.join(dict.fromkeys(texts))}"
+    return (
+        "the .pte is truncated or damaged, or needs an operator or a backend that this runtime "
+        f"lacks ({first_line(error)})"
+    )
 
 
 def load_pte(pte: bytes | bytearray | str | os.PathLike[str]) -> "Method":
@@ -90,7 +127,12 @@ def load_pte(pte: bytes | bytearray | str | os.PathLike[str]) -> "Method":
         program = Runtime.get().load_program(contents)
     except RuntimeError as error:
         raise CompileError("the .pte is truncated or damaged; compile the model again") from error
-    method = program.load_method("forward")
+    if "forward" not in program.method_names:
+        raise CompileError("the .pte has no method called forward")
+    try:
+        method = program.load_method("forward")
+    except RuntimeError as error:
+        raise CompileError(_why_not_loaded(contents, error)) from error
     # A method reads its weights from these bytes, but only `program` holds them.
     method.pte = contents
     return method

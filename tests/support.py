@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import cortex_m
 from cortex_m.ops import host_runtime
+from cortex_m.quantizer import CortexMQuantizer
 from cortex_m.simulator import Firmware
 from cortex_m.tests import ordinary_models
 
@@ -53,6 +55,14 @@ def decibels(exact, rounded):
 def operators(compiled):
     """Those that run; views cost nothing."""
     return [layer["operator"] for layer in compiled.report["layers"] if layer["kernel"] != "view"]
+
+
+def converted(model, calls, quantizer=None):
+    exported = torch.export.export(model, calls[0]).module(check_guards=False)
+    prepared = prepare_pt2e(exported, quantizer or CortexMQuantizer())
+    for call in calls:
+        prepared(*call)
+    return convert_pt2e(prepared)
 
 
 def load_pte(pte):

@@ -33,9 +33,11 @@ typedef struct {
 
 void cm_cmsis_nn_conv2d(const cm_cmsis_nn_layer *layer, const int8_t *input, int8_t *output,
                         void *scratch);
+int cm_cmsis_nn_conv2d_fits(const cm_cmsis_nn_layer *layer);
 
 void cm_cmsis_nn_depthwise_conv2d(const cm_cmsis_nn_layer *layer, const int8_t *input,
                                   int8_t *output, void *scratch);
+int cm_cmsis_nn_depthwise_conv2d_fits(const cm_cmsis_nn_layer *layer);
 
 void cm_cmsis_nn_linear(const cm_cmsis_nn_layer *layer, const int8_t *input, int8_t *output,
                         void *scratch);
@@ -45,6 +47,7 @@ void cm_cmsis_nn_max_pool2d(const cm_cmsis_nn_layer *layer, const int8_t *input,
 
 void cm_cmsis_nn_avg_pool2d(const cm_cmsis_nn_layer *layer, const int8_t *input, int8_t *output,
                             void *scratch);
+int cm_cmsis_nn_avg_pool2d_fits(const cm_cmsis_nn_layer *layer);
 
 typedef struct {
   int32_t rows;

@@ -25,36 +25,68 @@ CM_INLINE cmsis_nn_dims output_of(const cm_cmsis_nn_layer *layer, int32_t batche
 #define ACTIVATION(layer) {(layer)->output_min, (layer)->output_max}
 #define PER_CHANNEL(layer) {(int32_t *)(layer)->multiplier, (int32_t *)(layer)->shift}
 
+CM_INLINE cmsis_nn_conv_params conv_parameters(const cm_cmsis_nn_layer *layer) {
+  const cm_window *window = &layer->window;
+  return (cmsis_nn_conv_params){-window->input_zero_point, layer->output_zero_point,
+                                TILE(window, stride),      TILE(window, padding),
+                                TILE(window, dilation),    ACTIVATION(layer)};
+}
+
+CM_INLINE cmsis_nn_dims conv_filter(const cm_cmsis_nn_layer *layer) {
+  const cm_window *window = &layer->window;
+  return (cmsis_nn_dims){window->output_channels, window->y.kernel, window->x.kernel,
+                         window->input_channels / layer->groups};
+}
+
+CM_KERNEL int cm_cmsis_nn_conv2d_fits(const cm_cmsis_nn_layer *layer) {
+  const cmsis_nn_conv_params parameters = conv_parameters(layer);
+  const cmsis_nn_dims in = input_of(layer, layer->batches), out = output_of(layer, layer->batches);
+  const cmsis_nn_dims filter = conv_filter(layer);
+  return arm_convolve_wrapper_s8_get_buffer_size(&parameters, &in, &filter, &out) <=
+         layer->scratch_bytes;
+}
+
 CM_KERNEL void cm_cmsis_nn_conv2d(const cm_cmsis_nn_layer *layer, const int8_t *input,
                                   int8_t *output, void *scratch) {
-  const cm_window *window = &layer->window;
   const cmsis_nn_context context = {scratch, layer->scratch_bytes};
-  const cmsis_nn_conv_params parameters = {-window->input_zero_point, layer->output_zero_point,
-                                           TILE(window, stride),      TILE(window, padding),
-                                           TILE(window, dilation),    ACTIVATION(layer)};
+  const cmsis_nn_conv_params parameters = conv_parameters(layer);
   const cmsis_nn_per_channel_quant_params scales = PER_CHANNEL(layer);
   const cmsis_nn_dims in = input_of(layer, layer->batches), out = output_of(layer, layer->batches);
-  const cmsis_nn_dims filter = {out.c, window->y.kernel, window->x.kernel, in.c / layer->groups};
-  const cmsis_nn_dims bias = {1, 1, 1, out.c};
-  require(arm_convolve_wrapper_s8_get_buffer_size(&parameters, &in, &filter, &out) <= context.size);
+  const cmsis_nn_dims filter = conv_filter(layer), bias = {1, 1, 1, out.c};
+  require(cm_cmsis_nn_conv2d_fits(layer));
   require(arm_convolve_wrapper_s8(&context, &parameters, &scales, &in, input, &filter,
                                   layer->weights, &bias, layer->bias, &out,
                                   output) == ARM_CMSIS_NN_SUCCESS);
 }
 
+CM_INLINE cmsis_nn_dw_conv_params depthwise_parameters(const cm_cmsis_nn_layer *layer) {
+  const cm_window *window = &layer->window;
+  const int32_t multiplier = window->output_channels / window->input_channels;
+  return (cmsis_nn_dw_conv_params){
+      -window->input_zero_point, layer->output_zero_point, multiplier,       TILE(window, stride),
+      TILE(window, padding),     TILE(window, dilation),   ACTIVATION(layer)};
+}
+
+CM_INLINE cmsis_nn_dims depthwise_filter(const cm_window *window) {
+  return (cmsis_nn_dims){1, window->y.kernel, window->x.kernel, window->output_channels};
+}
+
+CM_KERNEL int cm_cmsis_nn_depthwise_conv2d_fits(const cm_cmsis_nn_layer *layer) {
+  const cmsis_nn_dw_conv_params parameters = depthwise_parameters(layer);
+  const cmsis_nn_dims in = input_of(layer, 1), out = output_of(layer, 1);
+  const cmsis_nn_dims filter = depthwise_filter(&layer->window);
+  return arm_depthwise_conv_wrapper_s8_get_buffer_size(&parameters, &in, &filter, &out) <=
+         layer->scratch_bytes;
+}
+
 CM_KERNEL void cm_cmsis_nn_depthwise_conv2d(const cm_cmsis_nn_layer *layer, const int8_t *input,
                                             int8_t *output, void *scratch) {
-  const cm_window *window = &layer->window;
   const cmsis_nn_context context = {scratch, layer->scratch_bytes};
-  const cmsis_nn_dims in = input_of(layer, 1), out = output_of(layer, 1);
-  const cmsis_nn_dw_conv_params parameters = {
-      -window->input_zero_point, layer->output_zero_point, out.c / in.c,     TILE(window, stride),
-      TILE(window, padding),     TILE(window, dilation),   ACTIVATION(layer)};
+  const cmsis_nn_dw_conv_params parameters = depthwise_parameters(layer);
   const cmsis_nn_per_channel_quant_params scales = PER_CHANNEL(layer);
-  const cmsis_nn_dims filter = {1, window->y.kernel, window->x.kernel, out.c};
-  const cmsis_nn_dims bias = {1, 1, 1, out.c};
-  require(arm_depthwise_conv_wrapper_s8_get_buffer_size(&parameters, &in, &filter, &out) <=
-          context.size);
+  const cmsis_nn_dims in = input_of(layer, 1), out = output_of(layer, 1);
+  const cmsis_nn_dims filter = depthwise_filter(&layer->window), bias = {1, 1, 1, out.c};
+  require(cm_cmsis_nn_depthwise_conv2d_fits(layer));
   /* Its fast paths take one image at a time. */
   for (int32_t image = 0; image < layer->batches; image++) {
     require(arm_depthwise_conv_wrapper_s8(&context, &parameters, &scales, &in, input, &filter,
@@ -98,10 +130,14 @@ CM_KERNEL void cm_cmsis_nn_max_pool2d(const cm_cmsis_nn_layer *layer, const int8
   pool(layer, input, output, scratch, arm_max_pool_s8);
 }
 
+CM_KERNEL int cm_cmsis_nn_avg_pool2d_fits(const cm_cmsis_nn_layer *layer) {
+  return arm_avgpool_s8_get_buffer_size(layer->window.x.output, layer->window.input_channels) <=
+         layer->scratch_bytes;
+}
+
 CM_KERNEL void cm_cmsis_nn_avg_pool2d(const cm_cmsis_nn_layer *layer, const int8_t *input,
                                       int8_t *output, void *scratch) {
-  require(arm_avgpool_s8_get_buffer_size(layer->window.x.output, layer->window.input_channels) <=
-          layer->scratch_bytes);
+  require(cm_cmsis_nn_avg_pool2d_fits(layer));
   pool(layer, input, output, scratch, arm_avgpool_s8);
 }
 

@@ -15,11 +15,22 @@ from cortex_m.kernels.calls import (
     whole_call,
     window_fields,
 )
+from cortex_m.kernels.checking import fault_in
 from cortex_m.kernels.families import elementwise, normalization, shared
 from cortex_m.kernels.families.elementwise import add_fields, walk_call
 from cortex_m.kernels.families.normalization import row_fields
 from cortex_m.kernels.families.pooling import counted_padding
-from cortex_m.kernels.formulas import Formula, all_of, choose, given, implies, it
+from cortex_m.kernels.formulas import (
+    Formula,
+    Reference,
+    Term,
+    all_of,
+    choose,
+    given,
+    implies,
+    it,
+    larger,
+)
 from cortex_m.kernels.interface import (
     INT8,
     INT32,
@@ -55,11 +66,26 @@ _y, _x = _window.y, _window.x
 _channels = choose(given.weight_count, _window.output_channels, 0)
 _scales = choose(it.per_channel, _channels, _channels > 0)
 
+_depth = _y.kernel * _x.kernel * (_window.input_channels // it.groups)
+_LARGEST_DIMENSION = (1 << 15) - 1
+
+
+def _is_ordinary(axis: Reference) -> Term:
+    """Whether its sizes fit 16 bits, every window meets the input, and none is left out."""
+    sizes = (axis.input, axis.output, axis.stride, shared.span(axis))
+    after = shared.padding_after(axis)
+    return all_of(
+        larger(axis.padding, after) < shared.span(axis),
+        after + axis.stride > 0,
+        *(size <= _LARGEST_DIMENSION for size in sizes),
+    )
+
+
 CMSIS_NN_LAYER = Structure(
     "cm_cmsis_nn_layer",
     [
         Inline("window", shared.WINDOW),
-        count("batches"),
+        count("batches", most=_LARGEST_DIMENSION),
         count("groups"),
         offset("scratch_bytes"),
         Array("weights", INT8, given.weight_count),
@@ -78,11 +104,25 @@ CMSIS_NN_LAYER = Structure(
             & (_window.output_stride == _window.output_channels),
             "CMSIS-NN takes dense tensors",
         ),
+        Requires(
+            (_window.input_channels % it.groups == 0) & (_window.output_channels % it.groups == 0),
+            "the groups do not divide the channels",
+        ),
+        Requires(
+            all_of(
+                _is_ordinary(_y),
+                _is_ordinary(_x),
+                larger(_depth, _window.output_channels) <= _LARGEST_DIMENSION,
+            ),
+            "CMSIS-NN cannot take such a window",
+        ),
     ],
 )
 
 
-def _function(name: str, weight_count: Formula, requires: Sequence[Requires]) -> Function:
+def _function(
+    name: str, weight_count: Formula, requires: Sequence[Requires], has_scratch: bool = True
+) -> Function:
     return Function(
         f"cm_cmsis_nn_{name}",
         CMSIS_NN_LAYER,
@@ -94,44 +134,62 @@ def _function(name: str, weight_count: Formula, requires: Sequence[Requires]) ->
         given={"weight_count": weight_count},
         sources=_SOURCES,
         requires=requires,
+        confirmed_by=f"cm_cmsis_nn_{name}_fits" if has_scratch else "",
         library="cmsis-nn",
     )
 
 
-_taps = _y.kernel * _x.kernel
 _SCALED_BY_CHANNEL = Requires(
     implies(_window.output_channels > 1, it.per_channel), "each channel needs a scale"
 )
-_SAME_CHANNELS = Requires(_window.input_channels == _window.output_channels, "the channels differ")
+_takes_one_row_path = all_of(
+    _y.input == 1,
+    _y.kernel == 1,
+    _x.dilation == 1,
+    it.groups == 1,
+    _x.kernel > 1,
+    _x.stride * _window.input_channels % 4 == 0,
+)
+_suits_one_row_path = all_of(
+    shared.padding_after(_x) == _x.padding, _x.padding % _x.stride == 0, _x.input >= _x.kernel
+)
+_suits_3x3_path = all_of(*((shared.padding_after(a) <= 1) & (a.input > 1) for a in (_y, _x)))
+_POOLS = Requires(
+    all_of(_window.input_channels == _window.output_channels, _y.dilation == 1, _x.dilation == 1),
+    "the window is dilated, or the channels differ",
+)
 
 CONV2D = _function(
     "conv2d",
-    _window.output_channels * _taps * (_window.input_channels // it.groups),
+    _window.output_channels * _depth,
     [
         _SCALED_BY_CHANNEL,
         Requires(
-            (_window.input_channels % it.groups == 0) & (_window.output_channels % it.groups == 0),
-            "the groups do not divide the channels",
+            implies(_takes_one_row_path, _suits_one_row_path),
+            "one row must have equal padding, that the stride divides",
         ),
     ],
 )
 DEPTHWISE_CONV2D = _function(
     "depthwise_conv2d",
-    _window.output_channels * _taps,
+    _window.output_channels * _depth,
     [
         _SCALED_BY_CHANNEL,
+        Requires(it.groups == _window.input_channels, "each channel must be a group"),
         Requires(
-            _window.output_channels % _window.input_channels == 0, "the channels do not divide"
+            implies((_y.kernel == 3) & (_x.kernel == 3), _suits_3x3_path),
+            "a 3x3 window may be padded by at most one element",
         ),
     ],
 )
 LINEAR = _function(
     "linear",
     _window.output_channels * _window.input_channels,
-    [Requires(all_of(_y.output == _y.input, it.batches == 1), "the layer is not a linear one")],
+    [Requires(_y.output == _y.input, "the layer is not a linear one")],
+    has_scratch=False,
 )
-MAX_POOL2D = _function("max_pool2d", 0, [_SAME_CHANNELS])
-AVG_POOL2D = _function("avg_pool2d", 0, [_SAME_CHANNELS])
+MAX_POOL2D = _function("max_pool2d", 0, [_POOLS], has_scratch=False)
+AVG_POOL2D = _function("avg_pool2d", 0, [_POOLS])
 
 SPAN_ADD = Routine(
     "cm_cmsis_nn_span_add",
@@ -150,11 +208,14 @@ SPAN_MUL = Routine(
     library="cmsis-nn",
 )
 
+# With longer rows of equal values, its last shift passes 31 bits.
+_LONGEST_SOFTMAX = 511
+
 SOFTMAX_LAYER = Structure(
     "cm_cmsis_nn_softmax_layer",
     [
         count("rows"),
-        count("length"),
+        count("length", most=_LONGEST_SOFTMAX),
         shared.MULTIPLIER,
         Int("shift", 0, 31),
         Int("largest_difference", 0),
@@ -175,12 +236,16 @@ KERNEL = "cmsis_nn"
 _WINDOWED = {f.name: f for f in (CONV2D, DEPTHWISE_CONV2D, LINEAR, MAX_POOL2D, AVG_POOL2D)}
 
 
-def _forwarded(call: Call) -> Call:
-    """The library promises no order of reads and writes."""
+def _forwarded(call: Call) -> Call | None:
+    """If it meets its description. The library promises no order of reads and writes."""
+    if fault_in(call.function, call.describe({}, call.tilings[0])):
+        return None
     return replace(call, kernel=KERNEL, overlaps=False)
 
 
-def _windowed(layer: Layer, target: Target, window: Window, zero_point: int, own: Fields) -> Call:
+def _windowed(
+    layer: Layer, target: Target, window: Window, zero_point: int, own: Fields
+) -> Call | None:
     scratch = limits.scratch_bytes(layer.operator.name, window, target.isa)
     fields = {
         "window": window_fields(window, layer, {}, zero_point),
@@ -203,11 +268,9 @@ def _windowed(layer: Layer, target: Target, window: Window, zero_point: int, own
 @kernel(Weighted, library=CMSIS_NN)
 def _weighted(op: Weighted, layer: Layer, target: Target) -> Call | None:
     window, weights = op.window(layer.input.shape), op.weights
-    if (
-        op.add
-        or not op.widths(layer.input).are_plain
-        or not limits.computes(op.name, window, weights)
-    ):
+    if op.add or not op.widths(layer.input).are_plain:
+        return None
+    if weights.largest_sum() << max(int(weights.shift.max()), 0) >= 1 << 30:
         return None
     matrix, bias, scales = weights.matrix, weights.bias, op.channels
     if isinstance(op, Linear):
@@ -230,7 +293,7 @@ def _weighted(op: Weighted, layer: Layer, target: Target) -> Call | None:
 def _pool(op: Pool, layer: Layer, target: Target) -> Call | None:
     window = op.window(layer.input.shape)
     has_divisor = isinstance(op, AvgPool2d) and op.divisor
-    if max(counted_padding(op)) > 0 or has_divisor or not limits.pools(window):
+    if max(counted_padding(op)) > 0 or has_divisor:
         return None
     return _windowed(layer, target, window, 0, {"output_min": -128, "output_max": 127})
 
@@ -252,7 +315,5 @@ def _mul(op: Mul, layer: Layer, target: Target) -> Call | None:
 @kernel(Softmax, library=CMSIS_NN)
 def _softmax(op: Softmax, layer: Layer, target: Target) -> Call | None:
     multiplier, shift, largest = softmax_input_scaling(op.input_scale)
-    if shift < 0 or layer.input.shape[-1] > limits.LONGEST_SOFTMAX:
-        return None
     fields = {"multiplier": multiplier, "shift": shift, "largest_difference": largest}
     return _forwarded(whole_call(layer, SOFTMAX, row_fields(layer) | fields, 0))

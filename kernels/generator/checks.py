@@ -183,6 +183,11 @@ def _has_range(item: Any) -> bool:
     return isinstance(item, Array) and (item.low is not None or item.high is not None)
 
 
+def if_built_for(condition: str, symbol: str) -> str:
+    """NULL in a build that lacks the instruction set or the library."""
+    return f"IF_{condition.upper().replace('-', '_')}({symbol})"
+
+
 def takes(routine: Routine, field: Parameters) -> str:
     """The condition on which `field` points to this routine's parameters."""
     row = f"row_of({routine.kind.name}_rows, it.{field.routine})"
@@ -256,6 +261,11 @@ def function_checks(function: Function) -> list[str]:
     once = _Body(structure, [], by_layer)
     once.test(once.held(structure, "it", function.given))
     once.requirements(name, by_layer)
+    if confirm := function.confirmed_by:
+        if function.library != "native":
+            confirm = if_built_for(function.library, confirm)
+        refusal = "the library wants more scratch than was planned, or cannot run the layer"
+        once.test(f'c.require(confirms<{structure.name}>({confirm}, it), "{name}", "{refusal}")')
 
     integers = [argument.name for argument in function.arguments if isinstance(argument, Int)]
     each = _Body(structure, integers, [*function.arguments, *by_call])

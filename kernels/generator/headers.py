@@ -17,9 +17,9 @@ from cortex_m.kernels.interface import (
 
 def prototype(function: Function) -> str:
     arguments = [layouts.c_type(argument) + argument.name for argument in function.arguments]
-    return declaration(
-        f"void {function.name}", [f"const {function.structure.name} *layer", *arguments]
-    )
+    layer = f"const {function.structure.name} *layer"
+    text = declaration(f"void {function.name}", [layer, *arguments])
+    return f"{text}\nint {function.confirmed_by}({layer});" if function.confirmed_by else text
 
 
 def _structure(structure: Structure, is_declared: bool) -> str:

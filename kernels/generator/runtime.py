@@ -25,7 +25,7 @@ _NEEDS = {
     "portable": "it was compiled for another core, one with neither DSP nor Helium",
     "dsp": "it was compiled for another core, one with DSP and without Helium",
     "helium": "it was compiled for another core, one with Helium",
-    "cmsis-nn": "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    "cmsis-nn": "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
 }
 
 
@@ -136,8 +136,8 @@ def _row_start(item: Function | Routine, run: str) -> str:
     condition = item.library if item.library != "native" else needs
     if condition is None:
         return f"{layouts.id_of(item.name):#010x}, nullptr, {run}"
-    macro = f"IF_{condition.upper().replace('-', '_')}"
-    return f'{layouts.id_of(item.name):#010x}, "{_NEEDS[condition]}", {macro}({run})'
+    run = checks.if_built_for(condition, run)
+    return f'{layouts.id_of(item.name):#010x}, "{_NEEDS[condition]}", {run}'
 
 
 def _table(definition: str, rows: dict[str, str]) -> list[str]:

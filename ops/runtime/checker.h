@@ -47,6 +47,11 @@ const T &item(const T *list, int32_t count, Number index) {
   return or_zero(list && index.value >= 0 && index.value < count ? list + index.value : nullptr);
 }
 
+template <typename Layer>
+bool confirms(int (*library_check)(const Layer *), const Layer &layer) {
+  return library_check && library_check(&layer);
+}
+
 struct Memory {
   const void *start;
   size_t bytes;

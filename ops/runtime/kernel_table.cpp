@@ -18,7 +18,7 @@
 #else
 #define IF_HELIUM(kernel) nullptr
 #endif
-#ifdef CM_WITH_CMSIS_NN
+#if defined(CM_WITH_CMSIS_NN) || !CM_ON_DEVICE
 #define IF_CMSIS_NN(kernel) kernel
 #else
 #define IF_CMSIS_NN(kernel) nullptr
@@ -32,14 +32,14 @@ namespace cortex_m {
 const cm_span_fn_row cm_span_fn_rows[] = {
     {0x15cbf4b3, nullptr, cm_span_mul, 2, 1, 0},
     {0x219a6acb, nullptr, cm_span_max, 0, 1, 0},
-    {0x2ab5655c, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0x2ab5655c, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(cm_cmsis_nn_span_mul), 2, 1, 0},
     {0x2f78233d, nullptr, cm_span_lookup, 3, 0, 0},
     {0x315be8db, nullptr, cm_span_add_short, 1, 1, 1},
     {0x378572b5, nullptr, cm_span_min, 0, 1, 0},
     {0x819fb445, nullptr, cm_span_add_long, 1, 1, 1},
     {0xbe2245cf, nullptr, cm_span_prelu, 4, 0, 0},
-    {0xed852159, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0xed852159, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(cm_cmsis_nn_span_add), 1, 1, 1},
 };
 
@@ -261,7 +261,7 @@ void fill([[maybe_unused]] Decoder &d, const Word *words, cm_cmsis_nn_layer &it)
 }
 
 bool check(Checker &c, const cm_cmsis_nn_layer &it, Number given_weight_count) {
-  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("batches", it.batches, 1, 32767)) return false;
   if (!c.in_range("groups", it.groups, 1, 268435456)) return false;
   if (!c.in_range("scratch_bytes", it.scratch_bytes, 0, 268435456)) return false;
   if (!c.in_range("per_channel", it.per_channel, 0, 1)) return false;
@@ -282,6 +282,27 @@ bool check(Checker &c, const cm_cmsis_nn_layer &it, Number given_weight_count) {
   if (!c.require((Number(it.window.input_stride) == Number(it.window.input_channels)) &&
       (Number(it.window.output_stride) == Number(it.window.output_channels)), "cm_cmsis_nn_layer",
       "CMSIS-NN takes dense tensors")) return false;
+  if (!c.require(((Number(it.window.input_channels) % Number(it.groups)) == 0) &&
+      ((Number(it.window.output_channels) % Number(it.groups)) == 0), "cm_cmsis_nn_layer",
+      "the groups do not divide the channels")) return false;
+  const Number t3 = ((((Number(it.window.y.output) - 1) * Number(it.window.y.stride)) +
+      (((Number(it.window.y.kernel) - 1) * Number(it.window.y.dilation)) + 1)) -
+      Number(it.window.y.padding)) - Number(it.window.y.input);
+  const Number t4 = ((((Number(it.window.x.output) - 1) * Number(it.window.x.stride)) +
+      (((Number(it.window.x.kernel) - 1) * Number(it.window.x.dilation)) + 1)) -
+      Number(it.window.x.padding)) - Number(it.window.x.input);
+  if (!c.require((((((((larger(Number(it.window.y.padding), t3) < (((Number(it.window.y.kernel) - 1)
+      * Number(it.window.y.dilation)) + 1)) && ((t3 + Number(it.window.y.stride)) > 0)) &&
+      (Number(it.window.y.input) <= 32767)) && (Number(it.window.y.output) <= 32767)) &&
+      (Number(it.window.y.stride) <= 32767)) && ((((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1) <= 32767)) && ((((((larger(Number(it.window.x.padding), t4)
+      < (((Number(it.window.x.kernel) - 1) * Number(it.window.x.dilation)) + 1)) && ((t4 +
+      Number(it.window.x.stride)) > 0)) && (Number(it.window.x.input) <= 32767)) &&
+      (Number(it.window.x.output) <= 32767)) && (Number(it.window.x.stride) <= 32767)) &&
+      ((((Number(it.window.x.kernel) - 1) * Number(it.window.x.dilation)) + 1) <= 32767))) &&
+      (larger((Number(it.window.y.kernel) * Number(it.window.x.kernel)) *
+      (Number(it.window.input_channels) / Number(it.groups)), Number(it.window.output_channels)) <=
+      32767), "cm_cmsis_nn_layer", "CMSIS-NN cannot take such a window")) return false;
   return true;
 }
 
@@ -295,7 +316,7 @@ void fill([[maybe_unused]] Decoder &d, const Word *words, cm_cmsis_nn_softmax_la
 
 bool check(Checker &c, const cm_cmsis_nn_softmax_layer &it) {
   if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
-  if (!c.in_range("length", it.length, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 511)) return false;
   if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
   if (!c.in_range("shift", it.shift, 0, 31)) return false;
   if (!c.in_range("largest_difference", it.largest_difference, 0, 2147483647)) return false;
@@ -1213,14 +1234,24 @@ inline void run_cm_cmsis_nn_conv2d(const void *layer, const intptr_t *arguments)
 
 bool check_layer_of_cm_cmsis_nn_conv2d(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_cmsis_nn_layer *>(layer);
-  if (!check(c, it, (Number(it.window.output_channels) * (Number(it.window.y.kernel) *
-      Number(it.window.x.kernel))) * (Number(it.window.input_channels) / Number(it.groups)))) return
+  if (!check(c, it, Number(it.window.output_channels) * ((Number(it.window.y.kernel) *
+      Number(it.window.x.kernel)) * (Number(it.window.input_channels) / Number(it.groups))))) return
       false;
   if (!c.require(choose(Number(it.window.output_channels) > 1, Number(it.per_channel), 1),
       "cm_cmsis_nn_conv2d", "each channel needs a scale")) return false;
-  if (!c.require(((Number(it.window.input_channels) % Number(it.groups)) == 0) &&
-      ((Number(it.window.output_channels) % Number(it.groups)) == 0), "cm_cmsis_nn_conv2d",
-      "the groups do not divide the channels")) return false;
+  if (!c.require(choose((((((Number(it.window.y.input) == 1) && (Number(it.window.y.kernel) == 1))
+      && (Number(it.window.x.dilation) == 1)) && (Number(it.groups) == 1)) &&
+      (Number(it.window.x.kernel) > 1)) && (((Number(it.window.x.stride) *
+      Number(it.window.input_channels)) % 4) == 0), (((((((Number(it.window.x.output) - 1) *
+      Number(it.window.x.stride)) + (((Number(it.window.x.kernel) - 1) *
+      Number(it.window.x.dilation)) + 1)) - Number(it.window.x.padding)) -
+      Number(it.window.x.input)) == Number(it.window.x.padding)) && ((Number(it.window.x.padding) %
+      Number(it.window.x.stride)) == 0)) && (Number(it.window.x.input) >=
+      Number(it.window.x.kernel)), 1), "cm_cmsis_nn_conv2d",
+      "one row must have equal padding, that the stride divides")) return false;
+  if (!c.require(confirms<cm_cmsis_nn_layer>(IF_CMSIS_NN(cm_cmsis_nn_conv2d_fits), it),
+      "cm_cmsis_nn_conv2d",
+      "the library wants more scratch than was planned, or cannot run the layer")) return false;
   return true;
 }
 
@@ -1248,12 +1279,25 @@ inline void run_cm_cmsis_nn_depthwise_conv2d(const void *layer, const intptr_t *
 
 bool check_layer_of_cm_cmsis_nn_depthwise_conv2d(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_cmsis_nn_layer *>(layer);
-  if (!check(c, it, Number(it.window.output_channels) * (Number(it.window.y.kernel) *
-      Number(it.window.x.kernel)))) return false;
+  if (!check(c, it, Number(it.window.output_channels) * ((Number(it.window.y.kernel) *
+      Number(it.window.x.kernel)) * (Number(it.window.input_channels) / Number(it.groups))))) return
+      false;
   if (!c.require(choose(Number(it.window.output_channels) > 1, Number(it.per_channel), 1),
       "cm_cmsis_nn_depthwise_conv2d", "each channel needs a scale")) return false;
-  if (!c.require((Number(it.window.output_channels) % Number(it.window.input_channels)) == 0,
-      "cm_cmsis_nn_depthwise_conv2d", "the channels do not divide")) return false;
+  if (!c.require(Number(it.groups) == Number(it.window.input_channels),
+      "cm_cmsis_nn_depthwise_conv2d", "each channel must be a group")) return false;
+  if (!c.require(choose((Number(it.window.y.kernel) == 3) && (Number(it.window.x.kernel) == 3),
+      (((((((Number(it.window.y.output) - 1) * Number(it.window.y.stride)) +
+      (((Number(it.window.y.kernel) - 1) * Number(it.window.y.dilation)) + 1)) -
+      Number(it.window.y.padding)) - Number(it.window.y.input)) <= 1) && (Number(it.window.y.input)
+      > 1)) && (((((((Number(it.window.x.output) - 1) * Number(it.window.x.stride)) +
+      (((Number(it.window.x.kernel) - 1) * Number(it.window.x.dilation)) + 1)) -
+      Number(it.window.x.padding)) - Number(it.window.x.input)) <= 1) && (Number(it.window.x.input)
+      > 1)), 1), "cm_cmsis_nn_depthwise_conv2d",
+      "a 3x3 window may be padded by at most one element")) return false;
+  if (!c.require(confirms<cm_cmsis_nn_layer>(IF_CMSIS_NN(cm_cmsis_nn_depthwise_conv2d_fits), it),
+      "cm_cmsis_nn_depthwise_conv2d",
+      "the library wants more scratch than was planned, or cannot run the layer")) return false;
   return true;
 }
 
@@ -1284,8 +1328,8 @@ bool check_layer_of_cm_cmsis_nn_linear(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_cmsis_nn_layer *>(layer);
   if (!check(c, it, Number(it.window.output_channels) * Number(it.window.input_channels))) return
       false;
-  if (!c.require((Number(it.window.y.output) == Number(it.window.y.input)) && (Number(it.batches) ==
-      1), "cm_cmsis_nn_linear", "the layer is not a linear one")) return false;
+  if (!c.require(Number(it.window.y.output) == Number(it.window.y.input), "cm_cmsis_nn_linear",
+      "the layer is not a linear one")) return false;
   return true;
 }
 
@@ -1314,8 +1358,9 @@ inline void run_cm_cmsis_nn_max_pool2d(const void *layer, const intptr_t *argume
 bool check_layer_of_cm_cmsis_nn_max_pool2d(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_cmsis_nn_layer *>(layer);
   if (!check(c, it, 0)) return false;
-  if (!c.require(Number(it.window.input_channels) == Number(it.window.output_channels),
-      "cm_cmsis_nn_max_pool2d", "the channels differ")) return false;
+  if (!c.require(((Number(it.window.input_channels) == Number(it.window.output_channels)) &&
+      (Number(it.window.y.dilation) == 1)) && (Number(it.window.x.dilation) == 1),
+      "cm_cmsis_nn_max_pool2d", "the window is dilated, or the channels differ")) return false;
   return true;
 }
 
@@ -1344,8 +1389,12 @@ inline void run_cm_cmsis_nn_avg_pool2d(const void *layer, const intptr_t *argume
 bool check_layer_of_cm_cmsis_nn_avg_pool2d(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_cmsis_nn_layer *>(layer);
   if (!check(c, it, 0)) return false;
-  if (!c.require(Number(it.window.input_channels) == Number(it.window.output_channels),
-      "cm_cmsis_nn_avg_pool2d", "the channels differ")) return false;
+  if (!c.require(((Number(it.window.input_channels) == Number(it.window.output_channels)) &&
+      (Number(it.window.y.dilation) == 1)) && (Number(it.window.x.dilation) == 1),
+      "cm_cmsis_nn_avg_pool2d", "the window is dilated, or the channels differ")) return false;
+  if (!c.require(confirms<cm_cmsis_nn_layer>(IF_CMSIS_NN(cm_cmsis_nn_avg_pool2d_fits), it),
+      "cm_cmsis_nn_avg_pool2d",
+      "the library wants more scratch than was planned, or cannot run the layer")) return false;
   return true;
 }
 
@@ -2181,10 +2230,10 @@ const Function kFunctions[] = {
         check_arguments_of_cm_conv2d_wide, 5, 0x18},
     {0x368273d2, nullptr, run_cm_dequantize, decode_cm_dequantize, check_layer_of_cm_dequantize,
         check_arguments_of_cm_dequantize, 2, 0x0},
-    {0x39f49d61, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0x39f49d61, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_softmax), decode_cm_cmsis_nn_softmax,
         check_layer_of_cm_cmsis_nn_softmax, check_arguments_of_cm_cmsis_nn_softmax, 2, 0x0},
-    {0x5b8095a8, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0x5b8095a8, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_linear), decode_cm_cmsis_nn_linear,
         check_layer_of_cm_cmsis_nn_linear, check_arguments_of_cm_cmsis_nn_linear, 3, 0x0},
     {0x658389ce, nullptr, run_cm_elementwise, decode_cm_elementwise, check_layer_of_cm_elementwise,
@@ -2193,7 +2242,7 @@ const Function kFunctions[] = {
         check_arguments_of_cm_gather, 2, 0x0},
     {0x6c57dfc4, nullptr, run_cm_softmax, decode_cm_softmax, check_layer_of_cm_softmax,
         check_arguments_of_cm_softmax, 2, 0x0},
-    {0x760bf64f, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0x760bf64f, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_depthwise_conv2d), decode_cm_cmsis_nn_depthwise_conv2d,
         check_layer_of_cm_cmsis_nn_depthwise_conv2d,
         check_arguments_of_cm_cmsis_nn_depthwise_conv2d, 3, 0x0},
@@ -2202,7 +2251,7 @@ const Function kFunctions[] = {
         0x18},
     {0x803a50ab, nullptr, run_cm_copy, decode_cm_copy, check_layer_of_cm_copy,
         check_arguments_of_cm_copy, 2, 0x0},
-    {0x88617054, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0x88617054, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_avg_pool2d), decode_cm_cmsis_nn_avg_pool2d,
         check_layer_of_cm_cmsis_nn_avg_pool2d, check_arguments_of_cm_cmsis_nn_avg_pool2d, 3, 0x0},
     {0x8e136c22, nullptr, run_cm_layer_norm, decode_cm_layer_norm, check_layer_of_cm_layer_norm,
@@ -2225,10 +2274,10 @@ const Function kFunctions[] = {
         check_arguments_of_cm_conv2d, 6, 0x30},
     {0xf5610b81, nullptr, run_cm_quantize, decode_cm_quantize, check_layer_of_cm_quantize,
         check_arguments_of_cm_quantize, 2, 0x0},
-    {0xf7ba27c9, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0xf7ba27c9, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_conv2d), decode_cm_cmsis_nn_conv2d,
         check_layer_of_cm_cmsis_nn_conv2d, check_arguments_of_cm_cmsis_nn_conv2d, 3, 0x0},
-    {0xfa0f9f4e, "this runtime was built without CMSIS-NN; see CM_WITH_CMSIS_NN",
+    {0xfa0f9f4e, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_max_pool2d), decode_cm_cmsis_nn_max_pool2d,
         check_layer_of_cm_cmsis_nn_max_pool2d, check_arguments_of_cm_cmsis_nn_max_pool2d, 3, 0x0},
 };

@@ -2,13 +2,15 @@
 
 import copy
 import re
+from functools import cache
 
 import pytest
 import torch
-from executorch.exir import schema
+from executorch.exir import EdgeProgramManager, schema, to_edge
 from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
 
 import cortex_m
+from cortex_m.passes import CortexMPassManager
 from cortex_m.tests import ordinary_models, support
 
 MODELS = (
@@ -23,10 +25,19 @@ MODELS = (
 )
 
 
-def compiled_and_inputs(name):
+@cache
+def pte_and_inputs(name):
+    """Of `cm::` operators, with integer inputs and outputs."""
     calls = ordinary_models.samples(name, 4, 0)
-    compiled = cortex_m.compile(ordinary_models.MODELS[name]()[0], calls)
-    return compiled, compiled.encode(*calls[0])
+    graph = support.converted(ordinary_models.MODELS[name]()[0], calls)
+    edge = to_edge(torch.export.export(graph, calls[0]))
+    program = CortexMPassManager(edge, integer_io=True).transform()
+    inputs = [
+        torch.ones(1, *node.meta["val"].shape, dtype=node.meta["val"].dtype)
+        for node in program.graph.nodes
+        if node.name in program.graph_signature.user_inputs
+    ]
+    return EdgeProgramManager(program).to_executorch().buffer, inputs
 
 
 def calls_of(stored):
@@ -49,7 +60,8 @@ def assert_refused(stored, inputs):
 
 
 def test_a_method_outlives_what_it_was_loaded_from(tmp_path):
-    compiled, inputs = compiled_and_inputs("mlp")
+    compiled = support.compile_ordinary("mlp")
+    inputs = compiled.encode(*ordinary_models.samples("mlp", 1, 0)[0])
     path = compiled.save(tmp_path) / "model.pte"
     methods = [
         support.load_pte(path.read_bytes()),
@@ -73,8 +85,8 @@ def test_a_truncated_file(kept):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_any_tensor_that_is_too_small_or_of_another_type(name):
-    compiled, inputs = compiled_and_inputs(name)
-    original = deserialize_pte_binary(compiled.pte)
+    pte, inputs = pte_and_inputs(name)
+    original = deserialize_pte_binary(pte)
     support.run_pte(bytes(serialize_pte_binary(copy.deepcopy(original))), inputs)
     last_of_each = {operator: index for index, (operator, _) in enumerate(calls_of(original))}
     for index in last_of_each.values():
@@ -100,8 +112,8 @@ def test_any_tensor_that_is_too_small_or_of_another_type(name):
     [("neon_gemm", "another core.*neon_gemm"), ("helium_gemm_k64", "packing, helium_gemm_k64")],
 )
 def test_another_packing_is_refused_by_name(kernel, message, capfd):
-    compiled, inputs = compiled_and_inputs("pad_same")
-    stored = deserialize_pte_binary(compiled.pte)
+    pte, inputs = pte_and_inputs("pad_same")
+    stored = deserialize_pte_binary(pte)
     next(calls_of(stored))[1]["kernel"].string_val = kernel
     assert_refused(stored, inputs)
     assert re.search(message, capfd.readouterr().err)
@@ -109,9 +121,9 @@ def test_another_packing_is_refused_by_name(kernel, message, capfd):
 
 @pytest.mark.parametrize("position", [0, 3, 4, 5, 6, 7])
 def test_a_later_format_or_tiles_beyond_their_scratch(position):
-    compiled, inputs = compiled_and_inputs("depthwise_mult")
+    pte, inputs = pte_and_inputs("depthwise_mult")
     for index in (0, 1):
-        stored = deserialize_pte_binary(compiled.pte)
+        stored = deserialize_pte_binary(pte)
         item = list(calls_of(stored))[index][1]["plan"].items[position]
         stored.program.execution_plan[0].values[item].val.int_val += 4800
         assert_refused(stored, inputs)

@@ -15,7 +15,7 @@ from executorch.exir import EdgeProgramManager, to_edge
 from executorch.exir.pass_base import ExportPass
 from torch import nn
 from torchao.quantization.pt2e import FakeQuantize, move_exported_model_to_eval
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_qat_pt2e
 
 import cortex_m
 from cortex_m.ops import aten
@@ -23,15 +23,7 @@ from cortex_m.passes import ConvertToCortexMPass, CortexMPassManager
 from cortex_m.passes.quantized_linear_fusion_pass import QuantizedLinearFusionPass
 from cortex_m.quantizer import CortexMQuantizer
 from cortex_m.tests import ordinary_models, support
-from cortex_m.tests.support import Lambda
-
-
-def converted(model, calls, quantizer=None):
-    exported = torch.export.export(model, calls[0]).module(check_guards=False)
-    prepared = prepare_pt2e(exported, quantizer or CortexMQuantizer())
-    for call in calls:
-        prepared(*call)
-    return convert_pt2e(prepared)
+from cortex_m.tests.support import Lambda, converted
 
 
 def edge_of(model, calls):

@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "frontends": "ir kernels ops",
     "quantizer": "frontends ir ops",
     "schedule": "ir kernels ops targets",
-    "codegen": "ir kernels schedule targets",
+    "codegen": "ir kernels ops schedule targets",
     "passes": "codegen frontends ir kernels ops schedule targets",
     "simulator": "targets",
     "report": "targets",
