@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -18,11 +17,11 @@ from cortex_m.compiler.compiled_model import GRAPH_FILE, PTE_FILE, CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.dumping import Dump
 from cortex_m.compiler.exporting import as_exported, is_converted
-from cortex_m.errors import AccuracyWarning, CompileError, faults_as_refusals
+from cortex_m.errors import AccuracyWarning, faults_as_refusals
 from cortex_m.ir.saving import save_graph
-from cortex_m.kernels.registry import LIBRARIES
 from cortex_m.passes.optimizing import optimize
 from cortex_m.schedule import schedule_graph
+from cortex_m.schedule.options import check_library, checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
 
@@ -64,13 +63,8 @@ def compile(  # noqa: A001 - the public name
     """
     core = find_target(target)
     check_name(name)
-    if kernels not in LIBRARIES:
-        raise CompileError(f"unknown kernels {kernels!r}; choose from {', '.join(LIBRARIES)}")
-    if ram_budget is not None and not (isinstance(ram_budget, Integral) and ram_budget > 0):
-        raise CompileError(
-            f"ram_budget must be a whole number of bytes above 0, not {ram_budget!r}"
-        )
-    ram_budget = ram_budget and int(ram_budget)
+    check_library(kernels)
+    ram_budget = checked_budget(ram_budget)
     settings = quantizing.Settings(
         weights,
         module_weights or {},

@@ -87,7 +87,16 @@ def origin_of(node: Node) -> dict[str, str]:
     }
 
 
-def unsupported(problems: list[tuple[Node, str]]) -> CompileError:
+class Unsupported(CompileError):
+    """`problems` has each node that cannot run in integers, with its advice."""
+
+    problems: list[tuple[Node, str]]
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return CompileError, self.args  # nodes cannot be pickled
+
+
+def unsupported(problems: list[tuple[Node, str]]) -> Unsupported:
     """One error for all the nodes that cannot run in integers, each given with its advice."""
     entries: dict[tuple[str, ...], str] = {}
     for node, advice in problems:
@@ -98,4 +107,6 @@ def unsupported(problems: list[tuple[Node, str]]) -> CompileError:
         key = (origin["operator"], origin["module"], origin["source"])
         entries.setdefault(key, "\n      ".join(filter(None, lines)))
     count = "1 operator" if len(entries) == 1 else f"{len(entries)} operators"
-    return CompileError("\n".join([f"{count} cannot run in integers:", *entries.values()]))
+    error = Unsupported("\n".join([f"{count} cannot run in integers:", *entries.values()]))
+    error.problems = problems
+    return error

@@ -49,7 +49,11 @@ def test_getting_started_ends_in_running_firmware(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("script", "printed"),
-    [("executorch_route.py", "bytes of .pte"), ("quantization_aware_training.py", "right in int8")],
+    [
+        ("executorch_partitioner.py", "group_norm in module 1 stays"),
+        ("executorch_route.py", "bytes of .pte"),
+        ("quantization_aware_training.py", "right in int8"),
+    ],
 )
 def test_the_python_examples(script, printed, monkeypatch, capsys):
     monkeypatch.setenv("CORTEX_M_OPS_LIBRARY", str(BUILT / "ops" / "libcortex_m_ops.so"))
