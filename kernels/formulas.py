@@ -109,8 +109,8 @@ def implies(condition: Formula, consequence: Formula) -> Term:
     return choose(condition, consequence, 1)
 
 
-def all_of(first: Term, *others: Formula) -> Term:
-    return reduce(lambda a, b: a & b, others, first)
+def all_of(first: Formula, second: Formula, *others: Formula) -> Term:
+    return reduce(lambda a, b: Apply("&&", (a, b)), others, Apply("&&", (first, second)))
 
 
 def _fold(operation: str) -> Callable[[Formula, Callable[[Term], Formula]], Term]:

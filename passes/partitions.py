@@ -168,7 +168,8 @@ class _Search:
 
     def try_converting(self, taken: Mapping[Node, int]) -> None:
         """Records what the front end refuses, on a copy of the nodes that are taken."""
-        graph, attributes = Graph(), {}
+        graph = Graph()
+        attributes: dict[str, Tensor] = {}
         copies: dict[Node, Node] = {}
         read = {source for node in taken for source in node.all_input_nodes}
         for node in (node for node in self._graph.nodes if node in read and node not in taken):

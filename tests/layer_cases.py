@@ -110,13 +110,13 @@ def make_case(layer, draw, target, kernels="native", whole=False):
     title = f"{layer.operator.title}{attribute_text(layer.operator)} of {shapes} rows {first}:{end}"
     title += f" strides {list(strides.values())} {tiling.fields}"
     assert (fault := fault_in(function, fields)) is None, f"{title}: {fault}"
-    # The runtime trusts these extents, so each buffer is cut to its own.
+    # The runtime trusts these extents, so each buffer is cut to its own. Digests cover whole ones.
     operands = [
         operand
         for operand, item in zip(function.arguments, call.arguments, strict=True)
         if item is Slot.SCRATCH or isinstance(item, Value)
     ]
-    for slot, operand in enumerate(operands):
+    for slot, operand in enumerate([] if whole else operands):
         extent = value_of(operand.bytes, function, fields, first_row=first, rows=end - first)
         content, alignment = buffers[slot]
         assert extent <= len(content), f"{title}: {operand.name} is said to have {extent} bytes"

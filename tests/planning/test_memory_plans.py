@@ -69,10 +69,13 @@ def test_the_checker_catches_a_planted_fault(name, monkeypatch):
 
     # The fault is real: without the checker, the device goes wrong.
     monkeypatch.setattr(planning, "check_schedule", lambda schedule: None)
+    compiled = cortex_m.compile(bottleneck(), CALLS, ram_budget=budget)
+    inputs = compiled.encode(*map(torch.stack, zip(*CALLS, strict=True)))
     with pytest.raises(
         (AssertionError, cortex_m.SimulationError), match=r"device differs|outside its arena"
     ):
-        support.assert_all_agree(cortex_m.compile(bottleneck(), CALLS, ram_budget=budget), CALLS)
+        (device,) = support.run_on_qemu(compiled, inputs).outputs
+        assert (device == compiled.run_integers(inputs)[0].numpy()).all(), "the device differs"
 
 
 def test_a_layer_that_grows_runs_backward(tmp_path):
