@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
 
 from cortex_m.ops.dialect import LIBRARY
 
@@ -13,7 +14,7 @@ def _is_real(argument: Any) -> bool:
     return torch.is_tensor(argument) and argument.is_floating_point()
 
 
-def _define(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def define(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     name = schema.partition("(")[0]
     LIBRARY.define(schema)
     LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
@@ -24,11 +25,17 @@ def _define(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) 
 
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         """Runs the layer again under autograd, for quantisation-aware training."""
-        inputs = [x.detach().requires_grad_() if _is_real(x) else x for x in ctx.inputs]
-        tensors = list(filter(_is_real, inputs))
+        inputs = tree_map(lambda x: x.detach().requires_grad_() if _is_real(x) else x, ctx.inputs)
+        tensors = list(filter(_is_real, tree_leaves(inputs)))
         with torch.enable_grad():
             found = iter(torch.autograd.grad(compute(*inputs), tensors, gradients))
-        return tuple(next(found) if _is_real(x) else None for x in inputs)
+
+        def gradient_of(x: Any) -> Any:
+            if isinstance(x, list) and any(map(_is_real, x)):
+                return [next(found) for _ in x]
+            return next(found) if _is_real(x) else None
+
+        return tuple(map(gradient_of, inputs))
 
     torch.library.register_autograd(f"cm::{name}", backward, setup_context=remember, lib=LIBRARY)
     return getattr(torch.ops.cm, name).default
@@ -59,23 +66,23 @@ def _recurrent_fake(x: Tensor, state: list[Tensor]) -> tuple[Tensor, ...]:
 # One direction of one layer: input [batch, steps, features], states [batch, units].
 _WEIGHTS = "Tensor input_weight, Tensor hidden_weight, Tensor input_bias, Tensor hidden_bias"
 
-float_lstm = _define(
+float_lstm = define(
     f"float_lstm(Tensor input, Tensor hidden, Tensor cell, {_WEIGHTS}, bool reverse)"
     " -> (Tensor, Tensor, Tensor)",
     lambda x, hidden, cell, *rest: _recurrent(torch.lstm, x, [hidden, cell], [*rest[:4]], rest[4]),
     lambda x, hidden, cell, *rest: _recurrent_fake(x, [hidden, cell]),
 )
-float_gru = _define(
+float_gru = define(
     f"float_gru(Tensor input, Tensor hidden, {_WEIGHTS}, bool reverse) -> (Tensor, Tensor)",
     lambda x, hidden, *rest: _recurrent(torch.gru, x, [hidden], [*rest[:4]], rest[4]),
     lambda x, hidden, *rest: _recurrent_fake(x, [hidden]),
 )
-float_prelu = _define(
+float_prelu = define(
     "float_prelu(Tensor input, Tensor weight) -> Tensor",
     lambda x, weight: torch.prelu(x, weight).contiguous(),
     lambda x, weight: x.new_empty(x.shape),
 )
-float_masked_softmax = _define(
+float_masked_softmax = define(
     "float_masked_softmax(Tensor input, Tensor mask, int dim) -> Tensor",
     lambda x, mask, dim: x.masked_fill(mask, -torch.inf).softmax(dim).contiguous(),
     lambda x, mask, dim: x.new_empty(x.shape),

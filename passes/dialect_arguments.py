@@ -18,7 +18,9 @@ from cortex_m.ops.arithmetic import Scaling
 from cortex_m.ops.convolution import Convolution, Weighted
 from cortex_m.ops.dialect import PLAN_VERSION, SCHEMAS, Arguments
 from cortex_m.ops.elementwise import Add
+from cortex_m.ops.energy import SumOfSquares
 from cortex_m.ops.geometry import Sliding
+from cortex_m.ops.levels import corrections
 from cortex_m.ops.movement import Cat
 from cortex_m.ops.pooling import Pool
 from cortex_m.ops.quantization import Dequantize, Quantize, Requantize
@@ -73,6 +75,17 @@ def _recurrent(op: Recurrent) -> dict[str, Any]:
     return arguments
 
 
+def _sum_of_squares(op: SumOfSquares) -> dict[str, Any]:
+    offsets, *numbers, dtype = vars(op.level).values()
+    return vars(op.bands) | {
+        "to_logarithm": corrections(to_logarithm=True),
+        "from_logarithm": corrections(to_logarithm=False),
+        "offsets": offsets,
+        "level": list(map(int, numbers)),
+        "bits": 8 * dtype.itemsize,
+    }
+
+
 def _respelled(layer: Layer, target: Target) -> dict[str, Any]:
     """The arguments that are not simply the attribute or operand of the same name."""
     match op := layer.operator:
@@ -89,6 +102,8 @@ def _respelled(layer: Layer, target: Target) -> dict[str, Any]:
             return {"rescale": int(matmul_rescale(op, layer.input.shape[-1]))}
         case Recurrent():
             return _recurrent(op)
+        case SumOfSquares():
+            return _sum_of_squares(op)
         case Requantize():
             return {"bits": 8 * op.dtype.itemsize}
         case Quantize():

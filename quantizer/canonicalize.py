@@ -16,6 +16,7 @@ from cortex_m.quantizer.folding import fold_affine_maps
 from cortex_m.quantizer.masks import remove_masks
 from cortex_m.quantizer.mutation import remove_mutation
 from cortex_m.quantizer.spellings import RULES
+from cortex_m.quantizer.squares import fuse_sums_of_squares
 
 _DONE = "cm_canonical"
 _MOST_ROUNDS = 12
@@ -119,6 +120,7 @@ def canonicalize(model: GraphModule) -> GraphModule:
         remove_mutation,
         _respell,
         remove_masks,
+        fuse_sums_of_squares,
         fold_affine_maps,
         _flatten_linear_inputs,
         _hoist_clamps,

@@ -58,7 +58,7 @@ ADVICE = {
     "group_norm": "use BatchNorm2d, which folds away, or LayerNorm",
     "instance_norm": "use BatchNorm2d, which folds away, or LayerNorm",
     "rms_norm": "use LayerNorm",
-    "linalg_vector_norm": "write F.normalize as x * x.square().sum(dim, True).rsqrt()",
+    "linalg_vector_norm": "use the Euclidean norm, or x.abs().sum(dim)",
     "upsample_bicubic2d": "use mode='bilinear'",
     "rnn_tanh": "use GRU or LSTM",
     "rnn_relu": "use GRU or LSTM",

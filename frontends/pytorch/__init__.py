@@ -3,6 +3,7 @@
 from cortex_m.frontends.pytorch import (
     convolution,
     elementwise,
+    energy,
     movement,
     normalization,
     pooling,
@@ -17,6 +18,7 @@ __all__ = [
     "convert",
     "convolution",
     "elementwise",
+    "energy",
     "movement",
     "normalization",
     "pooling",

@@ -40,7 +40,7 @@ def _on_images(builder: Builder, op: Operator, x: Stored) -> Stored:
     return result if len(x.shape) == 4 else result.with_index(result.index[0])
 
 
-def _sliding(a: dict[str, Any]) -> Sliding:
+def sliding_of(a: dict[str, Any]) -> Sliding:
     if "kernel_size" not in a:  # adaptive
         return Sliding(kernel=(0, 0))
     kernel, padding = _pair(a["kernel_size"]), _pair(a["padding"])
@@ -55,7 +55,7 @@ def _sliding(a: dict[str, Any]) -> Sliding:
     exported_as=["max_pool2d", "adaptive_max_pool2d"],
 )
 def _max_pool(builder: Builder, node: Node, a: SimpleNamespace) -> tuple[Stored, Unavailable]:
-    pool = MaxPool2d(_sliding(vars(a)), _pair(node.meta["val"][0].shape[-2:]))
+    pool = MaxPool2d(sliding_of(vars(a)), _pair(node.meta["val"][0].shape[-2:]))
     pooled = _on_images(builder, pool, builder.operand(a.self))
     return pooled, Unavailable("pooling cannot return indices")
 
@@ -72,7 +72,7 @@ def _avg_pool(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
     if divisor < 0 or prod(x.shape[-2:]) > LONGEST_SUM:
         raise NotConvertible(f"its divisor must be from 1 to {LONGEST_SUM}")
     pool = AvgPool2d(
-        _sliding(given),
+        sliding_of(given),
         _pair(aten.shape_of(node)[-2:]),
         x.quantization.zero_point,
         given.get("count_include_pad", False),

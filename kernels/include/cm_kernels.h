@@ -196,6 +196,32 @@ typedef struct {
 void cm_quantize(const cm_quantize_layer *layer, const float *input, void *output);
 void cm_dequantize(const cm_quantize_layer *layer, const void *input, float *output);
 
+/* A matrix without its zeros. Each band is a row, whose weights are worth 2^exponent. */
+typedef struct {
+  const int32_t *run_counts;
+  const int32_t *runs; /* a first column and a length each */
+  const int8_t *exponents;
+  const int16_t *weights;
+  int32_t count;
+  int32_t run_count;
+  int32_t weighted; /* 0 if all weights are 1 */
+} cm_bands;
+
+/* Each row is [columns, inner], and becomes [bands, inner]. */
+typedef struct {
+  int32_t columns;
+  int32_t inner;
+  int32_t input_bytes;
+  int32_t input_zero_point; /* of int8 */
+  int32_t input_stride;
+  int32_t output_stride;
+  cm_bands bands;
+  cm_level level;
+} cm_sum_of_squares_layer;
+
+void cm_sum_of_squares(const cm_sum_of_squares_layer *layer, const void *input, void *output,
+                       int32_t rows);
+
 typedef struct {
   int32_t count;
   int32_t input_stride;

@@ -75,6 +75,8 @@ struct cm_wide_rescale {
 #define CM_SLIDING_PLANE 16
 
 #define CM_ADD_LEFT_SHIFT 20
+#define CM_LOG_BITS 20
+#define CM_LOG_OF_ZERO -536870912
 
 /* Of a cm_copy_layer. */
 #define CM_MAX_LOOPS 8
@@ -87,6 +89,28 @@ struct cm_wide_rescale {
 
 /* Fraction bits of an LSTM's cell state. */
 #define CM_CELL_BITS 10
+
+/* From the rough logarithms of sums to outputs: see cm_levels.h. */
+typedef struct {
+  const int16_t *to_logarithm;
+  const int16_t *from_logarithm;
+  const int32_t *offsets;
+  int32_t offset_per_band;
+  int32_t floor;
+  int32_t origin;
+  int32_t sign;
+  int32_t multiplier;
+  int32_t shift;
+  int32_t is_power;
+  int32_t bias;
+  int32_t min;
+  int32_t max;
+  int32_t output_bytes;
+} cm_level;
+
+/* Spoils `values`. Each has its own offset, or with NULL the level's first. */
+void cm_write_levels(const cm_level *level, int32_t *values, const int32_t *offsets, int32_t count,
+                     void *output);
 
 /* sums[row] = matrix[row] . vector, for a row-major matrix that is not packed. */
 void cm_matvec(const int8_t *matrix, const int16_t *vector, int32_t *sums, int32_t rows,

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_map_only
 from cortex_m.ir import TensorType, Value
 from cortex_m.ops.dialect.reading import activations_of, read_layer, sliding_of
 from cortex_m.ops.dialect.schemas import SCHEMAS, Arguments, Schema
+from cortex_m.ops.quantization import INTEGER_TYPES
 
 LIBRARY = torch.library.Library("cm", "DEF")
 
@@ -44,6 +45,9 @@ def _result_types(name: str, a: Arguments) -> list[TensorType]:
     x = activations_of(name, a)[0]
     if name == "gather":
         return [TensorType(tuple(a["shape"]), x.dtype)]
+    if name == "sum_of_squares":
+        shape = (x.shape[0], len(a["run_counts"]) * a["inner"])
+        return [TensorType(shape, INTEGER_TYPES[a["bits"]])]
     if name == "linear":
         return [TensorType((x.shape[0], a["out_channels"]), x.dtype)]
     if name in ("conv2d", "depthwise_conv2d"):

@@ -10,7 +10,9 @@ from cortex_m.ops.convolution import Weights
 from cortex_m.ops.dialect.schemas import SCHEMAS, Arguments
 from cortex_m.ops.dialect.unpacking import unpack_weights
 from cortex_m.ops.elementwise import Add, Addend
+from cortex_m.ops.energy import Bands
 from cortex_m.ops.geometry import Sliding
+from cortex_m.ops.levels import Level
 from cortex_m.ops.quantization import INTEGER_TYPES
 
 
@@ -60,6 +62,10 @@ def _respelled(name: str, a: Arguments) -> dict[str, Any]:
         case "lstm" | "gru":
             found |= {f"from_{side}": _projection(side, a) for side in ("input", "hidden")}
             found["reverse"] = bool(a["reverse"])
+        case "sum_of_squares":
+            found["bands"] = Bands(*(a[field.name] for field in fields(Bands)))
+            numbers: list[Any] = [*a["level"], INTEGER_TYPES[a["bits"]]]
+            found["level"] = Level(a["offsets"], *numbers)
         case "requantize":
             found["dtype"] = INTEGER_TYPES[a["bits"]]
         case "quantize":

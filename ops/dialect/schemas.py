@@ -95,6 +95,12 @@ SCHEMAS = {
     # `counted_padding` is (bottom, right), or (-1, -1) if padding does not count.
     "avg_pool2d": Schema(f"{_POOL}, int zero_point, int[] counted_padding, int divisor"),
     "sum": Schema("Tensor input, int input_zero_point, int[] output"),
+    # `level` has the whole numbers of a Level, from `floor` to `max`.
+    "sum_of_squares": Schema(
+        "Tensor input, Tensor run_counts, Tensor runs, Tensor exponents, Tensor? weights, "
+        "Tensor to_logarithm, Tensor from_logarithm, Tensor offsets, int[] level, int inner, "
+        "int input_zero_point, int bits"
+    ),
     "argmax": Schema("Tensor input"),
     "resize_bilinear": Schema("Tensor input, Tensor row_taps, Tensor column_taps"),
     "quantize": Schema("Tensor input, float scale, int zero_point, int bits, int[] dim_order"),

@@ -924,6 +924,108 @@ bool check(Checker &c, const cm_quantize_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_bands &it) {
+  it.run_counts = d.array<int32_t>(words[0]);
+  it.runs = d.array<int32_t>(words[1]);
+  it.exponents = d.array<int8_t>(words[2]);
+  it.weights = d.array<int16_t>(words[3]);
+  it.count = words[4];
+  it.run_count = words[5];
+  it.weighted = words[6];
+}
+
+bool check(Checker &c, const cm_bands &it, Number given_columns) {
+  if (!c.in_range("count", it.count, 1, 268435456)) return false;
+  if (!c.in_range("run_count", it.run_count, 0, 268435456)) return false;
+  if (!c.in_range("weighted", it.weighted, 0, 1)) return false;
+  if (!c.array("run_counts", it.run_counts, Number(it.count) * 4, 4)) return false;
+  if (!c.elements("run_counts", it.run_counts, Number(it.count), 0, INT64_MAX)) return false;
+  const Number t1 = 2 * Number(it.run_count);
+  if (!c.array("runs", it.runs, t1 * 4, 4)) return false;
+  if (!c.elements("runs", it.runs, t1, 0, INT64_MAX)) return false;
+  if (!c.array("exponents", it.exponents, Number(it.count), 1)) return false;
+  if (!c.elements("exponents", it.exponents, Number(it.count), -INT64_MAX, 0)) return false;
+  const Number t3 = Number(it.weighted) * c.fold(operator+, 0, Number(it.run_count),
+      [&]([[maybe_unused]] Number i2) { return c.at(it.runs, (2 * i2) + 1); });
+  if (!c.array("weights", it.weights, t3 * 2, 2)) return false;
+  if (!c.elements("weights", it.weights, t3, 0, INT64_MAX)) return false;
+  if (!c.require(c.fold(operator+, 0, Number(it.count), [&]([[maybe_unused]] Number i4) { return
+      c.at(it.run_counts, i4); }) == Number(it.run_count), "cm_bands", "the runs are miscounted"))
+      return false;
+  if (!c.require(c.fold(operator&&, 1, Number(it.run_count), [&]([[maybe_unused]] Number i5) {
+      return (c.at(it.runs, (2 * i5) + 1) > 0) && ((c.at(it.runs, 2 * i5) + c.at(it.runs, (2 * i5) +
+      1)) <= given_columns); }), "cm_bands", "a run is empty, or leaves its input")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_level &it) {
+  it.to_logarithm = d.array<int16_t>(words[0]);
+  it.from_logarithm = d.array<int16_t>(words[1]);
+  it.offsets = d.array<int32_t>(words[2]);
+  it.offset_per_band = words[3];
+  it.floor = words[4];
+  it.origin = words[5];
+  it.sign = words[6];
+  it.multiplier = words[7];
+  it.shift = words[8];
+  it.is_power = words[9];
+  it.bias = words[10];
+  it.min = words[11];
+  it.max = words[12];
+  it.output_bytes = words[13];
+}
+
+bool check(Checker &c, const cm_level &it, Number given_bands) {
+  if (!c.in_range("offset_per_band", it.offset_per_band, 0, 1)) return false;
+  if (!c.in_range("floor", it.floor, -536870912, 536870912)) return false;
+  if (!c.in_range("origin", it.origin, -1048576000, 1048576000)) return false;
+  if (!c.in_range("sign", it.sign, -1, 1)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, -31, 30)) return false;
+  if (!c.in_range("is_power", it.is_power, 0, 1)) return false;
+  if (!c.in_range("bias", it.bias, -1073741824, 1073741824)) return false;
+  if (!c.in_range("min", it.min, -32768, 32767)) return false;
+  if (!c.in_range("max", it.max, -32768, 32767)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!c.array("to_logarithm", it.to_logarithm, 129 * 2, 2)) return false;
+  if (!c.elements("to_logarithm", it.to_logarithm, 129, 0, INT64_MAX)) return false;
+  const Number t1 = Number(it.is_power) * 129;
+  if (!c.array("from_logarithm", it.from_logarithm, t1 * 2, 2)) return false;
+  if (!c.elements("from_logarithm", it.from_logarithm, t1, 0, INT64_MAX)) return false;
+  const Number t2 = choose(Number(it.offset_per_band), given_bands, 1);
+  if (!c.array("offsets", it.offsets, t2 * 4, 4)) return false;
+  if (!c.elements("offsets", it.offsets, t2, -536870912, 536870912)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_sum_of_squares_layer &it) {
+  it.columns = words[0];
+  it.inner = words[1];
+  it.input_bytes = words[2];
+  it.input_zero_point = words[3];
+  it.input_stride = words[4];
+  it.output_stride = words[5];
+  fill(d, words + 6, it.bands);
+  fill(d, words + 13, it.level);
+}
+
+bool check(Checker &c, const cm_sum_of_squares_layer &it) {
+  if (!c.in_range("columns", it.columns, 1, 268435456)) return false;
+  if (!c.in_range("inner", it.inner, 1, 268435456)) return false;
+  if (!c.in_range("input_bytes", it.input_bytes, 1, 2)) return false;
+  if (!c.in_range("input_zero_point", it.input_zero_point, -128, 127)) return false;
+  if (!c.in_range("input_stride", it.input_stride, 1, 268435456)) return false;
+  if (!c.in_range("output_stride", it.output_stride, 1, 268435456)) return false;
+  if (!check(c, it.bands, Number(it.columns))) return false;
+  if (!check(c, it.level, Number(it.bands.count))) return false;
+  if (!c.require((Number(it.columns) * Number(it.inner)) <= 268435456, "cm_sum_of_squares_layer",
+      "a row is too long")) return false;
+  if (!c.require(((Number(it.input_stride) % Number(it.input_bytes)) == 0) &&
+      ((Number(it.output_stride) % Number(it.level.output_bytes)) == 0), "cm_sum_of_squares_layer",
+      "a stride is not of whole elements")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_loop &it) {
   it.count = words[0];
   it.input_stride = words[1];
@@ -1821,6 +1923,35 @@ bool check_arguments_of_cm_dequantize(Checker &c, const void *layer, Argument *a
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_sum_of_squares(Decoder &d, uint32_t record) {
+  return d.structures<cm_sum_of_squares_layer>(record, 27, fill);
+}
+
+inline void run_cm_sum_of_squares(const void *layer, const intptr_t *arguments) {
+  cm_sum_of_squares(static_cast<const cm_sum_of_squares_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<void *>(arguments[1]),
+      static_cast<int32_t>(arguments[2]));
+}
+
+bool check_layer_of_cm_sum_of_squares(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_sum_of_squares_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_sum_of_squares(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_sum_of_squares_layer *>(layer);
+  if (!c.in_range("rows", arguments[2].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[2].value;
+  if (!c.operand("input", arguments[0], Use::kRead, choose(given_rows > 0, ((given_rows - 1) *
+      Number(it.input_stride)) + ((Number(it.columns) * Number(it.inner)) * Number(it.input_bytes)),
+      0), Number(it.input_bytes))) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(given_rows > 0, ((given_rows - 1) *
+      Number(it.output_stride)) + ((Number(it.bands.count) * Number(it.inner)) *
+      Number(it.level.output_bytes)), 0), Number(it.level.output_bytes))) return false;
+  return c.apart(arguments, 3, true);
+}
+
 const void *decode_cm_copy(Decoder &d, uint32_t record) {
   return d.structures<cm_copy_layer>(record, 10, fill);
 }
@@ -2268,6 +2399,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_conv2d_sliding, check_arguments_of_cm_conv2d_sliding, 5, 0x18},
     {0xcdc20c58, nullptr, run_cm_argmax, decode_cm_argmax, check_layer_of_cm_argmax,
         check_arguments_of_cm_argmax, 2, 0x0},
+    {0xd0283be0, nullptr, run_cm_sum_of_squares, decode_cm_sum_of_squares,
+        check_layer_of_cm_sum_of_squares, check_arguments_of_cm_sum_of_squares, 3, 0x4},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,
         check_arguments_of_cm_matmul, 4, 0x0},
     {0xf31ca4e2, nullptr, run_cm_conv2d, decode_cm_conv2d, check_layer_of_cm_conv2d,

@@ -126,17 +126,18 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[29];
+extern const Function kFunctions[30];
 constexpr size_t kMostArguments = 7;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_sliding_layer>, pooled<cm_wide_conv2d_layer>,
     pooled<cm_depthwise_layer>, pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
     std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>}),
-    pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_copy_layer> + 8 *
-    std::max({pooled<cm_loop>}), pooled<cm_gather_layer>, pooled<cm_softmax_layer>,
-    pooled<cm_layer_norm_layer>, pooled<cm_pool_layer>, pooled<cm_reduce_layer>,
-    pooled<cm_resize_layer>, pooled<cm_matmul_layer>, pooled<cm_recurrent_layer>});
+    pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_sum_of_squares_layer>,
+    pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}), pooled<cm_gather_layer>,
+    pooled<cm_softmax_layer>, pooled<cm_layer_norm_layer>, pooled<cm_pool_layer>,
+    pooled<cm_reduce_layer>, pooled<cm_resize_layer>, pooled<cm_matmul_layer>,
+    pooled<cm_recurrent_layer>});
 
 /* clang-format on */
 /* End of generated text. */
