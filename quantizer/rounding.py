@@ -3,14 +3,19 @@
 Adaptive rounding takes a layer's inputs one at a time, and lets the weights not yet rounded make up
 for each error, as far as their inputs are correlated (Frantar et al., "GPTQ", 2022). The mean error
 needs no such help: bias correction removes it.
+
+Both trade errors at small outputs for errors at large ones, which is a bad trade just before a
+logarithm or a root. Such layers are left alone, as is any that would make the model compute NaN.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from cortex_m.quantizer import domains
 from cortex_m.quantizer.cortex_m_quantizer import CortexMQuantizer
 from cortex_m.quantizer.editing import Calls, watch
 from cortex_m.quantizer.layers import WeightedLayer, unshared_layers
@@ -77,6 +82,29 @@ def _round_adaptively(weight: Tensor, scatter: Tensor, samples: int) -> Tensor:
     return weight.round()[:, :, order.argsort()]
 
 
+def _undo_where_not_finite(
+    model: GraphModule, calls: Calls, originals: dict[WeightedLayer, tuple[Tensor, Tensor]]
+) -> None:
+    """Restores the layers that lead up to any function whose argument has left its domain."""
+    partial = set(domains.partial_functions(model))
+    failed: set[Node] = set()
+
+    def see(node: Node, result: Any) -> None:
+        if node in partial and not result.isfinite().all():
+            failed.add(node)
+
+    def leading_to(nodes: set[Node]) -> list[WeightedLayer]:
+        earlier = domains.upstream(nodes)
+        return [layer for layer in originals if layer.node in earlier]
+
+    while leading_to(partial):
+        watch(model, calls, see)
+        if not (culprits := leading_to(failed)):
+            return
+        for layer in culprits:
+            layer.store(*originals.pop(layer))
+
+
 def round_weights(
     model: GraphModule,
     calls: Calls,
@@ -85,8 +113,13 @@ def round_weights(
     bias_correction: bool = True,
     adaptive_rounding: bool = True,
 ) -> None:
-    """Puts a canonical graph's weights on their int8 grid, in place. `calls` is read once."""
+    """Puts a canonical graph's weights on their int8 grid, in place."""
+    partial = domains.partial_functions(model)
+    if partial and isinstance(calls, Iterator):
+        calls = list(calls)  # they are read again, as a check
+    sensitive = domains.upstream(partial, through=domains.keeps_errors)
     layers = {layer for layer in WeightedLayer.all_in(model) if not layer.is_transposed}
+    layers = {layer for layer in layers if layer.node not in sensitive}
     adaptive = set(unshared_layers(model)) if adaptive_rounding else set()
     moments: dict[WeightedLayer, _Moments] = {}
 
@@ -102,6 +135,7 @@ def round_weights(
     if not (bias_correction or adaptive_rounding):
         return
     watch(model, calls, see)
+    originals = {layer: (layer.weight(), layer.bias()) for layer in moments if partial}
     for layer, seen in moments.items():
         shape, weight, bias = layer.weight().shape, layer.weight().flatten(2), layer.bias()
         peaks = weight.abs().amax(2, keepdim=True)
@@ -116,4 +150,5 @@ def round_weights(
         if bias_correction:
             bias = bias + ((weight - rounded) @ seen.mean).flatten()
         layer.store(rounded.reshape(shape), bias)
+    _undo_where_not_finite(model, calls, originals)
     model.recompile()
