@@ -77,6 +77,12 @@ def _self_test(graph: Graph, example: list[Tensor]) -> dict[str, object]:
 def _port(port: Port, value: Value, address: Address) -> dict[str, object]:
     names = {(0, 2, 3, 1): "NHWC", (0, 2, 1): "NLC"}
     plain = port.dim_order == tuple(sorted(port.dim_order))
+    features, feature_stride = port.features, 1
+    scales: Sequence[float] = [port.quantization.scale]
+    zero_points: Sequence[int] = [port.quantization.zero_point]
+    if features:
+        scales, zero_points = features.scales, features.zero_points
+        feature_stride = prod(port.stored_shape[port.dim_order.index(features.axis) + 1 :])
     return {
         "address": address.offset,
         "bytes": value.nbytes,
@@ -86,21 +92,22 @@ def _port(port: Port, value: Value, address: Address) -> dict[str, object]:
         "stored_shape": list(port.stored_shape),
         "dim_order": list(port.dim_order),
         "layout": "row-major" if plain else names.get(port.dim_order, "permuted"),
-        "scale": f"{port.quantization.scale:.9e}f",
-        "zero_point": port.quantization.zero_point,
+        "scales": [f"{scale:.9e}f" for scale in scales],
+        "zero_points": list(zero_points),
+        "scale_axis": None if features is None else features.axis,
+        "feature_stride": feature_stride,
         "limits": port.quantization.limits,
     }
 
 
-def _called_by(schedule: Schedule) -> Iterator[sources.Code]:
-    for task in schedule.tasks:
-        yield task.call.function
-        yield from sources.routines_in(task.structure)
-    if any(isinstance(x, Slide) for step in schedule.steps for x in walk(step.statements)):
-        yield COPY_BLOCK
+def _macro_names(names: list[str]) -> list[str]:
+    """Arguments' names as parts of macros'. None is given if two would read alike."""
+    parts = [re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_") for name in names]
+    suffixed = [f"{part}_{suffix}" for part in parts for suffix in _PORT_MACROS]
+    return parts if all(parts) and len(set(suffixed)) == len(suffixed) else []
 
 
-def emit(schedule: Schedule, name: str, example: list[Tensor]) -> Emitted:
+def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Tensor]) -> Emitted:
     """`example` holds one call's inputs, as the device takes them."""
     graph, target, data = schedule.graph, schedule.target, CData("CONSTANT")
     statements = CStatements(schedule, data)

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from cortex_m.compiler.samples import Call, Inputs, Shape, as_calls, as_float, by_name, check_finite
 from cortex_m.errors import CompileError
 
+FEWEST_SAMPLES = 8
 FORMS = (
     "an array of samples, a DataLoader, or a sequence of tuples that are each one call's arguments"
 )
@@ -61,6 +62,9 @@ class Calibration:
             source = np.asarray(source)
         self._extremes = (inf, -inf)
         self._count = 0
+        self._distinct: set[bytes] = set()
+        self._first_call: list[Tensor] = []
+        self._varying: set[int] = set()
         self._source = source
         self._in_batches = _is_array(source) or isinstance(source, DataLoader | SampleSource)
         if not isinstance(source, SampleSource):
@@ -168,8 +172,31 @@ class Calibration:
             min(self._extremes[0], float(rows.min())),
             max(self._extremes[1], float(rows.max())),
         )
+        self._note_variety(calls)
         self._file.write(rows.numpy().tobytes())
         self._count += len(rows)
+
+    def _note_variety(self, calls: list[Tensor]) -> None:
+        self._first_call = self._first_call or [part[0].clone() for part in calls]
+        pairs = enumerate(zip(calls, self._first_call, strict=True))
+        self._varying |= {position for position, (part, first) in pairs if (part != first).any()}
+        # A call holds several samples if all its inputs start with the same batch axis.
+        batches = {shape[0] if len(shape) > 1 else 1 for shape in self._shapes}
+        samples = len(calls[0]) * (batches.pop() if len(batches) == 1 else 1)
+        for row in torch.cat([part.reshape(samples, -1) for part in calls], 1):
+            if len(self._distinct) >= FEWEST_SAMPLES:
+                break
+            self._distinct.add(row.numpy().tobytes())
+
+    @property
+    def distinct_samples(self) -> int:
+        """Counted up to FEWEST_SAMPLES."""
+        return len(self._distinct)
+
+    @property
+    def unvarying_inputs(self) -> list[int]:
+        """The positions of those that are the same in each of several calls."""
+        return [i for i in range(len(self._shapes)) if i not in self._varying and self._count > 1]
 
     @property
     def is_one_value(self) -> bool:

@@ -90,11 +90,36 @@ class CompiledModel:
         return f"<CompiledModel {self.report['name']!r} for {self.report['target']}>"
 
 
-def _port(described: dict[str, Any]) -> Port:
+def port_facts(port: Port) -> dict[str, Any]:
+    """A port as report.json has it."""
+    given, features = port.quantization, port.features
+    return {
+        "shape": list(port.shape),
+        "dim_order": list(port.dim_order),
+        "dtype": str(given.dtype).removeprefix("torch."),
+        "scale": list(features.scales) if features else given.scale,
+        "zero_point": list(features.zero_points) if features else given.zero_point,
+        "scale_axis": features.axis if features else None,
+        "is_index": port.is_index,
+    }
+
+
+def _format_1_port(described: dict[str, Any]) -> Port:
     dtype = getattr(torch, described["dtype"])
     quantization = Quantization(described["scale"], described["zero_point"], dtype)
     shape, order = tuple(described["shape"]), tuple(described["dim_order"])
     return Port(shape, order, quantization, described["is_index"])
+
+
+def _is_described_by(graph: Graph, report: dict[str, Any]) -> bool:
+    ports, described = graph.input_ports + graph.output_ports, report["inputs"] + report["outputs"]
+    if [x.shape for x in graph.inputs + graph.outputs] != [port.stored_shape for port in ports]:
+        return False
+    return len(ports) == len(described) and all(
+        facts.get(key) == value
+        for port, facts in zip(ports, described, strict=True)
+        for key, value in port_facts(port).items()
+    )
 
 
 def load(folder: str | os.PathLike[str]) -> CompiledModel:
@@ -110,16 +135,14 @@ def load(folder: str | os.PathLike[str]) -> CompiledModel:
         raise CompileError(
             f"{error.filename} is missing or unreadable; compile the model again"
         ) from None
-    ports = [list(map(_port, report[kind])) for kind in ("inputs", "outputs")]
     source = PTE_FILE if report["format_version"] == 1 else GRAPH_FILE
     try:
         graph = (read_pte if source == PTE_FILE else load_graph)(files[source])
     except Exception as error:
         raise CompileError(f"{source} is damaged; compile the model again") from error
     if source == PTE_FILE:
-        graph.input_ports, graph.output_ports = ports
-    shapes = [value.shape for value in graph.inputs + graph.outputs]
-    stored = [port.stored_shape for port in graph.input_ports + graph.output_ports]
-    if shapes != stored or ports != [graph.input_ports, graph.output_ports]:
+        graph.input_ports = list(map(_format_1_port, report["inputs"]))
+        graph.output_ports = list(map(_format_1_port, report["outputs"]))
+    if not _is_described_by(graph, report):
         raise CompileError(f"{source} and report.json in {folder} are not of the same model")
     return CompiledModel(graph, report, files)

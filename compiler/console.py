@@ -3,7 +3,7 @@
 import logging
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -15,6 +15,13 @@ Item = TypeVar("Item")
 def progress(items: Iterable[Item], label: str) -> Iterable[Item]:
     """Shows a bar once a step has taken half a second, if standard error is a terminal."""
     return tqdm(items, label, leave=False, delay=0.5, disable=None)
+
+
+@contextmanager
+def counter(label: str) -> Iterator[Callable[[], object]]:
+    """Counts steps whose number is not known ahead, as `progress` would show them."""
+    with tqdm(desc=label, bar_format="{desc}: {n}", leave=False, disable=None) as bar:
+        yield bar.update
 
 
 @contextmanager

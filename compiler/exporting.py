@@ -17,6 +17,7 @@ from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from cortex_m.compiler.calibration import FORMS, Calibration
+from cortex_m.compiler.eager import unchanged
 from cortex_m.errors import CompileError, first_line
 from cortex_m.ops import aten
 
@@ -86,7 +87,8 @@ def _plain_strides(tensor: torch.Tensor) -> tuple[int, ...]:
     return torch.empty(tensor.shape, device="meta").stride()
 
 
-def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
+def _as_exportable(model: nn.Module) -> nn.Module:
+    """The model itself, or a copy in float32 and evaluation mode."""
     if isinstance(model, GraphModule) and is_converted(model):
         leave_training(model := copy.deepcopy(model))
     if any(module.training and _depends_on_mode(module) for module in model.modules()):
@@ -103,10 +105,14 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
         model = copy.deepcopy(model).to("cpu", torch.float32)
         for parameter in model.parameters():
             parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+    return model
+
+
+def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     errors = []
     for example in calibration.examples(_required_parameters(model)):
         try:
-            with redirect_stderr(io.StringIO()), redirect_stdout(io.StringIO()):
+            with unchanged(model), redirect_stderr(io.StringIO()), redirect_stdout(io.StringIO()):
                 return torch.export.export(model, example)
         except Exception as error:
             errors.append((example, error))
@@ -138,13 +144,15 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     ) from cause
 
 
-def as_exported(model: Any, calibration: Calibration) -> ExportedProgram:
+def as_exported(model: Any, calibration: Calibration) -> tuple[ExportedProgram, nn.Module | None]:
+    """Also the module that was exported, if there is one."""
     if isinstance(model, ExportedProgram):
-        return model
+        return model, None
     if isinstance(model, str | os.PathLike):
-        return _load(Path(model))
+        return _load(Path(model)), None
     if isinstance(model, nn.Module):
-        return _export(model, calibration)
+        module = _as_exportable(model)
+        return _export(module, calibration), module
     kind = type(model).__name__
     if isinstance(model, dict):
         kind = "a state_dict; load it into your module"

@@ -1,26 +1,68 @@
 """The contents of report.json."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import cortex_m
 from cortex_m.codegen.emit import Emitted
+from cortex_m.codegen.pte import write_pte
 from cortex_m.compiler.accuracy import Accuracy
-from cortex_m.ir import Port
+from cortex_m.compiler.advice import place_of
+from cortex_m.compiler.building import Built
+from cortex_m.compiler.compiled_model import PTE_FILE, port_facts
+from cortex_m.compiler.judging import Score
+from cortex_m.compiler.options import Options
+from cortex_m.compiler.upgrades import LayerWeights, Scheme, Upgrade
+from cortex_m.ir import Layer
 from cortex_m.kernels.families.cmsis_nn import KERNEL as CMSIS_NN
 from cortex_m.kernels.registry import NATIVE
+from cortex_m.ops.convolution import Weighted
 from cortex_m.report.stored import FORMAT_VERSION
 from cortex_m.schedule import Schedule
 
 
-def _port(port: Port) -> dict[str, Any]:
+def _score(score: Score, is_index: bool) -> dict[str, Any]:
     return {
-        "shape": list(port.shape),
-        "dim_order": list(port.dim_order),
-        "dtype": str(port.quantization.dtype).removeprefix("torch."),
-        "scale": port.quantization.scale,
-        "zero_point": port.quantization.zero_point,
-        "is_index": port.is_index,
+        "snr_db": score.snr_db,
+        "centred_snr_db": score.centred_db,
+        "worst_feature_snr_db": score.worst_db,
+        "worst_feature": score.worst_feature and list(score.worst_feature),
+        "outlier_snr_db": score.rare_db,
+        "agreement": score.agreement if is_index else None,
+        "class_agreement": None if is_index else score.agreement,
+    }
+
+
+def _weights(layer: Layer) -> str | None:
+    if not isinstance(op := layer.operator, Weighted):
+        return None
+    scheme = Scheme.PER_CHANNEL if op.weights.is_per_channel else Scheme.PER_TENSOR
+    return f"{op.weights.matrix.dtype} {scheme.value}"
+
+
+def _upgrade(upgrade: Upgrade, input_names: list[str]) -> dict[str, str]:
+    if isinstance(upgrade, LayerWeights):
+        return {"where": place_of(upgrade.node), "what": f"{upgrade.scheme.value} weights"}
+    if upgrade.input is not None:
+        return {"where": f"input {input_names[upgrade.input]!r}", "what": "int16"}
+    if upgrade.is_only_output:
+        return {"where": f"output {upgrade.outputs[0]}", "what": "int16"}
+    return {"where": place_of(upgrade.makers[-1]), "what": "int16 result"}
+
+
+def _widening(built: Built, input_names: list[str], pte_bytes: int) -> dict[str, Any] | None:
+    """What the search added, and what that bought and cost."""
+    if (plain := built.plain) is None:
+        return None
+    ports = plain.schedule.graph.output_ports
+    return {
+        "changes": [_upgrade(upgrade, input_names) for upgrade in built.found],
+        "outputs_without": [
+            _score(score, port.is_index)
+            for score, port in zip(plain.accuracy.outputs, ports, strict=True)
+        ],
+        "extra_estimated_cycles": round(built.schedule.estimated_cycles - plain.schedule.estimated_cycles),
+        "extra_arena_bytes": built.schedule.arena_bytes - plain.schedule.arena_bytes,
+        "extra_pte_bytes": pte_bytes - len(write_pte(plain.schedule)),
     }
 
 
@@ -43,6 +85,8 @@ def _layers(
             "operator": layer.operator.title,
             "input_shapes": [list(value.shape) for value in layer.inputs],
             "output_shape": list(layer.output.shape),
+            "dtype": str(layer.output.dtype).removeprefix("torch."),
+            "weights": _weights(layer),
             "macs": layer.macs,
             **running.get(number, {"kernel": "view", "step": None, "streamed": False}),
             "flash_bytes": emitted.layer_flash[number],
@@ -67,32 +111,45 @@ def _arena(schedule: Schedule) -> list[dict[str, Any]]:
 
 
 def describe(
-    schedule: Schedule,
-    emitted: Emitted,
-    accuracy: Accuracy,
+    built: Built,
+    options: Options,
+    name: str,
     input_names: list[str],
-    files: Iterable[str],
-    **settings: Any,
+    emitted: Emitted,
+    files: dict[str, bytes],
+    warnings: list[str],
 ) -> dict[str, Any]:
-    graph = schedule.graph
-    layers = _layers(schedule, emitted, accuracy, settings["kernels"])
+    schedule, graph = built.schedule, built.schedule.graph
+    layers = _layers(schedule, emitted, built.accuracy, options.kernels)
     inputs = [
-        {"name": name, **_port(port)}
-        for name, port in zip(input_names, graph.input_ports, strict=True)
+        {"name": input_name, **port_facts(port)}
+        for input_name, port in zip(input_names, graph.input_ports, strict=True)
     ]
     outputs = [
-        {**_port(port), "snr_db": accuracy.outputs.get(i), "agreement": accuracy.agreement.get(i)}
-        for i, port in enumerate(graph.output_ports)
+        port_facts(port) | _score(score, port.is_index)
+        for port, score in zip(graph.output_ports, built.accuracy.outputs, strict=True)
     ]
     return {
         "format_version": FORMAT_VERSION,
         "compiler_version": cortex_m.__version__,
-        **settings,
+        "name": name,
+        "target": options.target.name,
+        "kernels": options.kernels,
+        "weights": options.weights if built.quantized.activations else "as given",
+        "activations": options.activations,
+        "io": options.io,
+        "min_snr_db": float(options.min_snr_db),
+        "ram_budget": options.ram_budget and int(options.ram_budget),
+        "pte_bytes": len(files[PTE_FILE]),
+        "pte_arena_bytes": sum(schedule.regions.values()),
+        "warnings": warnings,
         "arena_bytes": schedule.arena_bytes,
         "constant_bytes": emitted.constant_bytes,
+        "estimated_cycles": round(schedule.estimated_cycles),
         "macs": sum(layer["macs"] for layer in layers),
         "inputs": inputs,
         "outputs": outputs,
+        "widening": _widening(built, input_names, len(files[PTE_FILE])),
         "layers": layers,
         "arena": _arena(schedule),
         "files": sorted([*files, "report.html", "report.json"]),

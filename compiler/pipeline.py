@@ -10,18 +10,17 @@ import torch
 
 from cortex_m.codegen.emit import check_name, emit
 from cortex_m.codegen.pte import write_pte
-from cortex_m.compiler import accuracy, facts, quantizing
+from cortex_m.compiler import advice, eager, facts
+from cortex_m.compiler.building import Source, build
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.capture import capture, inputs_of
 from cortex_m.compiler.compiled_model import GRAPH_FILE, PTE_FILE, CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.dumping import Dump
 from cortex_m.compiler.exporting import as_exported, is_converted
+from cortex_m.compiler.options import InputQuantization, Options
 from cortex_m.errors import AccuracyWarning, faults_as_refusals
 from cortex_m.ir.saving import save_graph
-from cortex_m.passes.optimizing import optimize
-from cortex_m.schedule import schedule_graph
-from cortex_m.schedule.options import check_library, checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
 
@@ -47,12 +46,16 @@ def compile(  # noqa: A001 - the public name
     ram_budget: int | None = None,
     name: str = "model",
     module_weights: Mapping[str, str] | None = None,
-    input_quantization: quantizing.InputQuantization = None,
+    input_quantization: InputQuantization = None,
     equalize: bool = True,
     bias_correction: bool = True,
     adaptive_rounding: bool = True,
     robust_ranges: bool = True,
     remove_dead_channels: bool = True,
+    activations: str = "auto",
+    module_activations: Mapping[str, str] | None = None,
+    io: str = "int8",
+    min_snr_db: float = 20,
     dump: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
     """Quantises `model` on `calibration`, and compiles it for `target`. The model is not changed.
@@ -61,69 +64,53 @@ def compile(  # noqa: A001 - the public name
     call's arguments. A model that `convert_pt2e` has already quantised keeps its scales.
     docs/reference.md describes the options. Every refusal is a CompileError.
     """
-    core = find_target(target)
-    check_name(name)
-    check_library(kernels)
-    ram_budget = checked_budget(ram_budget)
-    settings = quantizing.Settings(
-        weights,
-        module_weights or {},
-        input_quantization,
-        equalize,
-        bias_correction,
-        adaptive_rounding,
-        robust_ranges,
-    )
-    settings.quantizer()  # refuses bad settings before any work is done
-    phases = Dump(dump)
-
-    with _plain_torch(), quiet_libraries(), closing(Calibration(calibration)) as samples:
-        with stage("Exporting"), faults_as_refusals():
-            captured, original = capture(as_exported(model, samples))
-        phases.write("exported", captured)
-        inputs = inputs_of(captured)
-        samples.read(inputs)  # what the user's DataLoader raises is the user's to see
-        with faults_as_refusals():
-            if keeps_scales := is_converted(captured):
-                converted, reference, weights = captured, captured, "as given"
-            else:
-                converted, reference = quantizing.quantize(captured, samples, settings)
-            phases.write("quantised", converted)
-            graph = quantizing.lower(converted, samples[0], nudge_scales=not keeps_scales)
-            phases.write("graph", graph)
-            optimize(graph, kernels, remove_dead_channels, phases.write)
-            with stage("Planning memory"):
-                schedule = schedule_graph(graph, core, kernels, ram_budget)
-            phases.write("schedule", schedule)
-            measured = accuracy.measure(graph, reference, original, samples)
-            example = [
-                port.encode(x[None])[0]
-                for port, x in zip(graph.input_ports, samples[0], strict=True)
-            ]
-            with stage("Writing C"):
-                emitted = emit(schedule, name, example)
-            with stage("Writing the .pte"):
-                pte = write_pte(schedule)
-            files = {**emitted.files, PTE_FILE: pte, GRAPH_FILE: save_graph(graph)}
-
-    cautions = list(filter(None, [accuracy.warning_for(graph, measured, weights)]))
-    if samples.is_one_value and not keeps_scales:
-        cautions.append(accuracy.ONE_VALUE)
-    report = facts.describe(
-        schedule,
-        emitted,
-        measured,
-        list(inputs),
-        files,
-        name=name,
-        target=core.name,
-        kernels=kernels,
+    options = Options(
+        target=find_target(target),
         weights=weights,
+        module_weights=module_weights or {},
+        activations=activations,
+        module_activations=module_activations or {},
+        io=io,
+        min_snr_db=min_snr_db,
+        kernels=kernels,
         ram_budget=ram_budget,
-        pte_bytes=len(pte),
-        pte_arena_bytes=sum(schedule.regions.values()),
-        warnings=cautions,
+        input_quantization=input_quantization,
+        equalize=equalize,
+        bias_correction=bias_correction,
+        adaptive_rounding=adaptive_rounding,
+        robust_ranges=robust_ranges,
+        remove_dead_channels=remove_dead_channels,
     )
-    for caution in cautions:
+    check_name(name)
+    with _plain_torch(), quiet_libraries(), closing(Calibration(calibration)) as samples:
+        compiled = _compile(model, samples, options, name, Dump(dump))
+    for caution in compiled.report["warnings"]:
         warnings.warn(caution, AccuracyWarning, stacklevel=2)
+    return compiled
+
+
+def _compile(model: Any, samples: Calibration, options: Options, name: str, dump: Dump) -> CompiledModel:
+    with stage("Exporting"), faults_as_refusals():
+        exported, module = as_exported(model, samples)
+        captured, original = capture(exported)
+    dump.write("exported", captured)
+    inputs = inputs_of(captured)
+    samples.read(inputs)  # what the user's DataLoader raises is the user's to see
+
+    with faults_as_refusals(), eager.unchanged(original if module is None else module):
+        as_written = eager.as_written(original)
+        if module is not None:
+            as_written = eager.as_written(module, exported.call_spec.in_spec)
+        source = Source(captured, as_written, samples)
+        built = build(source, options, dump.write)
+        cautions = list(advice.about_accuracy(source, built, options, list(inputs)))
+        if not is_converted(captured):
+            cautions += advice.about_data(samples, list(inputs))
+
+        graph = built.schedule.graph
+        example = [x[0] for x in built.judge.encoded(graph, built.judge.samples.typical[:1])]
+        with stage("Writing C"):
+            emitted = emit(built.schedule, name, list(inputs), example)
+        files = {**emitted.files, PTE_FILE: write_pte(built.schedule), GRAPH_FILE: save_graph(graph)}
+        report = facts.describe(built, options, name, list(inputs), emitted, files, cautions)
     return CompiledModel(graph, report, files)

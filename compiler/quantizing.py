@@ -1,88 +1,241 @@
 """From a float graph to our own, by way of PT2E and ExecuTorch."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
-from executorch.exir import EdgeCompileConfig, to_edge
+from executorch.exir import EdgeCompileConfig, ExportedProgram, to_edge
 from torch.fx import GraphModule
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
+from cortex_m.compiler import upgrades
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress, stage
+from cortex_m.compiler.eager import flat_results
+from cortex_m.quantizer.editing import is_constant
+from torch.utils._pytree import tree_leaves
+from cortex_m.compiler.options import Options
+from cortex_m.compiler.ports import FeatureMaps
 from cortex_m.compiler.samples import Call
-from cortex_m.errors import CompileError
+from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, Upgrade
 from cortex_m.frontends.pytorch import convert
-from cortex_m.ir import Graph
-from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, round_weights
+from cortex_m.frontends.pytorch.choices import SCALE_NAME, Choices
+from cortex_m.ir import Graph, Quantization
+from cortex_m.ops import aten
+from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, features, round_weights
+from cortex_m.quantizer.balancing import balance_concatenations
+from cortex_m.quantizer.canonicalize import refold
+from cortex_m.quantizer.cortex_m_quantizer import check_modules
+from cortex_m.quantizer.layers import WeightedLayer
 from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
 
-InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
+_ROUNDINGS = ("quantize_per_tensor", "dequantize_per_tensor")
 
 
 @dataclass(frozen=True)
-class Settings:
-    weights: str
-    module_weights: Mapping[str, str]
-    input_quantization: InputQuantization
-    equalize: bool
-    bias_correction: bool
-    adaptive_rounding: bool
-    robust_ranges: bool
+class FloatGraph:
+    """A float graph whose tensors have the names and meanings of the integer one's.
 
-    def quantizer(self) -> CortexMQuantizer:
-        quantizer = CortexMQuantizer(self.weights, robust_ranges=self.robust_ranges)
-        if not isinstance(self.module_weights, Mapping):
-            raise CompileError('module_weights must be a mapping, as {"stem": "per-channel"}')
-        for module, scheme in self.module_weights.items():
-            quantizer.set_module_weights(module, scheme)
-        fixed: Any = self.input_quantization or []
-        try:
-            for position, pair in enumerate(
-                [fixed] if fixed and isinstance(fixed[0], Real) else fixed
-            ):
-                if pair is not None:
-                    quantizer.set_input(position, *pair)
-        except TypeError:
-            raise CompileError(
-                f"input_quantization must be (scale, zero_point), or one such pair or None for "
-                f"each input, not {fixed!r}"
-            ) from None
-        return quantizer
+    Iterating gives the calibration calls as it takes them: normalised, where a port has a map.
+    """
 
+    module: GraphModule
+    calibration: Calibration
+    maps: FeatureMaps = field(default_factory=FeatureMaps)
 
-def quantize(
-    model: GraphModule, calibration: Calibration, settings: Settings
-) -> tuple[GraphModule, GraphModule]:
-    """The converted graph, and a float one whose tensors have the same names and meanings."""
-    quantizer = settings.quantizer()
-    quantizer.check(canonicalize(model))
-    if settings.equalize:
-        equalize(model, progress(calibration, "Equalising"), quantizer)
-    reference = copy.deepcopy(model)
-    round_weights(
-        model,
-        progress(calibration, "Rounding weights"),
-        quantizer,
-        bias_correction=settings.bias_correction,
-        adaptive_rounding=settings.adaptive_rounding,
-    )
-    prepared = prepare_pt2e(model, quantizer)
-    with torch.no_grad():
-        for arguments in progress(calibration, "Calibrating"):
-            prepared(*arguments)
-    with stage("Choosing scales"):
-        converted = convert_pt2e(prepared)
-    forget_prepared_graphs()
-    return converted, reference
+    def call(self, number: int) -> Call:
+        maps, inputs = self.maps.inputs, enumerate(self.calibration[number])
+        return tuple(maps[i].normalised(x) if i in maps else x for i, x in inputs)
+
+    @cached_property
+    def elements_computed(self) -> int:
+        """Roughly, in one call."""
+        nodes = [x for x in self.module.graph.nodes if aten.name_of(x) not in (*aten.MOVEMENT, *_ROUNDINGS)]
+        results = tree_leaves([node.meta.get("val") for node in nodes if not is_constant(node)])
+        return 1 + sum(x.numel() for x in results if torch.is_tensor(x))
+
+    def outputs(self, number: int) -> list[torch.Tensor]:
+        """As the user's model should give them."""
+        maps, results = self.maps.outputs, enumerate(flat_results(self.module, self.call(number)))
+        return [maps[i].real(x) if i in maps else x for i, x in results]
+
+    def __len__(self) -> int:
+        return len(self.calibration)
+
+    def __iter__(self) -> Iterator[Call]:
+        return map(self.call, range(len(self)))
 
 
-def lower(converted: GraphModule, example: Call, nudge_scales: bool) -> Graph:
+def _to_edge(converted: GraphModule, example: Call) -> ExportedProgram:
     with stage("Converting to integer operators"):
         config = EdgeCompileConfig(_check_ir_validity=False)
         exported = torch.export.export(converted, example)
-        edge = to_edge(exported, compile_config=config).exported_program()
-        return convert(edge, edge.graph_module, integer_io=True, nudge_scales=nudge_scales)
+        return to_edge(exported, compile_config=config).exported_program()
+
+
+def _name_scales(converted: GraphModule) -> None:
+    """Tells each int8 quantize and dequantize node which tensor it rounds, for `Choices`."""
+    for node in converted.graph.nodes:
+        if aten.name_of(node) in _ROUNDINGS and aten.arguments_of(node)["dtype"] == torch.int8:
+            tensor = node
+            while aten.name_of(tensor) in _ROUNDINGS:
+                tensor = tensor.args[0]
+            origin = {**aten.origin_of(node), SCALE_NAME: tensor.name}
+            node.meta["custom"] = {**node.meta.get("custom", {}), aten.ORIGIN: origin}
+
+
+def _round(model: GraphModule, calls: FloatGraph, quantizer: CortexMQuantizer, options: Options) -> None:
+    round_weights(
+        model,
+        progress(calls, "Rounding weights"),
+        quantizer,
+        bias_correction=options.bias_correction,
+        adaptive_rounding=options.adaptive_rounding,
+    )
+
+
+def _as_power_of_two(wide: Quantization) -> Quantization:
+    """So that a feature's zero point, which is whole at 8 bits, is whole at 16."""
+    return replace(wide, scale=min(2.0 ** math.ceil(math.log2(wide.scale)), features.UNIT_RANGE.scale))
+
+
+@dataclass
+class Quantized:
+    """A calibrated model, from which a graph of any precision is quick to build.
+
+    `weights` has each layer's as they are in the `edge` program. A model that came with its own
+    scales has none of those, and no `activations`.
+    """
+
+    floats: FloatGraph
+    converted: GraphModule
+    edge: ExportedProgram
+    options: Options
+    activations: list[Activation] = field(default_factory=list)
+    weights: list[LayerWeights] = field(default_factory=list)
+    _scales: dict[tuple[Activation, torch.dtype, bool], Quantization] = field(default_factory=dict)
+
+    @property
+    def outliers(self) -> frozenset[int]:
+        masks = [x.observed.outliers for x in self.activations if x.observed]
+        return frozenset(i for mask in masks for i in mask.nonzero().flatten().tolist())
+
+    @cached_property
+    def finer_weights(self) -> list[LayerWeights]:
+        """Every better way to store a layer's weights. It takes a pass over the calibration data."""
+        module, found = self.floats.module, []
+        coarse = [x.node for x in self.weights if x.scheme is Scheme.PER_TENSOR]
+        if coarse:
+            _round(rounded := copy.deepcopy(module), self.floats, CortexMQuantizer("per-channel"), self.options)
+            twins = {node.name: node for node in rounded.graph.nodes}
+            for node in coarse:
+                constants = upgrades.constants_of(twins[node.name])
+                found.append(LayerWeights.of(node, Scheme.PER_CHANNEL, constants))
+        for layer in WeightedLayer.all_in(module) if self.weights else ():
+            found.append(LayerWeights.of(layer.node, Scheme.INT16, upgrades.constants_of(layer.node)))
+        return found
+
+    def scale_of(self, activation: Activation, dtype: torch.dtype, unseen: list[int]) -> Quantization:
+        key = activation, dtype, bool(unseen)
+        if key not in self._scales:
+            chosen = activation.quantization(dtype, unseen)
+            if activation.fixed.get(torch.int8) is features.UNIT_RANGE and dtype == torch.int16:
+                chosen = _as_power_of_two(chosen)
+            self._scales[key] = chosen
+        return self._scales[key]
+
+    def _choices(self, chosen: Collection[Upgrade], ports: torch.dtype | None, unseen: list[int]) -> Choices:
+        scales, outputs = {}, {}
+        for activation in self.activations:
+            dtype = torch.int16 if activation in chosen else torch.int8
+            scale = self.scale_of(activation, dtype, unseen)
+            scales |= dict.fromkeys((node.name for node in activation.nodes), scale)
+            if ports and ports != dtype and (ports in activation.fixed or activation.observed):
+                outputs |= dict.fromkeys(activation.outputs, self.scale_of(activation, ports, unseen))
+        finer = [x for x in chosen if isinstance(x, LayerWeights)]
+        finer.sort(key=lambda x: list(Scheme).index(x.scheme))
+        weights = {x.node.name: x.constants for x in finer}
+        return Choices(scales, weights, outputs, ports or torch.int8)
+
+    def graph(
+        self, chosen: Collection[Upgrade], ports: torch.dtype | None, unseen: list[int]
+    ) -> Graph:
+        """With the `chosen` upgrades, and ranges that the `unseen` samples do not set.
+
+        `ports` is the type of the outputs, or None if they have that of the tensors behind them.
+        """
+        graph = convert(
+            self.edge,
+            self.edge.graph_module,
+            integer_io=True,
+            nudge_scales=bool(self.activations),
+            choices=self._choices(chosen, ports, unseen),
+        )
+        maps = self.floats.maps
+        for own_ports, own_maps in ((graph.input_ports, maps.inputs), (graph.output_ports, maps.outputs)):
+            for position, feature_map in own_maps.items():
+                port = own_ports[position]
+                own_ports[position] = replace(port, features=feature_map.of_port(port.quantization))
+        return graph
+
+
+def as_given(converted: GraphModule, calibration: Calibration, options: Options) -> Quantized:
+    """Of a model that `convert_pt2e` has quantised already."""
+    floats = FloatGraph(converted, calibration)
+    return Quantized(floats, converted, _to_edge(converted, calibration[0]), options)
+
+
+def _rewritten(model: GraphModule, calls: FloatGraph, options: Options) -> GraphModule:
+    """The float graph, in the form that quantises best."""
+    quantizer, maps = options.quantizer(), calls.maps
+    for position, feature_map in maps.inputs.items():
+        features.normalise_input(model, position, feature_map)
+    quantizer.check(canonicalize(model))
+    check_modules(model, options.module_activations, "activations")
+    for position, feature_map in maps.outputs.items():
+        features.normalise_output(model, position, feature_map)
+    if maps.outputs:
+        refold(model)
+    if options.equalize:
+        if balance_concatenations(model, progress(calls, "Equalising")):
+            refold(model)
+        equalize(model, progress(calls, "Equalising"), quantizer)
+    return model
+
+
+def quantize(
+    captured: GraphModule, calibration: Calibration, maps: FeatureMaps, options: Options
+) -> Quantized:
+    calls, quantizer = FloatGraph(captured, calibration, maps), options.quantizer()
+    model = _rewritten(copy.deepcopy(captured), calls, options)
+    floats = replace(calls, module=copy.deepcopy(model))
+    plan = quantizer.check(floats.module)
+
+    _round(model, floats, quantizer, options)
+    rounded = {node.name: upgrades.constants_of(node) for node in upgrades.layers_with_weights(model)}
+    weights = [
+        LayerWeights.of(
+            node,
+            Scheme.PER_CHANNEL if quantizer.is_per_channel(node) else Scheme.PER_TENSOR,
+            rounded[node.name],
+        )
+        for node in upgrades.layers_with_weights(floats.module)
+    ]
+
+    prepared = prepare_pt2e(model, quantizer)
+    with torch.no_grad():
+        for arguments in progress(floats, "Calibrating"):
+            prepared(*arguments)
+    activations = upgrades.activations_of(prepared, plan, floats.module)
+    for activation in activations:
+        is_mapped_output = activation.is_only_output and set(activation.outputs) & set(maps.outputs)
+        if activation.input in maps.inputs or is_mapped_output:
+            activation.fixed = {torch.int8: features.UNIT_RANGE} if activation.observed else activation.fixed
+    with stage("Choosing scales"):
+        converted = convert_pt2e(prepared)
+    forget_prepared_graphs()
+    _name_scales(converted)
+    return Quantized(floats, converted, _to_edge(converted, floats.call(0)), options, activations, weights)

@@ -1,6 +1,6 @@
 """The typed graph: integer operators on stored tensors, plain weights, and no instruction set."""
 
-from cortex_m.ir.graph import Graph, Layer, Port, Probe
+from cortex_m.ir.graph import Graph, Layer, PerFeature, Port, Probe
 from cortex_m.ir.operator import OPERATORS, Axes, InvalidGraph, Operator, ScaleRule, require
 from cortex_m.ir.values import Quantization, TensorType, Value
 from cortex_m.ir.verifying import verify
@@ -12,6 +12,7 @@ __all__ = [
     "InvalidGraph",
     "Layer",
     "Operator",
+    "PerFeature",
     "Port",
     "Probe",
     "Quantization",

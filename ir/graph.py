@@ -1,8 +1,10 @@
 """Layers in the order they may run, and how the host runs them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from cortex_m.ir.operator import Operator, require
@@ -10,27 +12,54 @@ from cortex_m.ir.values import Quantization, Shape, TensorType, Value
 
 
 @dataclass(frozen=True)
+class PerFeature:
+    """A scale and a zero point for each position along one of PyTorch's axes."""
+
+    axis: int
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Port:
-    """How a model's input or output, of PyTorch's `shape`, lies in memory."""
+    """How a model's input or output, of PyTorch's `shape`, lies in memory.
+
+    `quantization` is what its integers mean to the graph. They mean the same to the user, unless
+    `features` says otherwise.
+    """
 
     shape: Shape
     dim_order: tuple[int, ...]
     quantization: Quantization
     is_index: bool = False
+    features: PerFeature | None = None
 
     @property
     def stored_shape(self) -> Shape:
         return tuple(self.shape[axis] for axis in self.dim_order)
 
+    def _scales(self) -> tuple[Tensor, Tensor]:
+        """The user's scales and zero points, which broadcast against the samples."""
+        if self.features is None:
+            given = self.quantization
+            return torch.tensor(given.scale, dtype=torch.float32), torch.tensor(given.zero_point)
+        shape = [-1 if axis == self.features.axis else 1 for axis in range(len(self.shape))]
+        scales = torch.tensor(self.features.scales, dtype=torch.float32)
+        return scales.reshape(shape), torch.tensor(self.features.zero_points).reshape(shape)
+
     def encode(self, samples: Tensor) -> Tensor:
         """From float [samples, *shape] to the device's integers."""
-        order = [0, *(axis + 1 for axis in self.dim_order)]
-        return self.quantization.quantize(samples).permute(order).contiguous()
+        (scales, zero_points), given = self._scales(), self.quantization
+        steps = torch.round(samples.float() * (1 / scales)).nan_to_num(-math.inf).double()
+        integers = (steps + zero_points).clamp(*given.limits).to(given.dtype)
+        return integers.permute(0, *(axis + 1 for axis in self.dim_order)).contiguous()
 
     def decode(self, samples: Tensor) -> Tensor:
         order = [0, *(self.dim_order.index(axis) + 1 for axis in range(len(self.shape)))]
-        samples = samples.reshape(len(samples), *self.stored_shape).permute(order).contiguous()
-        return samples.long() if self.is_index else self.quantization.dequantize(samples)
+        integers = samples.reshape(len(samples), *self.stored_shape).permute(order).long()
+        scales, zero_points = self._scales()
+        result = integers if self.is_index else (integers - zero_points).float() * scales
+        return result.contiguous()
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,16 @@ def _tidy(model: GraphModule) -> None:
         is_constant(node)
 
 
+def _finish(model: GraphModule) -> None:
+    _tidy(model)
+    for node in roles.computed_nodes(model.graph):
+        # Names the tensor, so that its integer counterpart can be compared with it.
+        origin = {**aten.origin_of(node), "tensor": node.name}
+        node.meta["custom"] = {**node.meta.get("custom", {}), aten.ORIGIN: origin}
+    model.meta[_DONE] = True
+    model.recompile()
+
+
 def canonicalize(model: GraphModule) -> GraphModule:
     """Works in place on the graph, and leaves the parameters that it was given as they are."""
     if model.meta.get(_DONE):
@@ -127,11 +137,12 @@ def canonicalize(model: GraphModule) -> GraphModule:
     ):
         _tidy(model)
         step(model)
-    _tidy(model)
-    for node in roles.computed_nodes(model.graph):
-        # Names the tensor, so that its integer counterpart can be compared with it.
-        origin = {**aten.origin_of(node), "tensor": node.name}
-        node.meta["custom"] = {**node.meta.get("custom", {}), aten.ORIGIN: origin}
-    model.meta[_DONE] = True
-    model.recompile()
+    _finish(model)
     return model
+
+
+def refold(model: GraphModule) -> None:
+    """Makes a canonical graph canonical again, after affine maps were put into it."""
+    _tidy(model)
+    fold_affine_maps(model)
+    _finish(model)

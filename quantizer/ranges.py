@@ -85,6 +85,8 @@ class Observed:
 
     def without(self, samples: list[int]) -> "Observed":
         """As if these samples had reached no further than the others."""
+        if not samples:
+            return self
         kept = torch.ones(self.extremes.shape[1], dtype=torch.bool)
         kept[samples] = False
         return Observed(self.counts, self.extremes[:, kept], self.robust)

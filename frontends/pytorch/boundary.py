@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from cortex_m.frontends.builder import Builder
+from cortex_m.frontends.builder import Builder, covering
+from cortex_m.frontends.pytorch.choices import Choices
 from cortex_m.frontends.values import (
     Constant,
     FloatInput,
@@ -58,29 +59,31 @@ def _input_order(node: Node) -> tuple[int, ...]:
 
 
 class Boundary:
-    def __init__(self, builder: Builder, inputs: list[Node], integer_io: bool) -> None:
+    def __init__(self, builder: Builder, inputs: list[Node], integer_io: bool, choices: Choices) -> None:
+        self._choices = choices
         self._builder = builder
         self._nodes = inputs
         self._integer_io = integer_io
         self._inputs: dict[int, Stored] = {}
         self._ports: dict[int, Port] = {}
 
-    def _quantization(self, a: SimpleNamespace) -> Quantization:
+    def _quantization(self, node: Node, a: SimpleNamespace) -> Quantization:
         scale, zero_point = (
             x.value if isinstance(x, Constant) else x for x in (a.scale, a.zero_point)
         )
         if a.dtype not in (torch.int8, torch.int16) or not isinstance(scale, float | torch.Tensor):
             raise NotConvertible("activations must be quantised statically, to signed integers")
         given = Quantization(float(torch.as_tensor(scale).float()), int(zero_point), a.dtype)
+        given = self._choices.scale_of(node) or given
         return self._builder.nudged.get(given, given)
 
-    def dequantize(self, a: SimpleNamespace) -> Any:
-        if isinstance(a.input, Stored) and a.input.quantization != (given := self._quantization(a)):
+    def dequantize(self, node: Node, a: SimpleNamespace) -> Any:
+        if isinstance(a.input, Stored) and a.input.quantization != (given := self._quantization(node, a)):
             return replace(a.input, quantization=given)
         return a.input
 
     def quantize(self, node: Node, a: SimpleNamespace) -> Stored:
-        builder, x, to = self._builder, a.input, self._quantization(a)
+        builder, x, to = self._builder, a.input, self._quantization(node, a)
         layers_before = len(builder.graph.layers)
         if isinstance(x, Unavailable):  # go on, to find what else is wrong
             return Stored.of(Value(aten.shape_of(node), to.dtype, to))
@@ -89,7 +92,9 @@ class Boundary:
             return builder.requantize(stored.with_index(x.move(stored.index)), to)
         if isinstance(x, Pending):
             low, high = to.quantize(torch.tensor([x.low, x.high])).tolist()
-            result = x.build(to, (max(low, a.quant_min), min(high, a.quant_max)))
+            if to.dtype == a.dtype:
+                low, high = max(low, a.quant_min), min(high, a.quant_max)
+            result = x.build(to, (low, high))
             if result.source.dtype != to.dtype:
                 raise NotConvertible("this layer produces int8; quantise the result to that first")
         elif isinstance(x, Mapped):
@@ -119,8 +124,13 @@ class Boundary:
     def finish(self, results: list[Stored | Constant]) -> None:
         builder, graph = self._builder, self._builder.graph
         builder.module = ""
-        for result in results:
-            x = builder.constant(result.value) if isinstance(result, Constant) else result
+        idle = self._choices.idle_ports
+        for position, result in enumerate(results):
+            x = result
+            if isinstance(x, Constant):
+                x = builder.constant(x.value, covering(x.value, idle) if idle == torch.int16 else None)
+            if position in self._choices.outputs:
+                x = builder.requantize(x, self._choices.outputs[position])
             if not self._integer_io:
                 value = builder.place(x)
                 if not x.is_index:
@@ -136,5 +146,5 @@ class Boundary:
             graph.output_ports.append(Port(x.shape, order, x.quantization, x.is_index))
         if self._integer_io:
             for position in range(len(self._nodes)):
-                self._input(position, Quantization(1.0, 0))  # has an effect only if it is unused
+                self._input(position, Quantization(1.0, 0, idle))  # takes effect if it is unused
             graph.input_ports = [self._ports[i] for i in range(len(self._nodes))]

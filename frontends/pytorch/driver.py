@@ -12,6 +12,7 @@ from cortex_m.errors import CompileError
 from cortex_m.frontends.builder import Builder
 from cortex_m.frontends.programs import constants_of, user_inputs
 from cortex_m.frontends.pytorch.boundary import Boundary
+from cortex_m.frontends.pytorch.choices import Choices
 from cortex_m.frontends.pytorch.elementwise import as_function
 from cortex_m.frontends.pytorch.registry import CONVERTERS
 from cortex_m.frontends.values import (
@@ -61,7 +62,7 @@ def _fold(node: Node, known: dict[Node, Any]) -> Any:
     return tree_map_only(torch.Tensor, Constant, result)
 
 
-def _convert_node(builder: Builder, boundary: Boundary, node: Node, known: dict[Node, Any]) -> Any:
+def _convert_node(builder: Builder, boundary: Boundary, choices: Choices, node: Node, known: dict[Node, Any]) -> Any:
     name = aten.name_of(node)
     inputs = [known[arg] for arg in node.all_input_nodes]
     if name == "getitem":
@@ -76,14 +77,15 @@ def _convert_node(builder: Builder, boundary: Boundary, node: Node, known: dict[
         shaped = Constant(torch.zeros(aten.shape_of(node), dtype=node.meta["val"].dtype))
         return _fold(node, {**known, node.args[0]: shaped})
 
-    arguments = SimpleNamespace(**map_arg(aten.arguments_of(node), known.__getitem__))
+    given = map_arg(aten.arguments_of(node), known.__getitem__)
+    arguments = SimpleNamespace(**choices.arguments_of(node, given))
     for x in inputs:
         if isinstance(x, Unavailable) and x.advice:
             raise NotConvertible(x.advice)
     if name == "quantize_per_tensor":
         return boundary.quantize(node, arguments)
     if name == "dequantize_per_tensor":
-        return boundary.dequantize(arguments)
+        return boundary.dequantize(node, arguments)
     key = name if name in CONVERTERS or not aten.is_pointwise(node) else "pointwise"
     if key not in CONVERTERS:
         raise NotConvertible("")
@@ -95,7 +97,7 @@ def _convert_node(builder: Builder, boundary: Boundary, node: Node, known: dict[
 
 
 def convert(
-    exported: ExportedProgram, module: GraphModule, *, integer_io: bool, nudge_scales: bool = False
+    exported: ExportedProgram, module: GraphModule, *, integer_io: bool, nudge_scales: bool = False, choices: Choices | None = None,
 ) -> Graph:
     """With `nudge_scales`, an add's output scale may grow a little to reach its fast kernel."""
     if exported.graph_signature.buffers_to_mutate or exported.graph_signature.user_inputs_to_mutate:
@@ -108,7 +110,8 @@ def convert(
     known.update({node: FloatInput(position) for position, node in enumerate(inputs)})
     graph = Graph([Value(aten.shape_of(node), node.meta["val"].dtype) for node in inputs])
     builder = Builder(graph, nudge_scales)
-    boundary = Boundary(builder, inputs, integer_io)
+    choices = choices or Choices()
+    boundary = Boundary(builder, inputs, integer_io, choices)
 
     problems = []
     for node in module.graph.nodes:
@@ -119,7 +122,7 @@ def convert(
         culprit = node.args[0] if aten.name_of(node) == "quantize_per_tensor" else node
         builder.module = aten.origin_of(culprit)["module"]
         try:
-            known[node] = _convert_node(builder, boundary, node, known)
+            known[node] = _convert_node(builder, boundary, choices, node, known)
         except (NotConvertible, InvalidGraph) as error:
             problems.append((culprit, str(error)))
             known[node] = Unavailable(None)

@@ -1,0 +1,116 @@
+"""From a captured model to a scheduled graph that has been judged, as precise as it needs to be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import prod
+
+from torch.fx import GraphModule
+
+from cortex_m.compiler import quantizing
+from cortex_m.compiler.accuracy import Accuracy, measure
+from cortex_m.compiler.calibration import Calibration
+from cortex_m.compiler.console import stage
+from cortex_m.compiler.eager import FloatModel
+from cortex_m.compiler.exporting import is_converted
+from cortex_m.compiler.judging import Judge, Samples
+from cortex_m.compiler.options import AUTO, Options
+from cortex_m.compiler.ports import FeatureMaps, choose_feature_maps
+from cortex_m.compiler.precision import Search
+from cortex_m.compiler.quantizing import Quantized
+from cortex_m.compiler.upgrades import Activation, Upgrade
+from cortex_m.ir import Graph
+from cortex_m.ops import aten
+from cortex_m.passes.optimizing import optimize
+from cortex_m.schedule import BudgetError, Schedule, schedule_graph
+
+_MOST_RETREATS = 3
+
+AfterPhase = Callable[[str, GraphModule | Graph | Schedule], None]
+
+
+@dataclass(frozen=True)
+class Source:
+    """`captured` is never changed."""
+
+    captured: GraphModule
+    as_written: FloatModel
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class Built:
+    """`asked` has the upgrades that the options ask for, and `found` those that the search added.
+
+    If it added any, `plain` is the build without them. It `is_held_back` if ram_budget ruled some out.
+    """
+
+    quantized: Quantized
+    judge: Judge
+    schedule: Schedule
+    accuracy: Accuracy
+    asked: list[Upgrade]
+    found: list[Upgrade]
+    plain: "Built | None" = None
+    is_held_back: bool = False
+
+
+def _quantized(source: Source, options: Options, earlier: Built | None) -> Quantized:
+    if is_converted(source.captured):
+        return quantizing.as_given(source.captured, source.calibration, options)
+    maps = FeatureMaps()
+    if options.io == AUTO:
+        maps = choose_feature_maps(source.as_written, source.calibration, options)
+    if earlier and not maps and not earlier.quantized.floats.maps:
+        return earlier.quantized
+    return quantizing.quantize(source.captured, source.calibration, maps, options)
+
+
+def _largest(found: list[Upgrade]) -> list[Upgrade]:
+    """Those that take the most RAM: over half of what the largest does."""
+    sizes = {x: prod(aten.shape_of(x.nodes[0])) for x in found if isinstance(x, Activation)}
+    return [x for x, size in sizes.items() if 2 * size > max(sizes.values())] or found
+
+
+def build(
+    source: Source,
+    options: Options,
+    after_phase: AfterPhase = lambda name, model: None,
+    earlier: Built | None = None,
+) -> Built:
+    """An `earlier` build, whose options differ only in widths, saves calibrating again."""
+    quantized = _quantized(source, options, earlier)
+    after_phase("quantised", quantized.converted)
+    if earlier and earlier.quantized is quantized:
+        judge = earlier.judge
+    else:
+        samples = Samples.choose(
+            len(source.calibration),
+            quantized.floats.elements_computed,
+            quantized.outliers,
+            holds_out=bool(quantized.activations),
+        )
+        judge = Judge(source.as_written, source.calibration, samples)
+    search, budget = Search(quantized, judge, options), options.ram_budget and int(options.ram_budget)
+
+    def finished(found: list[Upgrade], plain: Built | None = None) -> Built:
+        graph = search.graph(found)
+        after_phase("graph", graph)
+        optimize(graph, options.kernels, options.remove_dead_channels, after_phase)
+        with stage("Planning memory"):
+            schedule = schedule_graph(graph, options.target, options.kernels, budget)
+        after_phase("schedule", schedule)
+        second_opinion = search.graph(found, second_opinion=True) if judge.samples.unseen else None
+        accuracy = measure(graph, second_opinion, quantized.floats, judge)
+        return Built(quantized, judge, schedule, accuracy, search.fixed, found, plain)
+
+    best = plain = finished([])
+    excluded: list[Upgrade] = []
+    if plain.accuracy.margin(options.min_snr_db) < 0:
+        for _ in range(1 + _MOST_RETREATS):
+            found = search.find(excluded)
+            try:
+                best = finished(found, plain) if found else plain
+                break
+            except BudgetError:
+                excluded += _largest(found)
+    return replace(best, is_held_back=bool(excluded))

@@ -1,0 +1,89 @@
+"""The model as the user wrote it, which every result is judged by."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import TreeSpec, tree_leaves, tree_unflatten
+
+from cortex_m.compiler.samples import Call
+from cortex_m.errors import CompileError
+
+FloatModel = Callable[[Call], list[Tensor]]
+
+
+def _held_by(module: nn.Module) -> dict[str, Any]:
+    """Its attributes, with containers copied, as `forward` may change those in place."""
+    return {
+        name: copy.copy(value) if isinstance(value, list | dict | set) else value
+        for name, value in vars(module).items()
+    }
+
+
+@contextmanager
+def unchanged(model: nn.Module) -> Iterator[None]:
+    """Puts back whatever running the model changes in it.
+
+    This stands in for a deep copy, which many modules do not survive: a closure still reaches the
+    original's layers, and a cached activation cannot be copied at all.
+    """
+    saved = [(module, dict(vars(module)), _held_by(module)) for module in model.modules()]
+    tensors = [x for x in tree_leaves([held for _, _, held in saved]) if isinstance(x, Tensor)]
+    contents = [(x, x.detach().clone()) for x in tensors if not isinstance(x, nn.Parameter)]
+    try:
+        yield
+    finally:
+        for module, attributes, held in saved:
+            vars(module).clear()
+            vars(module).update(attributes)
+            for name, container in attributes.items():
+                if isinstance(container, list):
+                    container[:] = held[name]
+                elif isinstance(container, dict | set):
+                    container.clear()
+                    container.update(held[name])
+        for tensor, content in contents:
+            if not tensor.equal(content):
+                tensor.data.copy_(content)
+
+
+def flat_results(function: Callable[..., Any], arguments: Any) -> list[Tensor]:
+    with torch.no_grad():
+        return [x.clone() for x in tree_leaves(function(*arguments)) if isinstance(x, Tensor)]
+
+
+def as_written(model: nn.Module, structure: TreeSpec | None = None) -> FloatModel:
+    """The module on a flat call, given its arguments' `structure` if they have any.
+
+    It gets copies, as it may write to its inputs.
+    """
+
+    def run(call: Call) -> list[Tensor]:
+        copies = [x.clone() for x in call]
+        return flat_results(model, tree_unflatten(copies, structure)[0] if structure else copies)
+
+    return run
+
+
+def _agree(first: list[Tensor], second: list[Tensor]) -> bool:
+    def close(a: Tensor, b: Tensor) -> bool:
+        tolerance = 1e-5 * float(a.double().nan_to_num(0, 0, 0).abs().max())
+        return a.shape == b.shape and a.allclose(b, rtol=0, atol=tolerance, equal_nan=True)
+
+    return len(first) == len(second) and all(map(close, first, second))
+
+
+def outputs_of(model: FloatModel, calls: list[Call]) -> list[list[Tensor]]:
+    """The results of each call. Refuses a model that gives others when a call is repeated."""
+    results = [model(call) for call in calls]
+    for again in (0, len(calls) // 2):
+        if not _agree(results[again], model(calls[again])):
+            raise CompileError(
+                "the model gives different outputs for the same input, so it is not a function of "
+                "its inputs: it draws random numbers, counts its calls or keeps state. Pass what "
+                "changes in as an argument"
+            )
+    return results

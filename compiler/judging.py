@@ -1,0 +1,256 @@
+"""How far a graph's outputs are from the float model's, in ways that a large mean cannot hide."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from cortex_m.compiler.calibration import Calibration
+from cortex_m.compiler.eager import FloatModel, outputs_of
+from cortex_m.ir import Graph
+
+MOST_DB = 99.0
+# The worst of many features is bound to lie below the whole, and is measured on fewer numbers.
+FEATURE_ALLOWANCE_DB = 8.0
+LEAST_AGREEMENT = 0.9
+
+_MOST_SAMPLES, _MOST_UNSEEN, _MOST_RARE = 128, 32, 16
+_MOST_ELEMENTS = 40_000_000
+_FEWEST_TO_HOLD_OUT, _FEWEST_TO_VARY, _FEWEST_IN_A_FEATURE = 40, 4, 16
+# Float's choice counts as a tie if it leads by less than this share of the scores' spread.
+_NEAR_TIE = 0.1
+
+
+def decibels(signal: float, noise: float) -> float:
+    if noise == 0:
+        return MOST_DB
+    # The float model may give NaN or infinity where the rewritten one does not.
+    ratio = signal / noise if math.isfinite(noise) else 0
+    return round(min(10 * math.log10(max(ratio, 1e-9)), MOST_DB), 1)
+
+
+def spread(items: list[int], most: int) -> list[int]:
+    count = min(len(items), most)
+    return [items[i * len(items) // count] for i in range(count)]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Which calibration samples are judged.
+
+    `typical` is a spread of them all. `unseen` are left out of the ranges for a second opinion.
+    `outliers` reach so far, in some tensor, that a robust range drops them; `rare` are judged.
+    """
+
+    typical: list[int]
+    unseen: list[int]
+    rare: list[int]
+    outliers: frozenset[int]
+    count: int
+
+    @classmethod
+    def choose(cls, count: int, elements: int, outliers: frozenset[int], holds_out: bool) -> "Samples":
+        """Fewer of a model that computes many `elements` for each."""
+        most = min(_MOST_SAMPLES, max(_FEWEST_TO_VARY, _MOST_ELEMENTS // elements))
+        ordinary = [i for i in range(count) if i not in outliers]
+        unseen = ordinary[2::5] if holds_out and count >= _FEWEST_TO_HOLD_OUT else []
+        return cls(
+            typical=spread(list(range(count)), most),
+            unseen=spread(unseen, min(most, _MOST_UNSEEN)),
+            rare=spread(sorted(outliers), min(most, _MOST_RARE)),
+            outliers=outliers,
+            count=count,
+        )
+
+    @property
+    def ordinary(self) -> list[int]:
+        return [i for i in self.typical if i not in self.outliers] or self.typical
+
+
+@dataclass(frozen=True)
+class Score:
+    """One output's signal to noise in dB. A figure that cannot be told is None.
+
+    `snr_db` is about zero. The others are about the mean: `centred_db` overall, `worst_db` in
+    `worst_feature` (an axis and a position), and `rare_db` with the outliers at their true share.
+    `agreement` is the share of indices, or of a classifier's choices, that float has too, and
+    `firm_agreement` forgives near ties. `emphasis` weighs each element's error as these figures do.
+    """
+
+    snr_db: float | None = None
+    centred_db: float | None = None
+    worst_db: float | None = None
+    worst_feature: tuple[int, int] | None = None
+    rare_db: float | None = None
+    agreement: float | None = None
+    firm_agreement: float | None = None
+    emphasis: Tensor | None = None
+
+    def margins(self, goal: float) -> dict[str, float]:
+        """By how many dB each figure passes. Twice as many wrong choices count as 6 dB."""
+        margins = {
+            "snr_db": None if self.snr_db is None else self.snr_db - goal,
+            "centred_db": None if self.centred_db is None else self.centred_db - goal,
+            "rare_db": None if self.rare_db is None else self.rare_db - goal,
+        }
+        if self.worst_db is not None:
+            margins["worst_db"] = self.worst_db - goal + FEATURE_ALLOWANCE_DB
+        if self.firm_agreement is not None:
+            allowed, wrong = 1 - LEAST_AGREEMENT, 1 - self.firm_agreement
+            margins["agreement"] = decibels(allowed**2, wrong**2)
+        return {name: margin for name, margin in margins.items() if margin is not None}
+
+
+def least_margin(scores: list[Score], goal: float) -> float:
+    return min(margin for score in scores for margin in score.margins(goal).values())
+
+
+def are_probabilities(exact: Tensor) -> bool:
+    """`exact` is [calls, *shape]."""
+    axes = [axis for axis in range(1, exact.dim()) if exact.shape[axis] > 1]
+    return bool(exact.min() >= 0) and any((exact.sum(axis) - 1).abs().max() < 1e-3 for axis in axes)
+
+
+def _by_feature(values: Tensor, axis: int) -> Tensor:
+    return values.movedim(axis, 0).reshape(values.shape[axis], -1)
+
+
+def _feature_variances(exact: Tensor, variance: Tensor, axis: int) -> Tensor:
+    """What each feature's noise is set against. One that is constant gets infinity."""
+    own, rows = _by_feature(variance, axis).mean(1), _by_feature(exact, axis + 1)
+    is_constant = own <= 1e-12 * rows.square().mean(1)
+    # A class that is seldom likely, or a rectified feature that is seldom on, matters on the
+    # scale of the others.
+    is_mostly_off = (rows == rows.median(1, keepdim=True).values).double().mean(1) > 0.9
+    shares_a_unit = is_mostly_off | are_probabilities(exact)
+    return own.where(~shares_a_unit, own.clamp(min=own.mean())).where(~is_constant, math.inf)
+
+
+def _choices(exact: Tensor, rounded: Tensor) -> dict[str, float]:
+    """If each sample's output could be a classifier's scores."""
+    if exact.dim() != 3 or exact.shape[2] < 2:
+        return {}
+    scores, chosen = exact.flatten(0, 1), rounded.flatten(0, 1).argmax(1, keepdim=True)
+    lead = scores.amax(1) - scores.gather(1, chosen)[:, 0]
+    mistakes = int((lead > _NEAR_TIE * scores.std(1).median()).sum())
+    return {
+        "agreement": round(float((lead == 0).double().mean()), 4),
+        # One mistake among a few samples shows nothing.
+        "firm_agreement": 1 - max(mistakes - 1, 0) / len(scores),
+    }
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """The float and the integer results of some samples, as [samples, *shape]."""
+
+    exact: Tensor
+    rounded: Tensor
+
+    @property
+    def noise(self) -> Tensor:
+        """The mean squared error of each element."""
+        return (self.exact - self.rounded).square().mean(0)
+
+    def __add__(self, other: "_Pair") -> "_Pair":
+        return _Pair(torch.cat([self.exact, other.exact]), torch.cat([self.rounded, other.rounded]))
+
+
+def _score(typical: _Pair, ordinary: _Pair, unseen: _Pair, rare: _Pair, rare_share: float) -> Score:
+    snr_db = decibels(float(typical.exact.square().mean()), float(typical.noise.mean()))
+    both = ordinary + unseen
+    choices = _choices(both.exact, both.rounded)
+    variance = both.exact.var(0) if len(both.exact) >= _FEWEST_TO_VARY else torch.zeros(())
+    signal = float(variance.mean())
+    if not signal > 1e-12 * float(both.exact.square().mean()):  # constant, or too few to tell
+        emphasis = both.exact.square().mean(0).sum().clamp(min=1e-30).rsqrt()
+        return Score(snr_db, emphasis=emphasis, **choices)  # type: ignore[arg-type]
+
+    noise = max(float(pair.noise.mean()) for pair in (ordinary, unseen) if len(pair.exact))
+    rare_db = None
+    if len(rare.exact):
+        rare_signal = float((rare.exact - both.exact.mean(0)).square().mean())
+        rare_noise = float(rare.noise.mean())
+        rare_db = decibels(signal + rare_share * rare_signal, noise + rare_share * rare_noise)
+
+    weights = torch.full_like(variance, 1 / float(variance.sum()))
+    worst: tuple[float, tuple[int, int]] | None = None
+    for axis, features in enumerate(variance.shape):
+        if features > 1 and both.exact.numel() // features >= _FEWEST_IN_A_FEATURE:
+            variances = _feature_variances(both.exact, variance, axis)
+            ratios = (_by_feature(both.noise, axis).mean(1) / variances).nan_to_num(1e9)
+            found = decibels(1, float(ratios.max())), (axis, int(ratios.argmax()))
+            worst = min(worst or found, found)
+            # The worse a feature is, the more its errors count.
+            shares = ratios.square() / ratios.square().sum().clamp(min=1e-300)
+            along = [-1 if i == axis else 1 for i in range(variance.dim())]
+            weights += (shares / variances * features / variance.numel()).reshape(along)
+    return Score(
+        snr_db=snr_db,
+        centred_db=decibels(signal, noise),
+        worst_db=worst[0] if worst else None,
+        worst_feature=worst[1] if worst else None,
+        rare_db=rare_db,
+        emphasis=weights.sqrt(),
+        **choices,
+    )
+
+
+class Judge:
+    """Holds the float model's outputs on the chosen samples."""
+
+    def __init__(self, model: FloatModel, calibration: Calibration, samples: Samples) -> None:
+        self.samples = samples
+        numbers = sorted({*samples.typical, *samples.unseen, *samples.rare})
+        self._calls = {number: calibration[number] for number in numbers}
+        self.exact = dict(zip(numbers, outputs_of(model, list(self._calls.values())), strict=True))
+
+    def encoded(self, graph: Graph, numbers: list[int]) -> list[Tensor]:
+        inputs = zip(*(self._calls[number] for number in numbers), strict=True)
+        return [
+            port.encode(torch.stack(x)) for port, x in zip(graph.input_ports, inputs, strict=True)
+        ]
+
+    def run(self, graph: Graph, numbers: list[int]) -> dict[int, list[Tensor]]:
+        """The graph's outputs for each of these samples, as floats."""
+        results, step = {}, graph.samples_at_once
+        for start in range(0, len(numbers), step):
+            some = numbers[start : start + step]
+            outputs = zip(graph.output_ports, graph.run(self.encoded(graph, some)), strict=True)
+            decoded = [port.decode(x) for port, x in outputs]
+            results |= {number: [x[i] for x in decoded] for i, number in enumerate(some)}
+        return results
+
+    def _pair(self, results: dict[int, list[Tensor]], numbers: list[int], position: int) -> _Pair:
+        judged = [number for number in numbers if number in results]
+        empty = torch.zeros(0, *self.exact[self.samples.typical[0]][position].shape)
+        exact, rounded = (
+            torch.cat([empty.double(), *(outputs[i][position][None].double() for i in judged)])
+            for outputs in (self.exact, results)
+        )
+        return _Pair(exact, rounded)
+
+    def scores(
+        self, seen: dict[int, list[Tensor]], unseen: dict[int, list[Tensor]]
+    ) -> list[Score]:
+        """From results on samples that set the ranges, and on those that did not."""
+        samples, scores = self.samples, []
+        for position, example in enumerate(self.exact[samples.typical[0]]):
+            typical = self._pair(seen, samples.typical, position)
+            if not example.is_floating_point():
+                share = round(float((typical.exact == typical.rounded).double().mean()), 4)
+                scores.append(Score(agreement=share, firm_agreement=share))
+                continue
+            held_out = set(samples.unseen) & set(unseen)
+            ordinary = [i for i in samples.ordinary if i in seen and i not in held_out]
+            scores.append(
+                _score(
+                    typical,
+                    self._pair(seen, ordinary or samples.typical, position),
+                    self._pair(unseen, samples.unseen, position),
+                    self._pair(seen, samples.rare, position),
+                    rare_share=len(samples.outliers) / samples.count,
+                )
+            )
+        return scores

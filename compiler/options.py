@@ -1,0 +1,80 @@
+"""The options of `compile`, checked before any work is done."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from cortex_m.errors import CompileError
+from cortex_m.kernels.registry import LIBRARIES
+from cortex_m.quantizer import CortexMQuantizer
+from cortex_m.quantizer.cortex_m_quantizer import WIDTHS
+from cortex_m.targets import Target
+
+InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
+
+AUTO = "auto"
+
+
+def _check_choice(option: str, given: Any, choices: Collection[str]) -> None:
+    if not isinstance(given, str) or given not in choices:
+        raise CompileError(f"unknown {option} {given!r}; choose from {', '.join(choices)}")
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/reference.md describes each."""
+
+    target: Target
+    weights: str
+    module_weights: Mapping[str, str]
+    activations: str
+    module_activations: Mapping[str, str]
+    io: str
+    min_snr_db: float
+    kernels: str
+    ram_budget: int | None
+    input_quantization: InputQuantization
+    equalize: bool
+    bias_correction: bool
+    adaptive_rounding: bool
+    robust_ranges: bool
+    remove_dead_channels: bool
+
+    def __post_init__(self) -> None:
+        _check_choice("kernels", self.kernels, LIBRARIES)
+        budget, goal = self.ram_budget, self.min_snr_db
+        if budget is not None and not (isinstance(budget, Integral) and budget > 0):
+            raise CompileError(f"ram_budget must be a whole number of bytes above 0, not {budget!r}")
+        if not (isinstance(goal, Real) and math.isfinite(goal)):
+            raise CompileError(f"min_snr_db must be a number of decibels, not {goal!r}")
+        if not isinstance(self.module_weights, Mapping):
+            raise CompileError('module_weights must be a mapping, as {"stem": "per-channel"}')
+        if not isinstance(self.module_activations, Mapping):
+            raise CompileError('module_activations must be a mapping, as {"head": "int16"}')
+        _check_choice("io", self.io, [*WIDTHS, AUTO])
+        for width in (self.activations, *self.module_activations.values()):
+            _check_choice("activations", width, [AUTO, *WIDTHS])
+        self.quantizer()
+
+    @property
+    def fixed_inputs(self) -> dict[int, Any]:
+        given: Any = self.input_quantization or []
+        pairs = [given] if given and isinstance(given[0], Real) else given
+        return {position: pair for position, pair in enumerate(pairs) if pair is not None}
+
+    def quantizer(self) -> CortexMQuantizer:
+        """It annotates everything as int8. Widths are chosen afterwards."""
+        quantizer = CortexMQuantizer(self.weights, robust_ranges=self.robust_ranges)
+        for module, scheme in self.module_weights.items():
+            quantizer.set_module_weights(module, scheme)
+        try:
+            for position, pair in self.fixed_inputs.items():
+                quantizer.set_input(position, *pair)
+        except TypeError:
+            raise CompileError(
+                f"input_quantization must be (scale, zero_point), or one such pair or None for "
+                f"each input, not {self.input_quantization!r}"
+            ) from None
+        return quantizer

@@ -1,0 +1,89 @@
+"""Decides, for io="auto", which inputs and outputs get a scale for each feature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import prod
+
+import torch
+from torch import Tensor
+
+from cortex_m.compiler.calibration import Calibration
+from cortex_m.compiler.eager import FloatModel
+from cortex_m.compiler.judging import Judge, Samples, are_probabilities, least_margin, spread
+from cortex_m.compiler.options import Options
+from cortex_m.frontends.builder import covering
+from cortex_m.quantizer.features import FeatureMap
+from cortex_m.quantizer.ranges import outliers_among
+
+_MOST_SAMPLES, _MOST_TRIED, _MOST_ELEMENTS, _FEWEST_SAMPLES = 256, 32, 1 << 22, 8
+# One port may take only a quarter of the noise that is allowed, and a map must halve what it takes.
+_RESERVE_DB, _LEAST_GAIN_DB = 6, 3
+
+Rounding = Callable[[Tensor], Tensor]
+# The outputs of some samples, if the port at a position is rounded.
+Trial = Callable[[int, Rounding], dict[int, list[Tensor]]]
+
+
+@dataclass(frozen=True)
+class FeatureMaps:
+    """By the ports' positions."""
+
+    inputs: dict[int, FeatureMap] = field(default_factory=dict)
+    outputs: dict[int, FeatureMap] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.inputs or self.outputs)
+
+
+def _usual_samples(calibration: Calibration) -> list[int]:
+    """Outliers are left out: a feature that they happen to spare would get too narrow a range."""
+    elements = sum(prod(x.shape) for x in calibration[0])
+    most = min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, _MOST_ELEMENTS // elements))
+    numbers = spread(list(range(len(calibration))), most)
+    is_outlier = torch.zeros(len(numbers), dtype=torch.bool)
+    for parts in zip(*(calibration[number] for number in numbers), strict=True):
+        rows = torch.stack(parts).reshape(len(numbers), -1)
+        is_outlier |= outliers_among((rows - rows.median(0).values).abs().amax(1))
+    return [number for number, dropped in zip(numbers, is_outlier, strict=True) if not dropped]
+
+
+def choose_feature_maps(model: FloatModel, calibration: Calibration, options: Options) -> FeatureMaps:
+    """Tries each port's rounding alone on the float model, with one scale and with many."""
+    numbers, maps = _usual_samples(calibration), FeatureMaps()
+    if len(numbers) < _FEWEST_SAMPLES:
+        return maps
+    judge = Judge(model, calibration, Samples(numbers, [], [], frozenset(), len(numbers)))
+    tried = spread(numbers, _MOST_TRIED)
+
+    def with_input(position: int, rounding: Rounding) -> dict[int, list[Tensor]]:
+        calls = {number: list(calibration[number]) for number in tried}
+        for call in calls.values():
+            call[position] = rounding(call[position])
+        return {number: model(tuple(call)) for number, call in calls.items()}
+
+    def with_output(position: int, rounding: Rounding) -> dict[int, list[Tensor]]:
+        results = {number: list(judge.exact[number]) for number in tried}
+        for outputs in results.values():
+            outputs[position] = rounding(outputs[position])
+        return results
+
+    def helpful_map(values: Tensor, position: int, run: Trial) -> FeatureMap | None:
+        if not values.isfinite().all() or (features := FeatureMap.best_for(values)) is None:
+            return None
+        one = covering(values)
+        with_one, with_many = (
+            least_margin(judge.scores(run(position, rounding), {}), options.min_snr_db)
+            for rounding in (lambda x: one.dequantize(one.quantize(x)), features.rounded)
+        )
+        return features if with_one < min(_RESERVE_DB, with_many - _LEAST_GAIN_DB) else None
+
+    for position, parts in enumerate(zip(*(calibration[i] for i in numbers), strict=True)):
+        if position not in options.fixed_inputs:
+            if features := helpful_map(torch.stack(parts), position, with_input):
+                maps.inputs[position] = features
+    for position, parts in enumerate(zip(*judge.exact.values(), strict=True)):
+        values = torch.stack(parts)
+        if values.is_floating_point() and not are_probabilities(values):
+            if features := helpful_map(values, position, with_output):
+                maps.outputs[position] = features
+    return maps

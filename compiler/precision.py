@@ -1,0 +1,171 @@
+"""Finds the cheapest set of upgrades that makes a model good enough.
+
+The upgrades are ranked by the noise that each should remove for the cycles that it costs. Real
+integer graphs then decide how many of them are needed, and which can go again.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+
+from cortex_m.compiler.console import counter
+from cortex_m.compiler.judging import Judge, Score, spread
+from cortex_m.compiler.options import AUTO, Options
+from cortex_m.compiler.quantizing import Quantized
+from cortex_m.compiler.sensitivity import noise_sources
+from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, Upgrade
+from cortex_m.ir import Graph, Value
+from cortex_m.kernels.choosing import choose_call
+from cortex_m.quantizer.cortex_m_quantizer import WIDTHS, enclosing
+from cortex_m.schedule.storage import VIEWS
+
+Margins = dict[tuple[int, str], float]  # by an output's position and a figure's name
+
+# Trials see fewer samples than the last check does, so they aim a little higher.
+_SPARE_DB = 1
+# Where the goal is out of reach: the least gain that is worth any cycles, and how near to come.
+_WORTHWHILE_DB, _NEAR_DB = 6, 3
+_FEWEST_TRIED, _ELEMENTS_A_TRIAL = 16, 1 << 21
+RANKING_SAMPLES = 12
+
+
+def width_asked(activation: Activation, options: Options) -> str:
+    """The innermost module's setting counts, and among equals the widest."""
+    if activation.input in options.fixed_inputs:
+        return "int8"
+    if activation.is_port:
+        return options.io
+    asked = {"": options.activations, **options.module_activations}
+    modules = {name for node in activation.makers for name in enclosing(asked, node)}
+    by_width = ["int8", AUTO, "int16"]
+    return asked[max(modules, key=lambda name: (len(name), by_width.index(asked[name])))]
+
+
+def _aim(now: float, best: float) -> float:
+    """The margin that one figure should reach, from what it has and what it could have."""
+    if best >= 0 > now:
+        return min(_SPARE_DB, max(best - _SPARE_DB, 0))
+    if best - now >= _WORTHWHILE_DB and now < 0:
+        return best - _NEAR_DB
+    return 0 if now >= 0 else now - _SPARE_DB
+
+
+class Search:
+    """`fixed` holds the upgrades that the options ask for, which every graph has."""
+
+    def __init__(self, quantized: Quantized, judge: Judge, options: Options) -> None:
+        self._quantized, self._judge, self._options = quantized, judge, options
+        asked = {x: width_asked(x, options) for x in quantized.activations}
+        self.fixed: list[Upgrade] = [x for x, width in asked.items() if width == "int16"]
+        self._free = [x for x, width in asked.items() if width == AUTO]
+        self._scores: dict[frozenset[Upgrade], list[Score]] = {}
+
+    def graph(self, chosen: Collection[Upgrade], second_opinion: bool = False) -> Graph:
+        unseen = self._judge.samples.unseen if second_opinion else []
+        return self._quantized.graph({*self.fixed, *chosen}, WIDTHS.get(self._options.io), unseen)
+
+    def _finer_weights(self) -> list[LayerWeights]:
+        options = self._options
+        asked = {"": options.activations, **options.module_activations}
+        free = {
+            x.node
+            for x in self._quantized.weights
+            if asked[enclosing(asked, x.node)[-1]] != "int8"
+            and not enclosing(options.module_weights, x.node)
+        }
+        return [x for x in self._quantized.finer_weights if x.node in free] if free else []
+
+    def _trial(self, chosen: Collection[Upgrade]) -> list[Score]:
+        if (key := frozenset(chosen)) not in self._scores:
+            graph, samples = self.graph(chosen, second_opinion=True), self._judge.samples
+            most = max(_FEWEST_TRIED, _ELEMENTS_A_TRIAL // self._quantized.floats.elements_computed)
+            numbers = sorted({*spread(samples.typical, most), *samples.rare, *samples.unseen})
+            results = self._judge.run(graph, numbers)
+            self._scores[key] = self._judge.scores(results, results)
+        return self._scores[key]
+
+    def _margins(self, chosen: Collection[Upgrade]) -> Margins:
+        return {
+            (position, name): margin
+            for position, score in enumerate(self._trial(chosen))
+            for name, margin in score.margins(self._options.min_snr_db).items()
+        }
+
+    def _benefits(self, candidates: list[Upgrade]) -> dict[Upgrade, float]:
+        """The share of the noise that each should remove, on ordinary samples and on rare ones."""
+        samples, current = self._judge.samples, {x.node: x for x in self._quantized.weights}
+        weights = [*current.values(), *(x for x in candidates if isinstance(x, LayerWeights))]
+        benefits: dict[Upgrade, float] = defaultdict(float)
+        for numbers in filter(None, (samples.ordinary, samples.rare)):
+            chosen, scores = spread(numbers, RANKING_SAMPLES), self._trial([])
+            noise = noise_sources(self._quantized, self.fixed, weights, scores, chosen)
+            total = sum(noise[x].total for x in (*self._quantized.activations, *current.values()))
+            for x in candidates:
+                removed = noise[x].total
+                if isinstance(x, LayerWeights):
+                    removed = noise[current[x.node]].total - noise[x].total
+                benefits[x] += max(removed, 0) / (total or 1)
+        return benefits
+
+    def _cycles(self, graph: Graph) -> dict[str, float]:
+        """Of each layer, by the name of the float tensor that it makes."""
+        return {
+            layer.probe.name: choose_call(layer, self._options.target).least_cycles
+            for layer in graph.layers
+            if layer.probe and not isinstance(layer.operator, VIEWS)
+        }
+
+    def _costs(self, candidates: list[Upgrade]) -> dict[Upgrade, float]:
+        """The cycles that each adds. A layer slows down with what it reads, more than it writes."""
+        plain = self.graph([])
+        before, costs = self._cycles(plain), dict.fromkeys(candidates, 0.0)
+
+        def added_by(chosen: Sequence[Upgrade]) -> dict[str, float]:
+            after = self._cycles(self.graph(chosen)) if chosen else {}
+            return {name: max(after[name] - before[name], 0) for name in before if name in after}
+
+        activations = self._quantized.activations
+        named = {node.name: x for x in activations for node in x.nodes}
+        owner: dict[Value, Activation | None] = {
+            plain.inputs[x.input]: x for x in activations if x.input is not None
+        }
+        slower = added_by(self._free)
+        for layer in plain.layers:
+            name = layer.probe.name if layer.probe else ""
+            owner[layer.output] = named.get(name) or owner.get(layer.input)
+            for read in filter(costs.__contains__, map(owner.get, layer.inputs)):
+                costs[read] += slower.get(name, 0) / len(layer.inputs)  # type: ignore[index]
+
+        wide = [x for x in candidates if isinstance(x, LayerWeights) and x.scheme is Scheme.INT16]
+        slower = added_by(wide)
+        made = {maker: x.nodes[0].name for x in activations for maker in x.makers}
+        return costs | {x: slower.get(made.get(x.node, ""), 0) for x in wide}
+
+    def _cheapest(
+        self, ranked: list[Upgrade], benefits: dict[Upgrade, float], suffices: Callable[..., bool]
+    ) -> list[Upgrade]:
+        """`ranked` as a whole must suffice."""
+        count = bisect_left(range(len(ranked)), True, key=lambda n: suffices(ranked[:n]))
+        # Cheap upgrades come early whether they matter or not.
+        needed = sorted(ranked[:count], key=lambda x: -benefits[x])
+        return needed[: bisect_left(range(count), True, key=lambda n: suffices(needed[:n]))]
+
+    def find(self, excluded: Collection[Upgrade] = ()) -> list[Upgrade]:
+        """Empty if no upgrade is worth its cycles."""
+        candidates = [x for x in (*self._finer_weights(), *self._free) if x not in excluded]
+        if not candidates:
+            return []
+        with counter("Trying precisions") as count_trial:
+            now, best = self._margins([]), self._margins(candidates)
+            aims = {figure: _aim(now[figure], best.get(figure, 0)) for figure in now}
+
+            def suffices(chosen: Collection[Upgrade]) -> bool:
+                count_trial()
+                margins = self._margins(chosen)
+                return all(margins.get(figure, aim) >= aim for figure, aim in aims.items())
+
+            if suffices([]) or not suffices(candidates):
+                return []
+            benefits, costs = self._benefits(candidates), self._costs(candidates)
+            ranked = sorted(candidates, key=lambda x: -benefits[x] / (costs[x] + 1))
+            return self._cheapest(ranked, benefits, suffices)

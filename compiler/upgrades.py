@@ -1,0 +1,140 @@
+"""The places where a model can be given more bits, and what each would then hold."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node
+
+from cortex_m.frontends.values import Constant
+from cortex_m.ir import Quantization
+from cortex_m.ops import aten
+from cortex_m.ops.normalization import SOFTMAX_OUTPUT, WIDE_SOFTMAX_OUTPUT
+from cortex_m.quantizer import roles
+from cortex_m.quantizer.editing import evaluate, is_constant
+from cortex_m.quantizer.layers import WeightedLayer
+from cortex_m.quantizer.observers import RangeObserver
+from cortex_m.quantizer.ranges import Observed
+from cortex_m.quantizer.scale_plan import ScalePlan
+
+
+@dataclass(eq=False)
+class Activation:
+    """Tensors of a float graph that share one scale, and so one width.
+
+    `makers` are the nodes that compute them. `input` is the position of the model's input that is
+    among them, and `outputs` those of its outputs; `is_only_output` if nothing else reads them.
+    `fixed` overrides the observed range, by type.
+    """
+
+    nodes: list[Node]
+    makers: list[Node]
+    observed: Observed | None = None
+    kin: Observed | None = None
+    fixed: dict[torch.dtype, Quantization] = field(default_factory=dict)
+    input: int | None = None
+    outputs: list[int] = field(default_factory=list)
+    is_only_output: bool = False
+
+    @property
+    def is_port(self) -> bool:
+        return self.input is not None or self.is_only_output
+
+    def quantization(self, dtype: torch.dtype, unseen: list[int]) -> Quantization:
+        """With a range that the `unseen` samples do not set."""
+        if dtype in self.fixed:
+            return self.fixed[dtype]
+        assert self.observed is not None
+        return self.observed.without(unseen).quantization(dtype, self.kin and self.kin.without(unseen))
+
+
+def _observed_tensor(node: Node) -> Node:
+    while node.op == "call_module":
+        node = node.all_input_nodes[0]
+    return node
+
+
+def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) -> list[Activation]:
+    """From a calibrated graph's int8 observers. `plan` is of `floats`, whose nodes have its names."""
+    nodes = {node.name: node for node in floats.graph.nodes}
+    watched: dict[torch.nn.Module, list[Node]] = {}
+    for node in (node for node in prepared.graph.nodes if node.op == "call_module"):
+        observer, tensor = prepared.get_submodule(node.target), _observed_tensor(node)
+        if observer.dtype == torch.int8 and tensor.name in nodes:
+            if not is_constant(nodes[tensor.name]):
+                watched.setdefault(observer, []).append(nodes[tensor.name])
+
+    inputs, output = floats.graph.find_nodes(op="placeholder"), floats.graph.output_node()
+    found = []
+    for observer, members in watched.items():
+        first = members[0]
+        activation = Activation(members, [x for node in members for x in plan.makers(node)])
+        found.append(activation)
+        if isinstance(observer, RangeObserver):
+            activation.observed, activation.kin = observer.observed(), observer.kin()
+        fixed = plan.fixed.get(plan.leader(first))
+        if plan.is_state(first):  # a layer reads it in 8 bits, or as it is
+            assert fixed is not None
+            activation.fixed[torch.int16], activation.makers = fixed, list(first.users)
+            continue
+        if fixed is not None:
+            activation.fixed[torch.int8] = fixed
+            if fixed == SOFTMAX_OUTPUT and first not in inputs:
+                activation.fixed[torch.int16] = WIDE_SOFTMAX_OUTPUT
+        activation.input = inputs.index(first) if first in inputs else None
+        leaders = [plan.leader(result) for result in output.args[0]]
+        activation.outputs = [i for i, leader in enumerate(leaders) if leader is plan.leader(first)]
+        activation.is_only_output = bool(activation.outputs) and plan.only_feeds(first, output)
+    return found
+
+
+class Scheme(Enum):
+    """How a layer's weights are stored, from the coarsest to the finest."""
+
+    PER_TENSOR = "per-tensor"
+    PER_CHANNEL = "per-channel"
+    INT16 = "int16"
+
+
+def constants_of(node: Node) -> dict[str, Tensor]:
+    """The weights and bias of a layer that has some, by their arguments' names."""
+    arguments = aten.arguments_of(node)
+    if layer := WeightedLayer.of(node):
+        return {"weight": evaluate(arguments["weight"]), "bias": layer.bias().float()}
+    return {name: evaluate(arguments[name]) for name in ("input_weight", "hidden_weight")}
+
+
+def layers_with_weights(module: GraphModule) -> list[Node]:
+    kinds = (roles.Role.WEIGHTED, roles.Role.RECURRENT)
+    return [node for node in roles.computed_nodes(module.graph) if roles.role_of(node) in kinds]
+
+
+@dataclass(frozen=True, eq=False)
+class LayerWeights:
+    """One way to store the constants of the layer at `node`."""
+
+    node: Node
+    scheme: Scheme
+    constants: dict[str, Constant]
+
+    @classmethod
+    def of(cls, node: Node, scheme: Scheme, floats: dict[str, Tensor]) -> "LayerWeights":
+        dtype = torch.int16 if scheme is Scheme.INT16 else torch.int8
+        axis = int(aten.name_of(node) in roles.TRANSPOSED_CONVOLUTIONS)
+
+        def stored(weight: Tensor) -> Constant:
+            others = [i for i in range(weight.dim()) if i != axis or scheme is Scheme.PER_TENSOR]
+            peaks = weight.double().abs().amax(others, keepdim=True)
+            step = (peaks / torch.iinfo(dtype).max).clamp(min=1e-30).expand(weight.shape)
+            integers = (weight / step).round().int()
+            return Constant((integers * step).float(), integers, step.contiguous(), dtype)
+
+        constants = {
+            name: Constant(value) if name == "bias" else stored(value)
+            for name, value in floats.items()
+        }
+        return cls(node, scheme, constants)
+
+
+Upgrade = Activation | LayerWeights
