@@ -82,6 +82,10 @@ def cortex_m_model(
         kernels = "native",
         ram_budget = None,
         options = [],
+        activations = "auto",
+        module_activations = {},
+        io = "int8",
+        min_snr_db = 20,
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -96,17 +100,23 @@ def cortex_m_model(
       kernels: "native", or "cmsis-nn" with --@cortex_m//kernels:cmsis_nn=LABEL.
       ram_budget: bytes, as a number or as text such as "64KiB".
       options: further flags of `cortex-m compile`.
+      activations: "int8", "int16", or "auto" for the cheapest mix that reaches min_snr_db.
+      module_activations: the same choice by module path, as {"head": "int16"}.
+      io: "int8", "int16", or "auto", which may widen any port and give its features scales.
+      min_snr_db: what "auto" aims at, and what warnings judge by.
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
     budget = ["--ram-budget", str(ram_budget)] if ram_budget else []
+    precision = ["--activations", activations, "--io", io, "--min-snr-db=%s" % min_snr_db]
+    precision += ["--module-activations=%s=%s" % setting for setting in module_activations.items()]
     _cortex_m_compile(
         name = name + "_folder",
         model = model,
         calibration = _as_list(calibration),
         symbol = name,
         target = target.lower() if type(target) == "string" else target or select(by_platform | {"//conditions:default": "cortex-m55"}),
-        options = ["--weights", weights, "--kernels", kernels] + budget + options,
+        options = ["--weights", weights, "--kernels", kernels] + budget + precision + options,
         **common
     )
     for group in ["sources", "header", "pte", "report"]:

@@ -27,6 +27,10 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             name=options.name,
             module_weights=dict(options.module_weights),
             input_quantization=options.input_quantization,
+            activations=options.activations,
+            module_activations=dict(options.module_activations),
+            io=options.io,
+            min_snr_db=options.min_snr_db,
             dump=options.dump,
             **{switch: getattr(options, switch) for switch in SWITCHES},
         )

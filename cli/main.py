@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cortex_m
@@ -54,11 +54,45 @@ def _input_quantization(text: str) -> tuple[float, int] | None:
         ) from None
 
 
-def _module_weights(text: str) -> tuple[str, str]:
-    module, equals, scheme = text.rpartition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not MODULE=SCHEME, as in stem=per-channel")
-    return module, scheme
+def _module_setting(form: str) -> Callable[[str], tuple[str, str]]:
+    def parse(text: str) -> tuple[str, str]:
+        module, equals, setting = text.rpartition("=")
+        if not equals:
+            raise argparse.ArgumentTypeError(f"{text!r} is not {form}")
+        return module, setting
+
+    return parse
+
+
+def _add_precision_options(add: argparse.ArgumentParser) -> None:
+    widths = ("auto", "int8", "int16")
+    add.add_argument(
+        "--activations",
+        default="auto",
+        choices=widths,
+        help="the width of inner tensors; default: auto, the cheapest mix that is good enough",
+    )
+    add.add_argument(
+        "--module-activations",
+        type=_module_setting("MODULE=WIDTH, as in head=int16"),
+        action="append",
+        default=[],
+        metavar="MODULE=WIDTH",
+        help="the same choice for one module",
+    )
+    add.add_argument(
+        "--io",
+        default="int8",
+        choices=widths,
+        help="the width of inputs and outputs; auto may also give each feature a scale",
+    )
+    add.add_argument(
+        "--min-snr-db",
+        type=float,
+        default=20,
+        metavar="DB",
+        help="the signal to noise that auto aims at, and that warnings judge by; default: 20",
+    )
 
 
 def _add_compile_options(add: argparse.ArgumentParser) -> None:
@@ -78,12 +112,13 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
     add.add_argument("--weights", default="per-tensor", choices=("per-tensor", "per-channel"))
     add.add_argument(
         "--module-weights",
-        type=_module_weights,
+        type=_module_setting("MODULE=SCHEME, as in stem=per-channel"),
         action="append",
         default=[],
         metavar="MODULE=SCHEME",
         help="the same choice for one module",
     )
+    _add_precision_options(add)
     add.add_argument("--kernels", default="native", choices=("native", "cmsis-nn"))
     add.add_argument(
         "--ram-budget",
@@ -138,7 +173,7 @@ def _add_run_options(add: argparse.ArgumentParser) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="cortex-m", description="Compile PyTorch models to int8 for Arm Cortex-M."
+        prog="cortex-m", description="Compile PyTorch models to integer code for Arm Cortex-M."
     )
     parser.add_argument("--version", action="version", version=f"cortex-m {cortex_m.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

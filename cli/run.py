@@ -19,13 +19,19 @@ from cortex_m.report.folder import write_folder
 from cortex_m.report.stored import report_files
 
 
+def _noise_for(port: dict[str, Any], generator: torch.Generator) -> Tensor:
+    """It spreads over about a sixth of the port's range."""
+    steps = 20 if port["dtype"] == "int8" else 20 << 7
+    along = [-1 if axis == port.get("scale_axis") else 1 for axis in range(len(port["shape"]))]
+    scale = torch.tensor(port["scale"]).reshape(along)
+    return steps * scale * torch.randn(port["shape"], generator=generator)
+
+
 def _read_inputs(compiled: CompiledModel, paths: list[Path] | None) -> list[Tensor]:
     ports = compiled.report["inputs"]
     if not paths:
         noise = torch.Generator().manual_seed(0)
-        return compiled.encode(
-            *(20 * p["scale"] * torch.randn(p["shape"], generator=noise) for p in ports)
-        )
+        return compiled.encode(*(_noise_for(port, noise) for port in ports))
     shapes = {port["name"]: tuple(port["shape"]) for port in ports}
     parts: list[list[Tensor]] = [[] for _ in ports]
     for arrays in DataFiles(paths).batches(shapes):

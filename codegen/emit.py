@@ -1,8 +1,9 @@
 """The files of an output folder that hold and build the model's C."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import jinja2
@@ -103,8 +104,15 @@ def _port(port: Port, value: Value, address: Address) -> dict[str, object]:
 def _macro_names(names: list[str]) -> list[str]:
     """Arguments' names as parts of macros'. None is given if two would read alike."""
     parts = [re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_") for name in names]
-    suffixed = [f"{part}_{suffix}" for part in parts for suffix in _PORT_MACROS]
-    return parts if all(parts) and len(set(suffixed)) == len(suffixed) else []
+    return parts if all(parts) and len(set(parts)) == len(parts) else []
+
+
+def _called_by(schedule: Schedule) -> Iterator[sources.Code]:
+    for task in schedule.tasks:
+        yield task.call.function
+        yield from sources.routines_in(task.structure)
+    if any(isinstance(x, Slide) for step in schedule.steps for x in walk(step.statements)):
+        yield COPY_BLOCK
 
 
 def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Tensor]) -> Emitted:
@@ -124,6 +132,7 @@ def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Te
         "layer_count": len(graph.layers),
         "inputs": list(map(_port, graph.input_ports, graph.inputs, schedule.inputs)),
         "outputs": list(map(_port, graph.output_ports, graph.outputs, schedule.outputs)),
+        "input_names": _macro_names(input_names),
         "data": data,
         "statements": statements.lines,
         "self_test": _self_test(graph, example),

@@ -7,7 +7,13 @@ from torch.fx import Node
 
 from cortex_m.compiler.building import Built, Source, build
 from cortex_m.compiler.calibration import FEWEST_SAMPLES, Calibration
-from cortex_m.compiler.judging import FEATURE_ALLOWANCE_DB, LEAST_AGREEMENT, Score, least_margin, spread
+from cortex_m.compiler.judging import (
+    FEATURE_ALLOWANCE_DB,
+    LEAST_AGREEMENT,
+    Score,
+    least_margin,
+    spread,
+)
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.precision import RANKING_SAMPLES
 from cortex_m.compiler.sensitivity import Noise, noise_sources
@@ -99,7 +105,11 @@ def _culprits(built: Built, goal: float) -> dict[Activation | LayerWeights, Nois
     _, figure = worst_figure(built.accuracy.outputs, goal)
     numbers = samples.rare if figure in ("rare_db", "snr_db") and samples.rare else samples.ordinary
     noise = noise_sources(
-        quantized, chosen, weights.values(), built.accuracy.outputs, spread(numbers, RANKING_SAMPLES)
+        quantized,
+        chosen,
+        weights.values(),
+        built.accuracy.outputs,
+        spread(numbers, RANKING_SAMPLES),
     )
     ranked = sorted(noise, key=lambda source: -noise[source].total)[:3]
     return {x: noise[x] for x in ranked if noise[x].total > noise[ranked[0]].total / 5}
@@ -162,7 +172,9 @@ def _worst_layers(built: Built) -> str:
         noise |= dict.fromkeys(layer.outputs, own)
         added[layer] = own - inherited
     worst = max(layers, key=added.__getitem__, default=None)
-    return f" Most is lost in {worst.module or 'forward'!r} ({worst.operator.name})." if worst else ""
+    return (
+        f" Most is lost in {worst.module or 'forward'!r} ({worst.operator.name})." if worst else ""
+    )
 
 
 def _is_rewritten_wrongly(built: Built, goal: float) -> bool:
@@ -171,7 +183,9 @@ def _is_rewritten_wrongly(built: Built, goal: float) -> bool:
     return least_margin(built.judge.scores(results, {}), goal) < 0
 
 
-def about_accuracy(source: Source, built: Built, options: Options, names: list[str]) -> Iterator[str]:
+def about_accuracy(
+    source: Source, built: Built, options: Options, names: list[str]
+) -> Iterator[str]:
     goal = options.min_snr_db
     if built.accuracy.margin(goal) >= 0:
         return

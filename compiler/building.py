@@ -90,7 +90,10 @@ def build(
             holds_out=bool(quantized.activations),
         )
         judge = Judge(source.as_written, source.calibration, samples)
-    search, budget = Search(quantized, judge, options), options.ram_budget and int(options.ram_budget)
+    search, budget = (
+        Search(quantized, judge, options),
+        options.ram_budget and int(options.ram_budget),
+    )
 
     def finished(found: list[Upgrade], plain: Built | None = None) -> Built:
         graph = search.graph(found)

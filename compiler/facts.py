@@ -43,9 +43,9 @@ def _upgrade(upgrade: Upgrade, input_names: list[str]) -> dict[str, str]:
     if isinstance(upgrade, LayerWeights):
         return {"where": place_of(upgrade.node), "what": f"{upgrade.scheme.value} weights"}
     if upgrade.input is not None:
-        return {"where": f"input {input_names[upgrade.input]!r}", "what": "int16"}
+        return {"where": f"input {input_names[upgrade.input]!r}", "what": "int16 input"}
     if upgrade.is_only_output:
-        return {"where": f"output {upgrade.outputs[0]}", "what": "int16"}
+        return {"where": f"output {upgrade.outputs[0]}", "what": "int16 output"}
     return {"where": place_of(upgrade.makers[-1]), "what": "int16 result"}
 
 
@@ -60,7 +60,9 @@ def _widening(built: Built, input_names: list[str], pte_bytes: int) -> dict[str,
             _score(score, port.is_index)
             for score, port in zip(plain.accuracy.outputs, ports, strict=True)
         ],
-        "extra_estimated_cycles": round(built.schedule.estimated_cycles - plain.schedule.estimated_cycles),
+        "extra_estimated_cycles": round(
+            built.schedule.estimated_cycles - plain.schedule.estimated_cycles
+        ),
         "extra_arena_bytes": built.schedule.arena_bytes - plain.schedule.arena_bytes,
         "extra_pte_bytes": pte_bytes - len(write_pte(plain.schedule)),
     }

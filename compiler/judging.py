@@ -50,7 +50,9 @@ class Samples:
     count: int
 
     @classmethod
-    def choose(cls, count: int, elements: int, outliers: frozenset[int], holds_out: bool) -> "Samples":
+    def choose(
+        cls, count: int, elements: int, outliers: frozenset[int], holds_out: bool
+    ) -> "Samples":
         """Fewer of a model that computes many `elements` for each."""
         most = min(_MOST_SAMPLES, max(_FEWEST_TO_VARY, _MOST_ELEMENTS // elements))
         ordinary = [i for i in range(count) if i not in outliers]
@@ -231,9 +233,7 @@ class Judge:
         )
         return _Pair(exact, rounded)
 
-    def scores(
-        self, seen: dict[int, list[Tensor]], unseen: dict[int, list[Tensor]]
-    ) -> list[Score]:
+    def scores(self, seen: dict[int, list[Tensor]], unseen: dict[int, list[Tensor]]) -> list[Score]:
         """From results on samples that set the ranges, and on those that did not."""
         samples, scores = self.samples, []
         for position, example in enumerate(self.exact[samples.typical[0]]):

@@ -46,7 +46,9 @@ class Options:
         _check_choice("kernels", self.kernels, LIBRARIES)
         budget, goal = self.ram_budget, self.min_snr_db
         if budget is not None and not (isinstance(budget, Integral) and budget > 0):
-            raise CompileError(f"ram_budget must be a whole number of bytes above 0, not {budget!r}")
+            raise CompileError(
+                f"ram_budget must be a whole number of bytes above 0, not {budget!r}"
+            )
         if not (isinstance(goal, Real) and math.isfinite(goal)):
             raise CompileError(f"min_snr_db must be a number of decibels, not {goal!r}")
         if not isinstance(self.module_weights, Mapping):

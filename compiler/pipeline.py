@@ -89,7 +89,9 @@ def compile(  # noqa: A001 - the public name
     return compiled
 
 
-def _compile(model: Any, samples: Calibration, options: Options, name: str, dump: Dump) -> CompiledModel:
+def _compile(
+    model: Any, samples: Calibration, options: Options, name: str, dump: Dump
+) -> CompiledModel:
     with stage("Exporting"), faults_as_refusals():
         exported, module = as_exported(model, samples)
         captured, original = capture(exported)
@@ -111,6 +113,10 @@ def _compile(model: Any, samples: Calibration, options: Options, name: str, dump
         example = [x[0] for x in built.judge.encoded(graph, built.judge.samples.typical[:1])]
         with stage("Writing C"):
             emitted = emit(built.schedule, name, list(inputs), example)
-        files = {**emitted.files, PTE_FILE: write_pte(built.schedule), GRAPH_FILE: save_graph(graph)}
+        files = {
+            **emitted.files,
+            PTE_FILE: write_pte(built.schedule),
+            GRAPH_FILE: save_graph(graph),
+        }
         report = facts.describe(built, options, name, list(inputs), emitted, files, cautions)
     return CompiledModel(graph, report, files)

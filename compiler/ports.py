@@ -47,7 +47,9 @@ def _usual_samples(calibration: Calibration) -> list[int]:
     return [number for number, dropped in zip(numbers, is_outlier, strict=True) if not dropped]
 
 
-def choose_feature_maps(model: FloatModel, calibration: Calibration, options: Options) -> FeatureMaps:
+def choose_feature_maps(
+    model: FloatModel, calibration: Calibration, options: Options
+) -> FeatureMaps:
     """Tries each port's rounding alone on the float model, with one scale and with many."""
     numbers, maps = _usual_samples(calibration), FeatureMaps()
     if len(numbers) < _FEWEST_SAMPLES:

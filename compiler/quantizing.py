@@ -1,7 +1,6 @@
 """From a float graph to our own, by way of PT2E and ExecuTorch."""
 
 import copy
-import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,14 +8,13 @@ from functools import cached_property
 import torch
 from executorch.exir import EdgeCompileConfig, ExportedProgram, to_edge
 from torch.fx import GraphModule
+from torch.utils._pytree import tree_leaves
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from cortex_m.compiler import upgrades
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress, stage
 from cortex_m.compiler.eager import flat_results
-from cortex_m.quantizer.editing import is_constant
-from torch.utils._pytree import tree_leaves
 from cortex_m.compiler.options import Options
 from cortex_m.compiler.ports import FeatureMaps
 from cortex_m.compiler.samples import Call
@@ -29,6 +27,7 @@ from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, feature
 from cortex_m.quantizer.balancing import balance_concatenations
 from cortex_m.quantizer.canonicalize import refold
 from cortex_m.quantizer.cortex_m_quantizer import check_modules
+from cortex_m.quantizer.editing import is_constant
 from cortex_m.quantizer.layers import WeightedLayer
 from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
 
@@ -53,7 +52,11 @@ class FloatGraph:
     @cached_property
     def elements_computed(self) -> int:
         """Roughly, in one call."""
-        nodes = [x for x in self.module.graph.nodes if aten.name_of(x) not in (*aten.MOVEMENT, *_ROUNDINGS)]
+        nodes = [
+            x
+            for x in self.module.graph.nodes
+            if aten.name_of(x) not in (*aten.MOVEMENT, *_ROUNDINGS)
+        ]
         results = tree_leaves([node.meta.get("val") for node in nodes if not is_constant(node)])
         return 1 + sum(x.numel() for x in results if torch.is_tensor(x))
 
@@ -87,7 +90,9 @@ def _name_scales(converted: GraphModule) -> None:
             node.meta["custom"] = {**node.meta.get("custom", {}), aten.ORIGIN: origin}
 
 
-def _round(model: GraphModule, calls: FloatGraph, quantizer: CortexMQuantizer, options: Options) -> None:
+def _round(
+    model: GraphModule, calls: FloatGraph, quantizer: CortexMQuantizer, options: Options
+) -> None:
     round_weights(
         model,
         progress(calls, "Rounding weights"),
@@ -95,11 +100,6 @@ def _round(model: GraphModule, calls: FloatGraph, quantizer: CortexMQuantizer, o
         bias_correction=options.bias_correction,
         adaptive_rounding=options.adaptive_rounding,
     )
-
-
-def _as_power_of_two(wide: Quantization) -> Quantization:
-    """So that a feature's zero point, which is whole at 8 bits, is whole at 16."""
-    return replace(wide, scale=min(2.0 ** math.ceil(math.log2(wide.scale)), features.UNIT_RANGE.scale))
 
 
 @dataclass
@@ -129,32 +129,45 @@ class Quantized:
         module, found = self.floats.module, []
         coarse = [x.node for x in self.weights if x.scheme is Scheme.PER_TENSOR]
         if coarse:
-            _round(rounded := copy.deepcopy(module), self.floats, CortexMQuantizer("per-channel"), self.options)
+            _round(
+                rounded := copy.deepcopy(module),
+                self.floats,
+                CortexMQuantizer("per-channel"),
+                self.options,
+            )
             twins = {node.name: node for node in rounded.graph.nodes}
             for node in coarse:
                 constants = upgrades.constants_of(twins[node.name])
                 found.append(LayerWeights.of(node, Scheme.PER_CHANNEL, constants))
         for layer in WeightedLayer.all_in(module) if self.weights else ():
-            found.append(LayerWeights.of(layer.node, Scheme.INT16, upgrades.constants_of(layer.node)))
+            found.append(
+                LayerWeights.of(layer.node, Scheme.INT16, upgrades.constants_of(layer.node))
+            )
         return found
 
-    def scale_of(self, activation: Activation, dtype: torch.dtype, unseen: list[int]) -> Quantization:
+    def scale_of(
+        self, activation: Activation, dtype: torch.dtype, unseen: list[int]
+    ) -> Quantization:
         key = activation, dtype, bool(unseen)
         if key not in self._scales:
             chosen = activation.quantization(dtype, unseen)
             if activation.fixed.get(torch.int8) is features.UNIT_RANGE and dtype == torch.int16:
-                chosen = _as_power_of_two(chosen)
+                chosen = features.widened(chosen)
             self._scales[key] = chosen
         return self._scales[key]
 
-    def _choices(self, chosen: Collection[Upgrade], ports: torch.dtype | None, unseen: list[int]) -> Choices:
+    def _choices(
+        self, chosen: Collection[Upgrade], ports: torch.dtype | None, unseen: list[int]
+    ) -> Choices:
         scales, outputs = {}, {}
         for activation in self.activations:
             dtype = torch.int16 if activation in chosen else torch.int8
             scale = self.scale_of(activation, dtype, unseen)
             scales |= dict.fromkeys((node.name for node in activation.nodes), scale)
             if ports and ports != dtype and (ports in activation.fixed or activation.observed):
-                outputs |= dict.fromkeys(activation.outputs, self.scale_of(activation, ports, unseen))
+                outputs |= dict.fromkeys(
+                    activation.outputs, self.scale_of(activation, ports, unseen)
+                )
         finer = [x for x in chosen if isinstance(x, LayerWeights)]
         finer.sort(key=lambda x: list(Scheme).index(x.scheme))
         weights = {x.node.name: x.constants for x in finer}
@@ -175,7 +188,10 @@ class Quantized:
             choices=self._choices(chosen, ports, unseen),
         )
         maps = self.floats.maps
-        for own_ports, own_maps in ((graph.input_ports, maps.inputs), (graph.output_ports, maps.outputs)):
+        for own_ports, own_maps in (
+            (graph.input_ports, maps.inputs),
+            (graph.output_ports, maps.outputs),
+        ):
             for position, feature_map in own_maps.items():
                 port = own_ports[position]
                 own_ports[position] = replace(port, features=feature_map.of_port(port.quantization))
@@ -215,7 +231,9 @@ def quantize(
     plan = quantizer.check(floats.module)
 
     _round(model, floats, quantizer, options)
-    rounded = {node.name: upgrades.constants_of(node) for node in upgrades.layers_with_weights(model)}
+    rounded = {
+        node.name: upgrades.constants_of(node) for node in upgrades.layers_with_weights(model)
+    }
     weights = [
         LayerWeights.of(
             node,
@@ -233,9 +251,13 @@ def quantize(
     for activation in activations:
         is_mapped_output = activation.is_only_output and set(activation.outputs) & set(maps.outputs)
         if activation.input in maps.inputs or is_mapped_output:
-            activation.fixed = {torch.int8: features.UNIT_RANGE} if activation.observed else activation.fixed
+            activation.fixed = (
+                {torch.int8: features.UNIT_RANGE} if activation.observed else activation.fixed
+            )
     with stage("Choosing scales"):
         converted = convert_pt2e(prepared)
     forget_prepared_graphs()
     _name_scales(converted)
-    return Quantized(floats, converted, _to_edge(converted, floats.call(0)), options, activations, weights)
+    return Quantized(
+        floats, converted, _to_edge(converted, floats.call(0)), options, activations, weights
+    )

@@ -35,7 +35,9 @@ class _Recorder(Interpreter):
     def __init__(self, quantized: Quantized) -> None:
         super().__init__(quantized.floats.module, garbage_collect_values=False)
         self.constants = {
-            x.node: {k: v.clone().requires_grad_() for k, v in upgrades.constants_of(x.node).items()}
+            x.node: {
+                k: v.clone().requires_grad_() for k, v in upgrades.constants_of(x.node).items()
+            }
             for x in quantized.weights
         }
 
@@ -98,7 +100,9 @@ def noise_sources(
         gradient_of = {x: g.nan_to_num(0, 0, 0) for x, g in zip(tensors, gradients, strict=True)}
 
         for activation in quantized.activations:
-            scale = quantized.scale_of(activation, torch.int16 if activation in wide else torch.int8, [])
+            scale = quantized.scale_of(
+                activation, torch.int16 if activation in wide else torch.int8, []
+            )
             for x in (recorder.env[node] for node in _rounded_nodes(activation)):
                 error = scale.dequantize(scale.quantize(x.detach())) - x.detach()
                 effect = (gradient_of.get(x, 0) * error).double().square()
@@ -106,7 +110,9 @@ def noise_sources(
                 found[activation].clipping += float(effect[error.abs() > scale.scale].sum())
         for stored, own_errors in errors.items():
             # A row's errors add up before they matter, and its bias may cancel their mean.
-            effects = [gradient_of[recorder.constants[stored.node][k]] * e for k, e in own_errors.items()]
+            effects = [
+                gradient_of[recorder.constants[stored.node][k]] * e for k, e in own_errors.items()
+            ]
             by_row = [effect.reshape(len(effect), -1).sum(1).double() for effect in effects]
             if len({len(part) for part in by_row}) == 1:
                 by_row = [torch.stack(by_row).sum(0)]

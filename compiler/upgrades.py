@@ -46,7 +46,9 @@ class Activation:
         if dtype in self.fixed:
             return self.fixed[dtype]
         assert self.observed is not None
-        return self.observed.without(unseen).quantization(dtype, self.kin and self.kin.without(unseen))
+        return self.observed.without(unseen).quantization(
+            dtype, self.kin and self.kin.without(unseen)
+        )
 
 
 def _observed_tensor(node: Node) -> Node:

@@ -17,8 +17,10 @@ from cortex_m.ops.quantization import Requantize
 EVERY_INT8 = torch.arange(-128, 128)
 
 
-def covering(values: Tensor) -> Quantization:
-    """The int8 quantisation that spans `values` and zero."""
+def covering(values: Tensor, dtype: torch.dtype = torch.int8) -> Quantization:
+    """The quantisation that spans `values` and zero."""
+    if dtype == torch.int16:
+        return Quantization(float(values.abs().max().float() / 32767) or 1.0, 0, dtype)
     low, high = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
     scale = float(torch.tensor((high - low) / 255)) or 1.0
     return Quantization(scale, round(-128 - low / scale))

@@ -4,7 +4,8 @@ Such a port is an affine map between the user's numbers and a tensor that spans 
 feature. The map's inverse goes into the float graph, where it folds into the neighbouring weights.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -23,8 +24,15 @@ MOST_FEATURES = 1024
 _WORTHWHILE_RATIO = 6
 # A feature's range is this many deviations each way, or wider if it was seen to be.
 _DEVIATIONS, _MARGIN = 4, 1.1
-# Beside a large mean, float32 itself has few steps, and a zero point must stay within 32 bits.
-_NARROWEST = 2.0**-15
+# A feature's reach is at least this share of its mean, and a 16-bit step this share of the reach.
+# That is as fine as float32 itself, in which a zero point then stays exact.
+_NARROWEST, _FINEST_STEP = 2.0**-10, 2.0**-14
+
+
+def widened(needed: Quantization) -> Quantization:
+    """UNIT_RANGE in 16 bits. A power of two keeps each feature's zero point whole."""
+    scale = 2.0 ** math.ceil(math.log2(needed.scale))
+    return replace(needed, scale=min(max(scale, _FINEST_STEP), UNIT_RANGE.scale))
 
 
 def _merged(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """A few lines for the terminal."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,10 +22,23 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def of_compile(report: dict[str, Any]) -> str:
-    ratios = [
-        f"{port['snr_db']:.1f} dB" for port in report["outputs"] if port["snr_db"] is not None
+def _signal_to_noise(port: dict[str, Any]) -> str:
+    finer = {"centred_snr_db": "about its mean", "worst_feature_snr_db": "at its worst feature"}
+    others = [
+        f"{port[key]:.1f} {where}" for key, where in finer.items() if port.get(key) is not None
     ]
+    return f"{port['snr_db']:.1f} dB" + (f" ({', '.join(others)})" if others else "")
+
+
+def _widened(widening: dict[str, Any]) -> str:
+    kinds = Counter(change["what"] for change in widening["changes"])
+    changes = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+    cycles, ram = widening["extra_estimated_cycles"], widening["extra_arena_bytes"]
+    return f"{changes}: {cycles:+,} estimated cycles, {ram:+,} bytes of RAM"
+
+
+def of_compile(report: dict[str, Any]) -> str:
+    ratios = [_signal_to_noise(port) for port in report["outputs"] if port["snr_db"] is not None]
     shares = [f"{port['agreement']:.1%}" for port in report["outputs"] if port["is_index"]]
     rows = [
         ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
@@ -33,6 +47,8 @@ def of_compile(report: dict[str, Any]) -> str:
         *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),
         *([("Indices", ", ".join(shares) + " the same as float's")] if shares else []),
     ]
+    if widening := report.get("widening"):
+        rows.append(("Widened", _widened(widening)))
     ours = [layer for layer in report["layers"] if "CMSIS-NN lacks" in layer["kernel"]]
     if ours:
         operators = ", ".join(sorted({layer["operator"] for layer in ours}))

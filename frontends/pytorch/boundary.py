@@ -59,7 +59,9 @@ def _input_order(node: Node) -> tuple[int, ...]:
 
 
 class Boundary:
-    def __init__(self, builder: Builder, inputs: list[Node], integer_io: bool, choices: Choices) -> None:
+    def __init__(
+        self, builder: Builder, inputs: list[Node], integer_io: bool, choices: Choices
+    ) -> None:
         self._choices = choices
         self._builder = builder
         self._nodes = inputs
@@ -78,7 +80,9 @@ class Boundary:
         return self._builder.nudged.get(given, given)
 
     def dequantize(self, node: Node, a: SimpleNamespace) -> Any:
-        if isinstance(a.input, Stored) and a.input.quantization != (given := self._quantization(node, a)):
+        if isinstance(a.input, Stored) and a.input.quantization != (
+            given := self._quantization(node, a)
+        ):
             return replace(a.input, quantization=given)
         return a.input
 
@@ -128,7 +132,9 @@ class Boundary:
         for position, result in enumerate(results):
             x = result
             if isinstance(x, Constant):
-                x = builder.constant(x.value, covering(x.value, idle) if idle == torch.int16 else None)
+                x = builder.constant(
+                    x.value, covering(x.value, idle) if idle == torch.int16 else None
+                )
             if position in self._choices.outputs:
                 x = builder.requantize(x, self._choices.outputs[position])
             if not self._integer_io:

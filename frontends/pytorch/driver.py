@@ -62,7 +62,9 @@ def _fold(node: Node, known: dict[Node, Any]) -> Any:
     return tree_map_only(torch.Tensor, Constant, result)
 
 
-def _convert_node(builder: Builder, boundary: Boundary, choices: Choices, node: Node, known: dict[Node, Any]) -> Any:
+def _convert_node(
+    builder: Builder, boundary: Boundary, choices: Choices, node: Node, known: dict[Node, Any]
+) -> Any:
     name = aten.name_of(node)
     inputs = [known[arg] for arg in node.all_input_nodes]
     if name == "getitem":
@@ -97,7 +99,12 @@ def _convert_node(builder: Builder, boundary: Boundary, choices: Choices, node: 
 
 
 def convert(
-    exported: ExportedProgram, module: GraphModule, *, integer_io: bool, nudge_scales: bool = False, choices: Choices | None = None,
+    exported: ExportedProgram,
+    module: GraphModule,
+    *,
+    integer_io: bool,
+    nudge_scales: bool = False,
+    choices: Choices | None = None,
 ) -> Graph:
     """With `nudge_scales`, an add's output scale may grow a little to reach its fast kernel."""
     if exported.graph_signature.buffers_to_mutate or exported.graph_signature.user_inputs_to_mutate:
