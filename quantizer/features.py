@@ -129,8 +129,8 @@ def _affine(source: Node, reader: Node, scale: Tensor, shift: Tensor) -> Node:
 
 def normalise_input(model: GraphModule, position: int, features: FeatureMap) -> None:
     """Makes the graph take the normalised tensor in place of the real one."""
-    nodes = list(model.graph.nodes)
-    given, readers = nodes[position], list(nodes[position].users)
+    given = model.graph.find_nodes(op="placeholder")[position]
+    readers = list(given.users)
     real = _affine(given, min(readers), features.reach, features.centre)
     for reader in readers:
         reader.replace_input_with(given, real)
