@@ -90,17 +90,14 @@ def build(
             holds_out=bool(quantized.activations),
         )
         judge = Judge(source.as_written, source.calibration, samples)
-    search, budget = (
-        Search(quantized, judge, options),
-        options.ram_budget and int(options.ram_budget),
-    )
+    search = Search(quantized, judge, options)
 
     def finished(found: list[Upgrade], plain: Built | None = None) -> Built:
         graph = search.graph(found)
         after_phase("graph", graph)
         optimize(graph, options.kernels, options.remove_dead_channels, after_phase)
         with stage("Planning memory"):
-            schedule = schedule_graph(graph, options.target, options.kernels, budget)
+            schedule = schedule_graph(graph, options.target, options.kernels, options.ram_budget)
         after_phase("schedule", schedule)
         second_opinion = search.graph(found, second_opinion=True) if judge.samples.unseen else None
         accuracy = measure(graph, second_opinion, quantized.floats, judge)

@@ -141,7 +141,7 @@ def describe(
         "activations": options.activations,
         "io": options.io,
         "min_snr_db": float(options.min_snr_db),
-        "ram_budget": options.ram_budget and int(options.ram_budget),
+        "ram_budget": options.ram_budget,
         "pte_bytes": len(files[PTE_FILE]),
         "pte_arena_bytes": sum(schedule.regions.values()),
         "warnings": warnings,

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from cortex_m.errors import CompileError
-from cortex_m.kernels.registry import LIBRARIES
 from cortex_m.quantizer import CortexMQuantizer
 from cortex_m.quantizer.cortex_m_quantizer import WIDTHS
+from cortex_m.schedule.options import check_library
 from cortex_m.targets import Target
 
 InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
@@ -43,12 +43,8 @@ class Options:
     remove_dead_channels: bool
 
     def __post_init__(self) -> None:
-        _check_choice("kernels", self.kernels, LIBRARIES)
-        budget, goal = self.ram_budget, self.min_snr_db
-        if budget is not None and not (isinstance(budget, Integral) and budget > 0):
-            raise CompileError(
-                f"ram_budget must be a whole number of bytes above 0, not {budget!r}"
-            )
+        check_library(self.kernels)
+        goal = self.min_snr_db
         if not (isinstance(goal, Real) and math.isfinite(goal)):
             raise CompileError(f"min_snr_db must be a number of decibels, not {goal!r}")
         if not isinstance(self.module_weights, Mapping):

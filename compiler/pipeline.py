@@ -21,6 +21,7 @@ from cortex_m.compiler.exporting import as_exported, is_converted
 from cortex_m.compiler.options import InputQuantization, Options
 from cortex_m.errors import AccuracyWarning, faults_as_refusals
 from cortex_m.ir.saving import save_graph
+from cortex_m.schedule.options import checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
 
@@ -73,7 +74,7 @@ def compile(  # noqa: A001 - the public name
         io=io,
         min_snr_db=min_snr_db,
         kernels=kernels,
-        ram_budget=ram_budget,
+        ram_budget=checked_budget(ram_budget),
         input_quantization=input_quantization,
         equalize=equalize,
         bias_correction=bias_correction,
