@@ -1,20 +1,21 @@
 """Collects layers, and turns lazy tensors into buffers when a layer needs them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cortex_m.frontends import patterns
+from cortex_m.frontends.tables import every_integer, every_value, wide_function
 from cortex_m.frontends.values import PADDING, Constant, Mapped, NotConvertible, Stored
 from cortex_m.ir import Graph, Layer, Operator, Quantization, ScaleRule, Value, verify
+from cortex_m.ops.affine import LARGEST_GAIN, Affine, raised_scale
 from cortex_m.ops.arithmetic import Clamp, Scaling
 from cortex_m.ops.elementwise import Lookup
 from cortex_m.ops.movement import Reshape
 from cortex_m.ops.quantization import Requantize
-
-EVERY_INT8 = torch.arange(-128, 128)
+from cortex_m.ops.sequence import CELL_STATE, HIDDEN_STATE
 
 
 def covering(values: Tensor, dtype: torch.dtype = torch.int8) -> Quantization:
@@ -24,6 +25,15 @@ def covering(values: Tensor, dtype: torch.dtype = torch.int8) -> Quantization:
     low, high = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
     scale = float(torch.tensor((high - low) / 255)) or 1.0
     return Quantization(scale, round(-128 - low / scale))
+
+
+def is_wide(*quantizations: Quantization) -> bool:
+    return any(each.dtype == torch.int16 for each in quantizations)
+
+
+def _has_dialect_form(*quantizations: Quantization) -> bool:
+    """The `cm::` operators know int16 only as a recurrent state, and keep their way with that."""
+    return all(x.dtype == torch.int8 or x in (HIDDEN_STATE, CELL_STATE) for x in quantizations)
 
 
 class Builder:
@@ -101,8 +111,6 @@ class Builder:
             renumbered = torch.full((x.source.count + 1,), PADDING, dtype=torch.int32)
             renumbered[used] = torch.arange(len(used), dtype=torch.int32)
             index = renumbered[index]
-        if source.dtype != torch.int8 and x.fill and (flat == PADDING).any():
-            raise NotConvertible("a recurrent state can only be padded with zeros")
         return self.emit(patterns.as_runs(index, shape, x.fill), source)
 
     def stored(self, x: Stored) -> Stored:
@@ -110,48 +118,82 @@ class Builder:
         order = x.natural_order()
         return Stored.of(self.place(x, order), order)
 
-    def constant(self, values: Tensor, to: Quantization | None = None) -> Stored:
-        if to is None and not values.isfinite().all():
-            raise NotConvertible("its constant is not finite; use a large finite value")
-        to = to or covering(values)
+    def constant(self, values: Tensor, to: Quantization | torch.dtype = torch.int8) -> Stored:
+        """Given only a type, it takes the scale that spans it."""
+        if isinstance(to, torch.dtype):
+            if not values.isfinite().all():
+                raise NotConvertible("its constant is not finite; use a large finite value")
+            to = covering(values, to)
         return Stored.of(Value(tuple(values.shape), to.dtype, to, to.quantize(values)))
 
-    def operand(self, x: Any) -> Stored:
-        """`x` as an int8 tensor that a layer can read."""
+    def operand(self, x: Any, constant_type: torch.dtype = torch.int8) -> Stored:
+        """`x` as a tensor that a layer can read."""
         if isinstance(x, Constant):
-            return self.constant(x.value)
-        if isinstance(x, Stored) and x.quantization.dtype == torch.int8:
-            return x
-        raise NotConvertible(
-            "its input is not quantised to int8; prepare the model with CortexMQuantizer"
-        )
+            return self.constant(x.value, constant_type)
+        if not isinstance(x, Stored) or x.is_index:
+            raise NotConvertible(
+                "its input is not quantised to int8 or int16; "
+                "prepare the model with CortexMQuantizer"
+            )
+        if is_wide(x.quantization) and x.quantization.zero_point:
+            raise NotConvertible("its int16 input must be quantised with a zero point of 0")
+        return x
 
     def requantize(self, x: Stored | Constant, to: Quantization) -> Stored:
         if isinstance(x, Constant):
             return self.constant(x.value, to)
-        if x.quantization == to:
+        given = x.quantization
+        if given == to:
             return x
-        if x.quantization.dtype == to.dtype == torch.int8:
-            return self.tabulate(Mapped(x, x.quantization.dequantize(EVERY_INT8)), to)
-        given, order = x.quantization, x.natural_order()
+        if not is_wide(given, to):
+            return self.tabulate(Mapped(x, every_value(given)), to)
+        if not _has_dialect_form(given, to) and raised_scale(given) / to.scale <= LARGEST_GAIN:
+            return self._map(Affine.between(given, to, to.limits), x, to)
+        order = x.natural_order()
         requantize = Requantize(given.zero_point, Scaling.to(to, given.scale, to.limits), to.dtype)
         return Stored.of(self.emit(requantize, self.place(x, order), to=to), order)
 
     def tabulate(self, mapped: Mapped, to: Quantization) -> Stored:
-        if to.dtype != torch.int8:
-            return self.requantize(self.tabulate(mapped, covering(mapped.values)), to)
-        x, table = mapped.of, to.quantize(mapped.values)
-        if torch.equal(table.long(), EVERY_INT8):
-            return Stored(x.source, x.index, to, x.fill)
+        x, given = mapped.of, mapped.of.quantization
+        if is_wide(given, to):
+            if not is_wide(given) and _has_dialect_form(to):
+                return self.requantize(self.tabulate(mapped, covering(mapped.values)), to)
+            operator = wide_function(mapped.values, given.dtype, to)
+        else:
+            table = to.quantize(mapped.values)
+            is_identity = torch.equal(table.long(), every_integer(to.dtype))
+            operator = None if is_identity else Lookup(table.roll(128))
+        return self._map(operator, x, to) if operator else Stored(x.source, x.index, to, x.fill)
+
+    def _map(self, operator: Operator, x: Stored, to: Quantization) -> Stored:
+        """Runs a function of each element on the buffer that `x` lies in, as that is."""
         if x.index.numel() < x.source.count:
             x = self.stored(x)
-        result = self.emit(Lookup(table.roll(128)), x.source, to=to)
-        return Stored(result, x.index, to, int(table[x.fill + 128]))
+        fill = operator.reference(torch.tensor([x.fill], dtype=x.source.dtype))
+        return Stored(self.emit(operator, x.source, to=to), x.index, to, int(fill[0]))
 
     def clamp(self, x: Stored, limits: Clamp) -> Stored:
         """For the few layers that cannot clamp as they write."""
-        values = x.quantization.dequantize(EVERY_INT8.clamp(*limits))
-        return self.tabulate(Mapped(x, values), x.quantization)
+        given = x.quantization
+        if limits == given.limits:
+            return x
+        if is_wide(given):
+            return self._map(Affine.between(given, given, limits), x, given)
+        values = given.dequantize(every_integer(given.dtype).clamp(*limits))
+        return self.tabulate(Mapped(x, values), given)
+
+    def within_reach(
+        self,
+        build: Callable[[Quantization, Clamp], Stored],
+        largest_step: float,
+        to: Quantization,
+        clamp: Clamp,
+    ) -> Stored:
+        """Builds a layer of ops/affine.py's kind, by way of a coarser scale if `to` is too fine."""
+        if largest_step / to.scale <= LARGEST_GAIN:
+            return build(to, clamp)
+        coarser = Quantization(largest_step / LARGEST_GAIN, 0, torch.int16)
+        return self.clamp(self.requantize(build(coarser, coarser.limits), to), clamp)
 
     def finish(self) -> Graph:
         """Where a layer's result is read only under another scale, gives it that scale itself."""

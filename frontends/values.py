@@ -86,7 +86,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Mapped:
-    """A function of one tensor: `values[i]` is the result where that holds i - 128."""
+    """A function of one tensor: `values[i]` is the result where that holds its i-th integer."""
 
     of: Stored
     values: Tensor

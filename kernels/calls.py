@@ -137,6 +137,11 @@ def whole_call(layer: Layer, function: Function, fields: Fields, cycles: float) 
     )
 
 
+def is_narrow(layer: Layer) -> bool:
+    """Whether its operands and results are all int8."""
+    return all(value.dtype.itemsize == 1 for value in (*layer.inputs, *layer.outputs))
+
+
 def stride_of(value: Value, strides: Strides) -> int:
     """The bytes from one pixel to the next."""
     return strides.get(value, (value.shape or (1,))[-1] * value.dtype.itemsize)

@@ -2,28 +2,34 @@
 
 from cortex_m.ir import OPERATORS
 from cortex_m.ops import (
+    affine,
     convolution,
     dialect,
     elementwise,
     energy,
     float_operators,
+    interpolation,
     movement,
     normalization,
     pooling,
     quantization,
     sequence,
+    wide_normalization,
 )
 
 __all__ = [
     "OPERATORS",
+    "affine",
     "convolution",
     "dialect",
     "elementwise",
     "energy",
     "float_operators",
+    "interpolation",
     "movement",
     "normalization",
     "pooling",
     "quantization",
     "sequence",
+    "wide_normalization",
 ]

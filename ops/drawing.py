@@ -66,6 +66,31 @@ class Draw:
         scale = self.pick(0.05, self.random.uniform(0.01, 0.1), self.random.uniform(0.01, 0.1))
         return Quantization(scale, self.zero_point())
 
+    def element_type(self) -> torch.dtype:
+        return torch.int16 if self.if_extreme(0.5) else torch.int8
+
+    def wide_types(self, count: int) -> list[torch.dtype]:
+        """At least one is int16."""
+        wide = self.between(1, (1 << count) - 1)
+        return [torch.int16 if wide >> i & 1 else torch.int8 for i in range(count)]
+
+    def zero_point_of(self, dtype: torch.dtype) -> int:
+        return self.zero_point() if dtype == torch.int8 else 0
+
+    def quantization_of(self, dtype: torch.dtype) -> Quantization:
+        drawn = self.quantization()
+        return drawn if dtype == torch.int8 else Quantization(drawn.scale / 256, 0, dtype)
+
+    def clamp_of(self, output: Quantization) -> Clamp:
+        low, high = self.clamp(output.zero_point)
+        return (low, high) if output.dtype == torch.int8 else (low * 256, high * 256 + 255)
+
+    def scaling_to(self, dtype: torch.dtype, typical_sum: float) -> Scaling:
+        if dtype == torch.int8:
+            return self.scaling(typical_sum)
+        clamp = self.clamp_of(Quantization(1, 0, dtype))
+        return Scaling(*fixed_point(256 * self.gain(typical_sum)), 0, *clamp)
+
     def scales(
         self, channels: int, typical_sum: float
     ) -> tuple[NDArray[np.int32], NDArray[np.int8]]:

@@ -13,10 +13,16 @@ from cortex_m.ops.drawing import Draw
 ADD_LEFT_SHIFT = 20
 
 
-def _draw_operands(draw: Draw) -> tuple[Value, Value]:
+def draw_operands(
+    draw: Draw, a: torch.dtype = torch.int8, b: torch.dtype = torch.int8
+) -> tuple[Value, Value]:
     rows, width, channels = shape = (draw.size(5), draw.size(7), draw.size(40))
     repeated = (draw.pick(1, rows), draw.pick(1, width), channels)
-    return Value(shape), Value(draw.pick(shape, repeated))
+    return Value(shape, a), Value(draw.pick(shape, repeated), b)
+
+
+def require_centred(x: Value, zero_point: int) -> None:
+    require(x.dtype == torch.int8 or zero_point == 0, "an int16 operand's zero point must be 0")
 
 
 class Binary(Operator):
@@ -24,13 +30,13 @@ class Binary(Operator):
 
     operands = ("a", "b")
 
-    def result_types(self, a: Value, b: Value) -> list[TensorType]:
+    @staticmethod
+    def result_shape(a: Value, b: Value) -> tuple[int, ...]:
         if a.shape != b.shape:
             require(len(a.shape) == len(b.shape) == 3, "only three axes broadcast")
             fits = [theirs in (1, own) for own, theirs in zip(a.shape, b.shape, strict=True)]
             require(all(fits) and a.shape[2] == b.shape[2], "its operands do not broadcast")
-        require(a.dtype == b.dtype == torch.int8, "its operands must be int8")
-        return [a.type]
+        return a.shape
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Addend:
 class Add(Binary):
     name = "add"
     written_as = "`+`, `-`"
-    notes = "Broadcasts. Fuses into the convolution or linear layer before it."
+    notes = "Broadcasts. In int8 it fuses into the convolution or linear layer before it."
 
     a: Addend
     b: Addend
@@ -71,6 +77,10 @@ class Add(Binary):
     def zero_points(self) -> tuple[int | None, ...]:
         return self.a.zero_point, self.b.zero_point, self.output.zero_point
 
+    def result_types(self, a: Value, b: Value) -> list[TensorType]:
+        require(a.dtype == b.dtype == torch.int8, "its operands must be int8")
+        return [TensorType(self.result_shape(a, b), torch.int8)]
+
     def reference(self, a: Tensor, b: Tensor) -> Tensor:
         return self.output.apply(self.a.apply(a) + self.b.apply(b))
 
@@ -83,7 +93,7 @@ class Add(Binary):
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        operands = _draw_operands(draw)
+        operands = draw_operands(draw)
         return Layer.of(cls.drawn(draw), *operands)
 
 
@@ -96,17 +106,29 @@ class Mul(Binary):
     a_zero_point: int
     b_zero_point: int
     output: Scaling
+    dtype: torch.dtype = torch.int8
 
     @property
     def zero_points(self) -> tuple[int | None, ...]:
         return self.a_zero_point, self.b_zero_point, self.output.zero_point
 
+    def result_types(self, a: Value, b: Value) -> list[TensorType]:
+        require_centred(a, self.a_zero_point)
+        require_centred(b, self.b_zero_point)
+        return [TensorType(self.result_shape(a, b), self.dtype)]
+
     def reference(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.output.apply((a.long() - self.a_zero_point) * (b.long() - self.b_zero_point))
+        product = (a.long() - self.a_zero_point) * (b.long() - self.b_zero_point)
+        return self.output.apply(product, self.dtype)
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        zero_points, operands = (draw.zero_point(), draw.zero_point()), _draw_operands(draw)
+        if draw.if_extreme(0.7):
+            a, b, dtype = draw.wide_types(3)
+            output = draw.scaling_to(dtype, 256 ** (a.itemsize + b.itemsize) / 7)
+            operator = cls(draw.zero_point_of(a), draw.zero_point_of(b), output, dtype)
+            return Layer.of(operator, *draw_operands(draw, a, b))
+        zero_points, operands = (draw.zero_point(), draw.zero_point()), draw_operands(draw)
         return Layer.of(cls(*zero_points, draw.scaling(9000)), *operands)
 
 
@@ -114,9 +136,14 @@ class _Extreme(Binary):
     scale_rule = ScaleRule.SHARED
     notes = "Broadcasts."
 
+    def result_types(self, a: Value, b: Value) -> list[TensorType]:
+        require(a.dtype == b.dtype, "its operands must be of one type")
+        return [TensorType(self.result_shape(a, b), a.dtype)]
+
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        return Layer.of(cls(), *_draw_operands(draw))
+        dtype = draw.element_type()
+        return Layer.of(cls(), *draw_operands(draw, dtype, dtype))
 
 
 @dataclass(frozen=True)
@@ -147,8 +174,11 @@ class Lookup(Operator):
         "`ReLU6`, `clamp`, arithmetic with scalars, and any other function of one tensor"
     )
     notes = (
-        "A whole chain becomes one table of 256 bytes. A clamp folds into the layer before it "
-        "instead, if that has no other reader."
+        "A whole chain becomes one table: of 256 entries from int8, and from int16 of straight "
+        "segments, as many as keep it within about a step at every input. Jumps stay sharp, so a "
+        "function with hundreds takes tens of kilobytes. With int16, a linear chain needs no "
+        "table, and an input outside the function's domain counts as the nearest inside. A clamp "
+        "folds into the layer before it instead, if that has no other reader."
     )
 
     table: Tensor
@@ -162,7 +192,7 @@ class Lookup(Operator):
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        return Layer.of(cls(draw.values(256)), _draw_operands(draw)[0])
+        return Layer.of(cls(draw.values(256, dtype=draw.element_type())), draw_operands(draw)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +214,7 @@ class PRelu(Operator):
 
     def result_types(self, x: Value) -> list[TensorType]:
         require(self.slopes.shape == x.shape[-1:], "there must be a slope for each channel")
+        require(x.dtype == torch.int8, "its input must be int8")
         return [x.type]
 
     def reference(self, x: Tensor) -> Tensor:
@@ -194,7 +225,7 @@ class PRelu(Operator):
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        x, shift = _draw_operands(draw)[0], draw.between(14, 24)
+        x, shift = draw_operands(draw)[0], draw.between(14, 24)
         slopes = draw.values(x.shape[-1], dtype=torch.int16).int() << 7
         positive = draw.between(0, 1 << 22)
         return Layer.of(cls(slopes, positive, shift, draw.zero_point(), draw.zero_point()), x)

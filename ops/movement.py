@@ -133,6 +133,8 @@ class Gather(Operator):
         repeats, stride = draw.size(4), draw.between(0, 30)
         x = Value((int(runs.sum(1).max()) + 1 + (repeats - 1) * stride,), dtype)
         fill = draw.zero_point() if dtype == torch.int8 else 0
+        if dtype == torch.int16 and draw.if_extreme(0.7):
+            fill = draw.between(-32768, 32767)
         return Layer.of(cls((sum(lengths) * repeats,), runs, fill, repeats, stride), x)
 
 

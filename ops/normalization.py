@@ -21,7 +21,7 @@ from cortex_m.ops.drawing import Draw
 
 SOFTMAX_OUTPUT = Quantization(1 / 256, -128)
 WIDE_SOFTMAX_OUTPUT = Quantization(1 / 32768, 0, torch.int16)
-LONGEST_NORMALIZED = 1 << 16
+LONGEST_NORMALIZED, LONGEST_WIDE_NORMALIZED = 1 << 16, 1 << 15
 _SUM_BITS = 19
 _EXPONENT_BITS = 26
 
@@ -62,7 +62,8 @@ def exponentials(input_scale: float) -> Tensor:
     return table[: int(table.nonzero().max()) + 1].to(torch.int32)
 
 
-def _reciprocal(x: Tensor) -> Tensor:
+def reciprocal(x: Tensor) -> Tensor:
+    """1 / (1 + x) in Q31."""
     half = (x + (1 << 31)) >> 1
     estimate = 1515870810 + multiply(half, -1010580540)
     for _ in range(3):
@@ -110,8 +111,9 @@ class Softmax(Operator):
         "`Softmax`, also after `masked_fill`, `where` or an added mask; `attn_mask`, `is_causal`"
     )
     notes = (
-        "Along any axis. The output's scale is 1/256. A mask must be constant, and leave a "
-        "position in each row; a logit that it lowers by 100 or more gets no weight."
+        "Along any axis. The output's scale is 1/256, or 1/32768 in int16. A mask must be "
+        "constant, and leave a position in each row; a logit that it lowers by 100 or more gets "
+        "no weight."
     )
 
     exponentials: Tensor
@@ -122,11 +124,12 @@ class Softmax(Operator):
         return None, SOFTMAX_OUTPUT.zero_point
 
     def result_types(self, x: Value) -> list[TensorType]:
+        require(x.dtype == torch.int8, "its input must be int8")
         return [x.type]
 
     def reference(self, x: Tensor) -> Tensor:
         rows = _Rows.of(x, self.exponentials)
-        share = multiply(rows.exponential, _reciprocal(rows.fraction))
+        share = multiply(rows.exponential, reciprocal(rows.fraction))
         return (round_right(share, 23 + rows.octaves).clamp(0, 255) - 128).to(torch.int8)
 
     @classmethod
@@ -153,6 +156,7 @@ class LogSoftmax(Operator):
         return None, self.output_zero_point
 
     def result_types(self, x: Value) -> list[TensorType]:
+        require(x.dtype == torch.int8, "its input must be int8")
         return [x.type]
 
     def reference(self, x: Tensor) -> Tensor:
@@ -185,7 +189,9 @@ class LayerNorm(Operator):
 
     name = "layer_norm"
     written_as = "`LayerNorm`"
-    notes = f"Over up to {LONGEST_NORMALIZED:,} elements."
+    notes = (
+        f"Over up to {LONGEST_NORMALIZED:,} elements, or {LONGEST_WIDE_NORMALIZED:,} with int16."
+    )
 
     gain: Tensor
     offset: Tensor
@@ -204,6 +210,7 @@ class LayerNorm(Operator):
             x.shape[-1] <= LONGEST_NORMALIZED,
             f"it normalises more than {LONGEST_NORMALIZED} elements",
         )
+        require(x.dtype == torch.int8, "its input must be int8")
         return [x.type]
 
     def reference(self, x: Tensor) -> Tensor:

@@ -10,10 +10,13 @@ from cortex_m.ir import Axes, Layer, Operator, ScaleRule, TensorType, Value, req
 from cortex_m.ops import arithmetic
 from cortex_m.ops.arithmetic import Scaling
 from cortex_m.ops.drawing import Draw
+from cortex_m.ops.elementwise import require_centred
 from cortex_m.ops.geometry import Axis, Pair, Sliding, Window
 
-RESIZE_BITS = 11
+RESIZE_BITS = {torch.int8: 11, torch.int16: 15}
 LONGEST_SUM = (1 << 23) - 1
+LARGEST_WIDE_AVERAGE = 32000  # its sum, with half of any divisor, stays below 2^30
+SUM_BLOCK = 1 << 15
 LONGEST_ARGMAX = 1 << 15
 
 
@@ -49,7 +52,7 @@ class Pool(Operator):
     @staticmethod
     def drawn(draw: Draw) -> tuple[Value, Sliding, Pair]:
         size, drawn = draw.sliding()
-        x = Value((*size, draw.size(70)))
+        x = Value((*size, draw.size(70)), draw.element_type())
         if draw.if_extreme(0.2):
             return x, Sliding(kernel=(0, 0)), (draw.size(5), draw.size(5))
         top, left = (min(drawn.before[i], drawn.kernel[i] // 2) for i in (0, 1))
@@ -84,7 +87,7 @@ class AvgPool2d(Pool):
     written_as = "`AvgPool1d`, `AvgPool2d`, `AdaptiveAvgPool1d`, `AdaptiveAvgPool2d`"
     notes = (
         "With `ceil_mode`, `count_include_pad` and `divisor_override`. Adaptive pooling to one "
-        "element is a mean."
+        f"element is a mean. In int16 a window holds up to {LARGEST_WIDE_AVERAGE:,} elements."
     )
 
     zero_point: int
@@ -94,6 +97,16 @@ class AvgPool2d(Pool):
     @property
     def zero_points(self) -> tuple[int | None, ...]:
         return self.zero_point, self.zero_point
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        require_centred(x, self.zero_point)
+        window = self.window(x.shape)
+        tall, wide = (a.kernel or a.input // a.output + 2 for a in (window.y, window.x))
+        require(
+            x.dtype == torch.int8 or tall * wide <= LARGEST_WIDE_AVERAGE,
+            f"in int16 a window holds at most {LARGEST_WIDE_AVERAGE:,} elements; pool in two steps",
+        )
+        return super().result_types(x)
 
     def _counts(self, axis: Axis, padding_after: int) -> Tensor:
         if not self.counts_padding or axis.kernel == 0:
@@ -107,24 +120,26 @@ class AvgPool2d(Pool):
         divisor = self.divisor or counts[..., None]
         sums = self._pooled(x.long() - self.zero_point, torch.sum) + divisor * self.zero_point
         means = (sums.abs() + divisor // 2) // divisor * sums.sign()
-        return means.clamp(-128, 127).to(torch.int8)
+        return means.clamp(torch.iinfo(x.dtype).min, torch.iinfo(x.dtype).max).to(x.dtype)
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
         x, sliding, output_size = cls.drawn(draw)
         divisor = draw.pick(0, 0, 0, draw.size(9))
-        return Layer.of(
-            cls(sliding, output_size, draw.zero_point(), draw.sometimes(0.5), divisor), x
-        )
+        zero_point = draw.zero_point_of(x.dtype)
+        return Layer.of(cls(sliding, output_size, zero_point, draw.sometimes(0.5), divisor), x)
 
 
 def _draw_reduced(draw: Draw) -> Value:
-    return Value((draw.size(3), draw.size(300), draw.size(40)))
+    return Value((draw.size(3), draw.size(300), draw.size(40)), draw.element_type())
 
 
 @dataclass(frozen=True)
 class Sum(Operator):
-    """Along the middle axis of [outer, count, inner]. A mean is a sum with a smaller scale."""
+    """Along the middle axis of [outer, count, inner]. A mean is a sum with a smaller scale.
+
+    An int16 input is summed in blocks of SUM_BLOCK, and each block's sum loses `dropped_bits`.
+    """
 
     name = "sum"
     axes = Axes.THREE
@@ -133,6 +148,13 @@ class Sum(Operator):
 
     input_zero_point: int
     output: Scaling
+    dtype: torch.dtype = torch.int8
+    dropped_bits: int = 0
+
+    @staticmethod
+    def bits_to_drop(x: Value) -> int:
+        """The fewest that keep the whole sum within 2^30."""
+        return ((x.shape[1] - 1) // SUM_BLOCK).bit_length() if x.dtype == torch.int16 else 0
 
     @property
     def zero_points(self) -> tuple[int | None, ...]:
@@ -141,15 +163,22 @@ class Sum(Operator):
     def result_types(self, x: Value) -> list[TensorType]:
         outer, count, inner = x.shape
         require(count <= LONGEST_SUM, f"it sums over {LONGEST_SUM:,} elements; reduce in two steps")
-        return [TensorType((outer, inner), torch.int8)]
+        require_centred(x, self.input_zero_point)
+        require(self.dropped_bits >= self.bits_to_drop(x), "its sum could overflow")
+        require(x.dtype == torch.int16 or not self.dropped_bits, "a sum of int8 drops no bits")
+        return [TensorType((outer, inner), self.dtype)]
 
     def reference(self, x: Tensor) -> Tensor:
-        return self.output.apply((x.long() - self.input_zero_point).sum(2))
+        blocks = (x.long() - self.input_zero_point).split(SUM_BLOCK, 2)
+        sums = [arithmetic.round_right(block.sum(2), self.dropped_bits) for block in blocks]
+        return self.output.apply(torch.stack(sums).sum(0), self.dtype)
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        x = _draw_reduced(draw)
-        return Layer.of(cls(draw.zero_point(), draw.scaling(90 * x.shape[1])), x)
+        x, dtype = _draw_reduced(draw), draw.element_type()
+        zero_point, is_wide = draw.zero_point_of(x.dtype), x.dtype == torch.int16
+        output = draw.scaling_to(dtype, (23000 if is_wide else 90) * x.shape[1])
+        return Layer.of(cls(zero_point, output, dtype, draw.pick(0, 0, 3) if is_wide else 0), x)
 
 
 @dataclass(frozen=True)
@@ -177,7 +206,7 @@ class Argmax(Operator):
 
 @dataclass(frozen=True, eq=False)
 class ResizeBilinear(Operator):
-    """A tap is (first input, second input, weight of the second in RESIZE_BITS bits)."""
+    """A tap is (first input, second input, weight of the second in its type's RESIZE_BITS)."""
 
     name = "resize_bilinear"
     axes = Axes.NHWC
@@ -195,19 +224,21 @@ class ResizeBilinear(Operator):
         return [TensorType((batch, len(self.row_taps), len(self.column_taps), channels), x.dtype)]
 
     def reference(self, x: Tensor) -> Tensor:
-        images = x.long()
-        for dim, taps in ((2, self.row_taps.long()), (3, self.column_taps.long())):
+        images, bits = x.long(), RESIZE_BITS[x.dtype]
+        for dim, taps in ((3, self.column_taps.long()), (2, self.row_taps.long())):
             weight = taps[:, 2].reshape(-1, *[1] * (4 - dim))
             first, second = (images.index_select(dim, taps[:, i]) for i in (0, 1))
-            images = first * ((1 << RESIZE_BITS) - weight) + second * weight
-        return arithmetic.round_right(images, 2 * RESIZE_BITS).to(x.dtype)
+            images = first * ((1 << bits) - weight) + second * weight
+        if x.dtype == torch.int16:  # its kernel has 32 bits, and so rounds twice
+            return arithmetic.round_right(arithmetic.round_right(images, bits), bits).to(x.dtype)
+        return arithmetic.round_right(images, 2 * bits).to(x.dtype)
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        x = Value((draw.size(2), draw.size(6), draw.size(6), draw.size(20)))
+        x = Value((draw.size(2), draw.size(6), draw.size(6), draw.size(20)), draw.element_type())
 
         def taps(size: int) -> Tensor:
-            ends = [size, size, (1 << RESIZE_BITS) + 1]
+            ends = [size, size, (1 << RESIZE_BITS[x.dtype]) + 1]
             return torch.from_numpy(draw.random.randint(0, ends, (draw.size(9), 3))).int()
 
         return Layer.of(cls(taps(x.shape[1]), taps(x.shape[2])), x)

@@ -1,5 +1,6 @@
 """The product of two activations, and recurrent layers."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar
@@ -8,20 +9,32 @@ import torch
 from torch import Tensor
 
 from cortex_m.ir import Axes, Layer, Operator, Quantization, TensorType, Value, require
-from cortex_m.ops.arithmetic import INT32_MAX, Scaling, exact_matmul, multiply, round_right
+from cortex_m.ops.arithmetic import (
+    INT32_MAX,
+    INT32_MIN,
+    Scaling,
+    exact_matmul,
+    multiply,
+    round_right,
+)
 from cortex_m.ops.convolution import Weights
 from cortex_m.ops.drawing import Draw
+from cortex_m.ops.elementwise import require_centred
 
 HIDDEN_BITS, CELL_BITS, _GATE_BITS = 12, 10, 15
 HIDDEN_STATE = Quantization(2.0**-HIDDEN_BITS, 0, torch.int16)
 CELL_STATE = Quantization(2.0**-CELL_BITS, 0, torch.int16)
 GATE_INPUT_LIMIT = 1 << 24
 LARGEST_PRODUCT = 255 * 255
+DEEPEST_WIDE_PRODUCT = 1 << 16
 
 
 @dataclass(frozen=True)
 class Matmul(Operator):
-    """[batches, rows, depth] times the transpose of [batches, columns, depth]."""
+    """[batches, rows, depth] times the transpose of [batches, columns, depth].
+
+    If anything is int16, sums have 64 bits. They lose `dropped_bits`, and then saturate to 32.
+    """
 
     name = "matmul"
     operands = ("a", "b")
@@ -34,6 +47,13 @@ class Matmul(Operator):
     a_zero_point: int
     b_zero_point: int
     output: Scaling
+    dtype: torch.dtype = torch.int8
+    dropped_bits: int = 0
+
+    @staticmethod
+    def bits_to_drop(gain: float) -> int:
+        """At `gain` output steps each, a sum that then saturates is far outside even int16."""
+        return min(max(-13 - math.frexp(gain)[1], 0), 31)
 
     @property
     def zero_points(self) -> tuple[int | None, ...]:
@@ -44,19 +64,32 @@ class Matmul(Operator):
 
     def result_types(self, a: Value, b: Value) -> list[TensorType]:
         batches, rows, depth = a.shape
-        deepest = INT32_MAX // LARGEST_PRODUCT
+        is_wide = torch.int16 in (a.dtype, b.dtype, self.dtype)
+        deepest = DEEPEST_WIDE_PRODUCT if is_wide else INT32_MAX // LARGEST_PRODUCT
+        require(is_wide or not self.dropped_bits, "in int8 it drops no bits")
+        require_centred(a, self.a_zero_point)
+        require_centred(b, self.b_zero_point)
         require(b.shape[::2] == (batches, depth), "its operands do not match")
         require(depth <= deepest, f"it sums more than {deepest} products")
-        return [TensorType((batches, rows, b.shape[1]), torch.int8)]
+        return [TensorType((batches, rows, b.shape[1]), self.dtype)]
 
     def reference(self, a: Tensor, b: Tensor) -> Tensor:
         sums = exact_matmul(a.long() - self.a_zero_point, (b.long() - self.b_zero_point).mT)
-        return self.output.apply(sums)
+        return self.output.apply(
+            (sums >> self.dropped_bits).clamp(INT32_MIN, INT32_MAX), self.dtype
+        )
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
         batches, depth = draw.size(3), draw.size(70)
         a, b = Value((batches, draw.size(9), depth)), Value((batches, draw.size(30), depth))
+        if draw.if_extreme(0.6):
+            a.dtype, b.dtype, dtype = draw.wide_types(3)
+            dropped = draw.pick(0, draw.between(0, 12), draw.between(0, 31))
+            typical = 256 ** (a.dtype.itemsize + b.dtype.itemsize) / 7 * depth**0.5 / 2**dropped
+            zero_points = draw.zero_point_of(a.dtype), draw.zero_point_of(b.dtype)
+            output = draw.scaling_to(dtype, typical)
+            return Layer.of(cls(*zero_points, output, dtype, dropped), a, b)
         output = draw.scaling(9000 * depth**0.5)
         return Layer.of(cls(draw.zero_point(), draw.zero_point(), output), a, b)
 
@@ -107,6 +140,7 @@ class Recurrent(Operator):
     input_zero_point: int
     output: Scaling
     reverse: bool
+    dtype: torch.dtype = torch.int8
 
     @property
     def units(self) -> int:
@@ -125,9 +159,13 @@ class Recurrent(Operator):
         for weights, depth in ((self.from_input, features), (self.from_hidden, self.units)):
             weights.check(depth)
             require(len(weights.matrix) == self.gates * self.units, "a gate has no weights")
+        require_centred(x, self.input_zero_point)
+        if x.dtype == torch.int16:
+            heaviest = int(abs(self.from_input.matrix.astype(int)).sum(1).max())
+            require(heaviest << 15 <= INT32_MAX, "a sum over its input could overflow")
         state = TensorType((batches, self.units), torch.int16)
         require(all(x.type == state for x in initial if x), "a state has the wrong type")
-        return [TensorType((batches, steps, self.units), torch.int8), *[state] * len(self.states)]
+        return [TensorType((batches, steps, self.units), self.dtype), *[state] * len(self.states)]
 
     def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         raise NotImplementedError
@@ -139,14 +177,14 @@ class Recurrent(Operator):
         steps, outputs = range(x.shape[2]), {}
         for step in reversed(steps) if self.reverse else steps:
             state = self.update(from_input[:, :, step], _project(self.from_hidden, state[0]), state)
-            outputs[step] = self.output.apply(state[0])
+            outputs[step] = self.output.apply(state[0], self.dtype)
         sequence = torch.stack([outputs[step] for step in steps], 2)
         return sequence, *(part.to(torch.int16) for part in state)
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
         units, x = draw.size(20), Value((draw.size(2), draw.size(5), draw.size(20)))
-        rows = cls.gates * units
+        rows, x.dtype, dtype = cls.gates * units, draw.element_type(), draw.element_type()
 
         def projection(depth: int, typical: int) -> Weights:
             bias = draw.values(rows, dtype=torch.int16).int() >> draw.between(0, 4)
@@ -154,11 +192,12 @@ class Recurrent(Operator):
             return Weights(draw.values(rows, depth).numpy(), bias.numpy(), *scales)
 
         operator = cls(
-            from_input=projection(x.shape[2], 100),
+            from_input=projection(x.shape[2], 100 if x.dtype == torch.int8 else 25000),
             from_hidden=projection(units, 3000),
-            input_zero_point=draw.zero_point(),
-            output=draw.scaling(3000),
+            input_zero_point=draw.zero_point_of(x.dtype),
+            output=draw.scaling_to(dtype, 3000),
             reverse=draw.sometimes(0.5),
+            dtype=dtype,
         )
         initial = [draw.pick(None, Value((x.shape[0], units), torch.int16)) for _ in cls.states]
         return Layer.of(operator, x, *initial)
@@ -172,7 +211,7 @@ class Lstm(Recurrent):
     written_as = "`LSTM`, `LSTMCell`"
     notes = (
         "Stacked and bidirectional, with state passed in and out as int16. The hidden state "
-        "saturates at ±8 and the cell state at ±32. No `proj_size`."
+        "saturates at ±8 and the cell state at ±32. Weights are always int8. No `proj_size`."
     )
 
     def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:

@@ -22,7 +22,7 @@ from cortex_m.kernels.choosing import choose_call
 from cortex_m.ops.drawing import Draw
 from cortex_m.simulator import board
 from cortex_m.simulator.tools import run_tool
-from cortex_m.tests.random_layers import any_layer, wide_layers
+from cortex_m.tests.random_layers import any_layer, mixed_layers, wide_layers
 
 RUNNER = Path(__file__).with_name("run_cases.c")
 SLOTS, _SLOT_BYTES = 13, 1 << 16
@@ -136,7 +136,7 @@ def random_cases(seed, target, count):
 
 def wide_cases(seed, target):
     draw = Draw(seed)
-    return [make_case(layer, draw, target) for layer in wide_layers(draw)]
+    return [make_case(layer, draw, target) for layer in (*wide_layers(draw), *mixed_layers(draw))]
 
 
 def write_cases(cases, folder):

@@ -40,6 +40,19 @@ def wide_layers(draw):
             yield DepthwiseConv2d.drawn_wide(draw, widths, x, 11, 9, sliding=sliding)
 
 
+def mixed_layers(draw):
+    """A small one of each operator without weights, in each mix of types that it draws."""
+    found = {}
+    for kind in WITH_KERNELS:
+        for _ in range(0 if kind in _WEIGHTED else 60):
+            layer = kind.example(draw)
+            if all(value.count < 2000 for value in layer.inputs):
+                found.setdefault(
+                    (kind, *(x.dtype for x in (*layer.inputs[:2], layer.output))), layer
+                )
+    return [layer for key, layer in found.items() if torch.int16 in key]
+
+
 def _plain_pool(draw):
     x, sliding, output_size = Pool.drawn(draw)
     if draw.sometimes(0.5):

@@ -95,12 +95,12 @@ class Boundary:
             stored = self._input(x.position, to)
             return builder.requantize(stored.with_index(x.move(stored.index)), to)
         if isinstance(x, Pending):
+            if to.dtype == torch.int16 and to.zero_point:
+                raise NotConvertible("an int16 result must be quantised with a zero point of 0")
             low, high = to.quantize(torch.tensor([x.low, x.high])).tolist()
             if to.dtype == a.dtype:
                 low, high = max(low, a.quant_min), min(high, a.quant_max)
             result = x.build(to, (low, high))
-            if result.source.dtype != to.dtype:
-                raise NotConvertible("this layer produces int8; quantise the result to that first")
         elif isinstance(x, Mapped):
             result = builder.tabulate(x, to)
         else:

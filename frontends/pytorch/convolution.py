@@ -22,12 +22,6 @@ from cortex_m.ops.geometry import Sliding
 NHWC = (0, 2, 3, 1)
 
 
-def _operand(builder: Builder, x: Any) -> Stored:
-    if isinstance(x, Stored) and x.quantization.dtype == torch.int16 and not x.is_index:
-        return x
-    return builder.operand(x)
-
-
 def _arithmetic(
     matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization, clamp: Clamp
 ) -> dict[str, Any]:
@@ -127,7 +121,7 @@ def _transposed_conv2d(
 
 @converter("convolution")
 def _convolution(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
-    x, weight = _operand(builder, a.input), constant(a.weight, "weight")
+    x, weight = builder.operand(a.input), constant(a.weight, "weight")
     bias = None if a.bias is None else constant(a.bias, "bias").value
     axes = len(x.shape) - 2
     if axes > 2:
@@ -182,12 +176,12 @@ def _linear(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
         if bias.numel() != (bias.shape or [1])[-1]:
             raise NotConvertible("its bias must be the same for every row")
         bias = bias.flatten().expand(len(weight.value))
-    return linear(builder, _operand(builder, x), weight, bias)
+    return linear(builder, builder.operand(x), weight, bias)
 
 
 @converter("_native_batch_norm_legit_no_training", to=DepthwiseConv2d, exported_as=["batch_norm"])
 def _batch_norm(builder: Builder, node: Node, a: SimpleNamespace) -> list[Pending | Unavailable]:
-    x = _operand(builder, a.input)
+    x = builder.operand(a.input)
     weight, bias, mean, variance = (
         default if given is None else constant(given, "statistics").value.double()
         for given, default in ((a.weight, 1), (a.bias, 0), (a.running_mean, 0), (a.running_var, 1))

@@ -1,6 +1,7 @@
 """Element-wise operators."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -10,13 +11,15 @@ from typing import Any
 import torch
 from torch.fx import Node, map_arg
 
-from cortex_m.frontends.builder import EVERY_INT8, Builder
+from cortex_m.frontends.builder import Builder, is_wide
 from cortex_m.frontends.pytorch.registry import converter
+from cortex_m.frontends.tables import every_value
 from cortex_m.frontends.values import Constant, Mapped, NotConvertible, Pending, Stored
 from cortex_m.frontends.weights import constant
 from cortex_m.ir import Operator, Quantization
 from cortex_m.kernels.short_add import find_short_form
 from cortex_m.ops import aten
+from cortex_m.ops.affine import WideAdd, WidePRelu, raised_scale
 from cortex_m.ops.arithmetic import Clamp, Scaling
 from cortex_m.ops.elementwise import Add, Maximum, Minimum, Mul, PRelu
 
@@ -33,7 +36,7 @@ def as_function(node: Node, known: dict[Node, Any]) -> Mapped | Stored | None:
     source = tensors[0]
     if not isinstance(source, Stored) or any(x is not source for x in tensors):
         return None
-    if source.quantization.dtype != torch.int8 or source.shape != aten.shape_of(node):
+    if source.is_index or source.shape != aten.shape_of(node):
         return None
     if any(x.value.unique().numel() > 1 for x in inputs if isinstance(x, Constant)):
         return None
@@ -41,8 +44,11 @@ def as_function(node: Node, known: dict[Node, Any]) -> Mapped | Stored | None:
     def values(arg: Node) -> torch.Tensor:
         x = known[arg]
         if isinstance(x, Constant):
-            return x.value.flatten()[0]
-        return x.values if isinstance(x, Mapped) else x.quantization.dequantize(EVERY_INT8)
+            found = x.value.flatten()[0]
+        else:
+            found = x.values if isinstance(x, Mapped) else every_value(x.quantization)
+        in_doubles = is_wide(source.quantization) and found.is_floating_point()
+        return found.double() if in_doubles else found
 
     args, kwargs = map_arg((node.args, node.kwargs), values)
     if name in ("_to_copy", "_to_dim_order_copy"):
@@ -52,7 +58,7 @@ def as_function(node: Node, known: dict[Node, Any]) -> Mapped | Stored | None:
 
 @converter("pointwise")
 def _pointwise(builder: Builder, node: Node, a: SimpleNamespace) -> None:
-    raise NotConvertible("it must be a function of one int8 tensor and of scalars")
+    raise NotConvertible("it must be a function of one quantised tensor and of scalars")
 
 
 @converter("relu", "hardtanh", "clamp")
@@ -104,11 +110,26 @@ def _larger_first(x: Stored, y: Stored) -> tuple[Stored, Stored]:
     return (y, x) if y.index.numel() > x.index.numel() else (x, y)
 
 
+def _of_operands(
+    builder: Builder, a: SimpleNamespace, combine: Callable[[Stored, Stored], Pending]
+) -> Pending:
+    """A constant operand is int16 if the other one is, or the result."""
+    given, module = [_as_constant(operand) for operand in (a.self, a.other)], builder.module
+    narrow = [builder.operand(x) for x in given]
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        builder.module, operands = module, narrow
+        if is_wide(to, *(x.quantization for x in narrow)):
+            operands = [builder.operand(x, torch.int16) for x in given]
+        return combine(*operands).build(to, clamp)
+
+    return Pending(build)
+
+
 @converter("add", "sub", to=Add)
 def _add(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
-    x, y = (builder.operand(_as_constant(operand)) for operand in (a.self, a.other))
     gain = -a.alpha if aten.name_of(node) == "sub" else a.alpha
-    return added(builder, x, y, gain)
+    return _of_operands(builder, a, partial(added, builder, gain=gain))
 
 
 def _fastest_add(
@@ -133,8 +154,14 @@ def added(builder: Builder, x: Stored, y: Stored, gain: float = 1) -> Pending:
     (first, second), module = _larger_first(x, y), builder.module
     a, b = scales if first is x else scales[::-1]
 
+    def build_wide(to: Quantization, clamp: Clamp) -> Stored:
+        return _broadcast(builder, WideAdd.between(a, b, to, clamp), first, second, to)
+
     def build(to: Quantization, clamp: Clamp) -> Stored:
         builder.module = module
+        if is_wide(a, b, to):
+            largest_step = max(abs(raised_scale(a)), abs(raised_scale(b)))
+            return builder.within_reach(build_wide, largest_step, to, clamp)
         to = _fastest_add(builder, a, b, to, clamp)
         return _broadcast(builder, Add.between(a, b, to, clamp), first, second, to)
 
@@ -143,14 +170,17 @@ def added(builder: Builder, x: Stored, y: Stored, gain: float = 1) -> Pending:
 
 @converter("mul", to=Mul)
 def _mul(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
-    x, y = _larger_first(*(builder.operand(_as_constant(operand)) for operand in (a.self, a.other)))
-    module = builder.module
+    return _of_operands(builder, a, partial(_multiplied, builder))
+
+
+def _multiplied(builder: Builder, x: Stored, y: Stored) -> Pending:
+    x, y = _larger_first(x, y)
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
-        builder.module = module
         given = x.quantization, y.quantization
         output = Scaling.to(to, given[0].scale * given[1].scale, clamp)
-        return _broadcast(builder, Mul(given[0].zero_point, given[1].zero_point, output), x, y, to)
+        mul = Mul(given[0].zero_point, given[1].zero_point, output, to.dtype)
+        return _broadcast(builder, mul, x, y, to)
 
     return Pending(build)
 
@@ -174,7 +204,14 @@ def _prelu(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     order = (*(axis for axis in x.natural_order() if axis != channels), channels)
     slopes = slopes.expand(x.shape[channels])
 
+    def build_wide(to: Quantization, clamp: Clamp) -> Stored:
+        prelu = WidePRelu.between(x.quantization, slopes, to, clamp)
+        return Stored.of(builder.emit(prelu, builder.place(x, order), to=to), order)
+
     def build(to: Quantization, clamp: Clamp) -> Stored:
+        if is_wide(x.quantization, to):
+            largest_step = WidePRelu.largest_step(x.quantization, slopes)
+            return builder.within_reach(build_wide, largest_step, to, clamp)
         # A slope above 256 saturates every output but zero's, and must leave room for the input.
         gain = x.quantization.scale / to.scale
         gains = torch.cat([slopes * gain, torch.tensor([gain])]).clamp(-256, 256)

@@ -1,47 +1,81 @@
 """Softmax and layer normalisation."""
 
 import math
+from functools import partial
 from types import SimpleNamespace
 
 import torch
 from torch.fx import Node
 
-from cortex_m.frontends.builder import Builder
+from cortex_m.frontends.builder import Builder, is_wide
 from cortex_m.frontends.pytorch.elementwise import added
 from cortex_m.frontends.pytorch.registry import converter
 from cortex_m.frontends.values import NotConvertible, Pending, Stored, Unavailable
 from cortex_m.frontends.weights import constant
 from cortex_m.ir import Quantization
+from cortex_m.ops import aten
+from cortex_m.ops.affine import raised_scale
 from cortex_m.ops.arithmetic import INT32_MAX, Clamp
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT, LayerNorm, LogSoftmax, Softmax, exponentials
+from cortex_m.ops.wide_normalization import (
+    NORMALIZED_BITS,
+    SOFTMAX_OUTPUTS,
+    Decay,
+    WideLayerNorm,
+    WideLogSoftmax,
+    WideSoftmax,
+)
 
 
 def _with_last(x: Stored, axes: list[int]) -> tuple[int, ...]:
     return (*(axis for axis in x.natural_order() if axis not in axes), *axes)
 
 
+def _probabilities(node: Node, x: Stored) -> Quantization:
+    """How a softmax writes its result. int16 is also the way to any scale but the usual two."""
+    wanted = [
+        aten.arguments_of(user)
+        for user in node.users
+        if aten.name_of(user) == "quantize_per_tensor"
+    ]
+    if any(to["dtype"] == torch.int16 for to in wanted):
+        return SOFTMAX_OUTPUTS[torch.int16]
+    is_usual = wanted and all(to["scale"] == SOFTMAX_OUTPUT.scale for to in wanted)
+    return SOFTMAX_OUTPUTS[torch.int8 if is_usual else x.quantization.dtype]
+
+
 @converter("_softmax")
 def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
-    return _softmax_of(builder, builder.operand(a.self), a.dim)
+    x = builder.operand(a.self)
+    return _softmax_of(builder, x, a.dim, _probabilities(node, x))
 
 
 @converter("float_masked_softmax")
 def _masked_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
     """Widens the logits' range downward, and sends the masked ones to its very bottom."""
     x = builder.operand(a.input)
+    given, to = x.quantization, _probabilities(node, x)
     # So far below the lowest logit there can be, a whole row weighs under half an output step.
-    margin = math.log(2 * x.shape[a.dim] / SOFTMAX_OUTPUT.scale)
-    scale = float(torch.tensor(x.quantization.scale + margin / 255))
-    highest = (127 - x.quantization.zero_point) * x.quantization.scale
-    widened = Quantization(scale, 127 - round(highest / scale))
-    mask = builder.constant(constant(a.mask, "mask").value * (-256 * scale))
-    return _softmax_of(builder, added(builder, x, mask).build(widened, widened.limits), a.dim)
+    margin = math.log(2 * x.shape[a.dim] / to.scale)
+    if is_wide(given, to):
+        reach = max(abs(limit - given.zero_point) for limit in given.limits) * given.scale
+        widened = Quantization((reach + margin) / 32767, 0, torch.int16)
+    else:
+        scale = float(torch.tensor(given.scale + margin / 255))
+        widened = Quantization(scale, 127 - round((127 - given.zero_point) * given.scale / scale))
+    whole_range = 256**widened.dtype.itemsize * widened.scale
+    mask = builder.constant(constant(a.mask, "mask").value * -whole_range)
+    return _softmax_of(builder, added(builder, x, mask).build(widened, widened.limits), a.dim, to)
 
 
-def _softmax_of(builder: Builder, x: Stored, dim: int) -> Stored:
+def _softmax_of(builder: Builder, x: Stored, dim: int, to: Quantization) -> Stored:
     order, scale = _with_last(x, [dim % len(x.shape)]), x.quantization.scale
-    softmax = Softmax(exponentials(scale), scale)
-    return Stored.of(builder.emit(softmax, builder.place(x, order), to=SOFTMAX_OUTPUT), order)
+    softmax = (
+        WideSoftmax(Decay.of(scale), to.dtype)
+        if is_wide(x.quantization, to)
+        else Softmax(exponentials(scale), scale)
+    )
+    return Stored.of(builder.emit(softmax, builder.place(x, order), to=to), order)
 
 
 @converter("_log_softmax", to=LogSoftmax, exported_as=["log_softmax"])
@@ -49,7 +83,14 @@ def _log_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     x = builder.operand(a.self)
     order, scale = _with_last(x, [a.dim % len(x.shape)]), x.quantization.scale
 
+    def build_wide(to: Quantization, clamp: Clamp) -> Stored:
+        operator = WideLogSoftmax.between(x.quantization, to, clamp)
+        return Stored.of(builder.emit(operator, builder.place(x, order), to=to), order)
+
     def build(to: Quantization, clamp: Clamp) -> Stored:
+        if is_wide(x.quantization, to):
+            largest_step = WideLogSoftmax.largest_step(x.quantization)
+            return builder.within_reach(build_wide, largest_step, to, clamp)
         # The kernel's 32 bits allow 64 output steps for each of the input's.
         fitting = to if scale <= 64 * to.scale else Quantization(scale / 64, to.zero_point)
         operator = LogSoftmax(
@@ -82,15 +123,21 @@ def _layer_norm(builder: Builder, node: Node, a: SimpleNamespace) -> list[Pendin
     def build(to: Quantization, clamp: Clamp) -> Stored:
         builder.module = module
         gain, offset = weight / to.scale, bias / to.scale
-        largest = max(float(gain.abs().max()), float(offset.abs().max()) / (1 << 14), 1.0)
-        shift = 15 - math.frexp(largest)[1]
+        wide = is_wide(x.quantization, to)
+        bits = NORMALIZED_BITS if wide else 16
+        largest = max(float(gain.abs().max()), float(offset.abs().max()) / 2 ** (30 - bits), 1.0)
+        shift = bits - 1 - math.frexp(largest)[1]
         if shift < 1:
             raise NotConvertible("its output barely varies on the calibration data")
-        epsilon = a.eps / x.quantization.scale**2 * 256 * length**2
-        operator = LayerNorm(
-            gain=(gain * 2 ** (15 + shift)).round().to(torch.int32),
+        if wide:
+            epsilon = min(a.eps / raised_scale(x.quantization) ** 2 * length**2, 1 << 61)
+        else:
+            epsilon = min(a.eps / x.quantization.scale**2 * 256 * length**2, 1 << 62)
+        kind = partial(WideLayerNorm, dtype=to.dtype) if wide else LayerNorm
+        operator = kind(
+            gain=(gain * 2 ** (31 - bits + shift)).round().to(torch.int32),
             offset=(offset * 2**shift).round().to(torch.int32),
-            epsilon=min(max(round(epsilon), 1), 1 << 62),
+            epsilon=max(round(epsilon), 1),
             shift=shift,
             output_zero_point=to.zero_point,
             clamp=clamp,

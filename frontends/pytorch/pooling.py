@@ -114,7 +114,9 @@ def _sum(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
         builder.module = module
-        operator = Sum(x.quantization.zero_point, Scaling.to(to, gain, clamp))
+        dropped = Sum.bits_to_drop(reduction.input)
+        output = Scaling.to(to, gain * 2**dropped, clamp)
+        operator = Sum(x.quantization.zero_point, output, to.dtype, dropped)
         return reduction.result(builder.emit(operator, reduction.input, to=to), node.meta["val"])
 
     return Pending(build)
@@ -137,7 +139,9 @@ def _argmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
     return replace(reduction.result(value, node.meta["val"]), is_index=True)
 
 
-def _bilinear_taps(size: int, output: int, align_corners: bool, factor: float | None) -> Tensor:
+def _bilinear_taps(
+    size: int, output: int, align_corners: bool, factor: float | None, bits: int
+) -> Tensor:
     steps = torch.arange(output, dtype=torch.float64)
     if align_corners:
         positions = steps * (size - 1) / max(output - 1, 1)
@@ -146,16 +150,18 @@ def _bilinear_taps(size: int, output: int, align_corners: bool, factor: float | 
     else:
         positions = ((steps + 0.5) / (factor or output / size) - 0.5).clamp(0, size - 1)
     first = positions.floor()
-    weight = ((positions - first) * (1 << RESIZE_BITS)).round()
+    weight = ((positions - first) * (1 << bits)).round()
     return torch.stack([first, (first + 1).clamp(max=size - 1), weight], 1).to(torch.int32)
 
 
 @converter("upsample_bilinear2d", to=ResizeBilinear)
 def _bilinear(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
     x = builder.operand(a.input)
-    factors = a.scale_factors or (None, None)
+    factors, bits = a.scale_factors or (None, None), RESIZE_BITS[x.quantization.dtype]
     rows, columns = (
-        _bilinear_taps(x.shape[axis], aten.shape_of(node)[axis], a.align_corners, factors[axis - 2])
+        _bilinear_taps(
+            x.shape[axis], aten.shape_of(node)[axis], a.align_corners, factors[axis - 2], bits
+        )
         for axis in (2, 3)
     )
     return _on_images(builder, ResizeBilinear(rows, columns), x)

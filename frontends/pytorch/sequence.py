@@ -9,7 +9,7 @@ import torch
 from torch.fx import Node
 
 from cortex_m.frontends import weights
-from cortex_m.frontends.builder import Builder
+from cortex_m.frontends.builder import Builder, is_wide
 from cortex_m.frontends.pytorch.convolution import linear
 from cortex_m.frontends.pytorch.registry import converter
 from cortex_m.frontends.values import Constant, NotConvertible, Pending, Stored
@@ -25,14 +25,19 @@ def _matmul(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     if isinstance(a.mat2, Constant) and a.mat2.value.dim() == 2:
         return linear(builder, builder.operand(a.self), a.mat2.moved(torch.t), None)
     x, y, module = builder.operand(a.self), builder.operand(a.mat2), builder.module
+    if is_wide(x.quantization, y.quantization):
+        x, y = builder.operand(a.self, torch.int16), builder.operand(a.mat2, torch.int16)
     depth = x.shape[-1]
     rows = builder.place(x, None, (-1, *x.shape[-2:]))
     columns = builder.place(y.with_index(y.index.mT), None, (-1, y.shape[-1], depth))
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
         builder.module = module
-        output = Scaling.to(to, x.quantization.scale * y.quantization.scale, clamp)
-        matmul = Matmul(x.quantization.zero_point, y.quantization.zero_point, output)
+        left, right = x.quantization, y.quantization
+        gain = left.scale * right.scale
+        dropped = Matmul.bits_to_drop(gain / to.scale) if is_wide(left, right, to) else 0
+        output = Scaling.to(to, gain * 2**dropped, clamp)
+        matmul = Matmul(left.zero_point, right.zero_point, output, to.dtype, dropped)
         result = Stored.of(builder.emit(matmul, rows, columns, to=to))
         return result.with_index(result.index.reshape(aten.shape_of(node)))
 
@@ -41,7 +46,7 @@ def _matmul(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
 
 def _projection(weight: Any, bias: Any, given: Quantization) -> Weights:
     matrix, (low, high) = weights.constant(weight, "weights"), given.limits
-    largest_input = -low if given == HIDDEN_STATE else high - low + 1
+    largest_input = -low if is_wide(given) else high - low + 1
     steps = weights.row_steps(matrix)
     while (
         np.abs(weights.rounded(matrix, steps), dtype=int).sum(1).max() * largest_input > INT32_MAX
@@ -85,8 +90,9 @@ def _recurrent(builder: Builder, node: Node, a: SimpleNamespace) -> list[Stored 
         value.quantization = to
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
-        layer.operator = replace(operator, output=Scaling.to(to, HIDDEN_STATE.scale, clamp))
-        layer.output.quantization = to
+        output = Scaling.to(to, HIDDEN_STATE.scale, clamp)
+        layer.operator = replace(operator, output=output, dtype=to.dtype)
+        layer.output.quantization, layer.output.dtype = to, to.dtype
         return Stored.of(layer.output)
 
     return [Pending(build), *map(Stored.of, layer.outputs[1:])]

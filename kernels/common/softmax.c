@@ -1,6 +1,7 @@
 /* Softmax and log-softmax. The compiler tabulates the exponential, so only the division is left. */
 #include "../include/cm_kernels.h"
 #include "../include/cm_lanes.h"
+#include "../include/cm_reciprocal.h"
 
 #define SUM_BITS 19 /* fraction bits of a row's sum */
 
@@ -27,23 +28,12 @@ static row_summary summarise(const cm_softmax_layer *layer, const int8_t *row) {
                        31 - SUM_BITS - headroom + dropped};
 }
 
-/* 1 / (1 + x) in Q31, by three Newton-Raphson steps in Q29 from 48/17 - 32/17 d. */
-static int32_t reciprocal(int32_t x) {
-  const int32_t half = (int32_t)(((uint32_t)x + (1u << 31)) >> 1);
-  int32_t estimate = 1515870810 + cm_multiply(-1010580540, half);
-  for (int step = 0; step < 3; step++) {
-    const int32_t error = (1 << 29) - cm_multiply(estimate, half);
-    estimate += cm_shift_left(cm_multiply(error, estimate), 2);
-  }
-  return cm_shift_left(estimate, 1);
-}
-
 CM_KERNEL void cm_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output) {
   const int32_t length = layer->length, size = layer->exponential_count;
   const int32_t *const table = layer->exponentials;
   for (int32_t row = 0; row < layer->rows; row++, input += length, output += length) {
     const row_summary summary = summarise(layer, input);
-    const cm_lanes inverse = cm_splat(reciprocal(summary.fraction));
+    const cm_lanes inverse = cm_splat(cm_reciprocal(summary.fraction));
     const int32_t bits = cm_min(23 + summary.octaves, 32);
     CM_FOR_LANES(i, active, length) {
       const cm_lanes below = summary.largest - cm_load(input + i, active);

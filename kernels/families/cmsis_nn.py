@@ -1,7 +1,7 @@
 """Calls of CMSIS-NN in place of ours, for the layers that it computes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from cortex_m.kernels.calls import (
     Fields,
     Slot,
     Tiling,
+    is_narrow,
     whole_call,
     window_fields,
 )
 from cortex_m.kernels.checking import fault_in
 from cortex_m.kernels.families import elementwise, normalization, shared
-from cortex_m.kernels.families.elementwise import add_fields, walk_call
+from cortex_m.kernels.families.elementwise import add_fields, mul_fields, walk_call
 from cortex_m.kernels.families.normalization import row_fields
 from cortex_m.kernels.families.pooling import counted_padding
 from cortex_m.kernels.formulas import (
@@ -293,7 +294,7 @@ def _weighted(op: Weighted, layer: Layer, target: Target) -> Call | None:
 def _pool(op: Pool, layer: Layer, target: Target) -> Call | None:
     window = op.window(layer.input.shape)
     has_divisor = isinstance(op, AvgPool2d) and op.divisor
-    if max(counted_padding(op)) > 0 or has_divisor:
+    if not is_narrow(layer) or max(counted_padding(op)) > 0 or has_divisor:
         return None
     return _windowed(layer, target, window, 0, {"output_min": -128, "output_max": 127})
 
@@ -307,9 +308,9 @@ def _add(op: Add, layer: Layer, target: Target) -> Call | None:
 
 @kernel(Mul, library=CMSIS_NN)
 def _mul(op: Mul, layer: Layer, target: Target) -> Call | None:
-    if op.output.shift > 14:  # its left shift does not saturate
+    if not is_narrow(layer) or op.output.shift > 14:  # its left shift does not saturate
         return None
-    return _forwarded(walk_call(layer, target, SPAN_MUL, asdict(op)))
+    return _forwarded(walk_call(layer, target, SPAN_MUL, mul_fields(op)))
 
 
 @kernel(Softmax, library=CMSIS_NN)

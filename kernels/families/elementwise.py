@@ -11,6 +11,7 @@ from cortex_m.kernels.calls import (
     Slot,
     Strides,
     Tiling,
+    is_narrow,
     stride_of,
     whole_call,
 )
@@ -270,18 +271,27 @@ def _add(op: Add, layer: Layer, target: Target) -> Call:
     return walk_call(layer, target, add_span(op), add_fields(op))
 
 
+def mul_fields(op: Mul) -> Fields:
+    zero_points = {"a_zero_point": op.a_zero_point, "b_zero_point": op.b_zero_point}
+    return zero_points | {"output": asdict(op.output)}
+
+
 @kernel(Mul)
-def _mul(op: Mul, layer: Layer, target: Target) -> Call:
-    return walk_call(layer, target, SPAN_MUL, asdict(op))
+def _mul(op: Mul, layer: Layer, target: Target) -> Call | None:
+    return walk_call(layer, target, SPAN_MUL, mul_fields(op)) if is_narrow(layer) else None
 
 
 @kernel(Minimum, Maximum)
-def _extreme(op: Minimum | Maximum, layer: Layer, target: Target) -> Call:
+def _extreme(op: Minimum | Maximum, layer: Layer, target: Target) -> Call | None:
+    if not is_narrow(layer):
+        return None
     return walk_call(layer, target, SPAN_MIN if isinstance(op, Minimum) else SPAN_MAX, None)
 
 
 @kernel(Lookup)
-def _lookup(op: Lookup, layer: Layer, target: Target) -> Call:
+def _lookup(op: Lookup, layer: Layer, target: Target) -> Call | None:
+    if not is_narrow(layer):
+        return None
     return walk_call(layer, target, SPAN_LOOKUP, op.table.numpy())
 
 

@@ -1,7 +1,7 @@
 """The copies that remain where a view cannot stand in for data movement."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from math import prod
 
 from cortex_m.ir import Layer, Value
@@ -22,6 +22,7 @@ from cortex_m.kernels.formulas import (
     total,
 )
 from cortex_m.kernels.interface import (
+    INT16,
     INT32,
     LARGEST,
     VOID,
@@ -37,6 +38,7 @@ from cortex_m.kernels.interface import (
     Writes,
     count,
     int8_value,
+    int16_value,
     offset,
     signed_offset,
 )
@@ -148,6 +150,26 @@ GATHER = Function(
     uses=[shared.COPY_BLOCK, shared.FILL],
 )
 
+WIDE_GATHER_LAYER = replace(
+    GATHER_LAYER,
+    name="cm_wide_gather_layer",
+    fields=[
+        *(GATHER_LAYER[name] for name in ("runs", "run_count", "repeats", "repeat_stride")),
+        int16_value("fill"),
+    ],
+    note="As cm_gather_layer, but `fill` is an element.",
+)
+WIDE_GATHER = Function(
+    "cm_gather_s16",
+    WIDE_GATHER_LAYER,
+    [
+        Reads("input", INT16, 2 * _elements_read),
+        Writes("output", INT16, 2 * total(it.run_count, _length) * it.repeats),
+    ],
+    sources=["common/gather_wide.c"],
+    uses=[shared.COPY_BLOCK],
+)
+
 
 # ---- From layers to calls ----
 
@@ -200,11 +222,14 @@ def _gather(op: Gather, layer: Layer, target: Target) -> Call:
     fields = {
         "runs": op.runs.numpy(),
         "run_count": len(op.runs),
-        "element_bytes": layer.input.dtype.itemsize,
         "fill": op.fill,
         "repeats": op.repeats,
         "repeat_stride": op.repeat_stride,
     }
+    width = layer.input.dtype.itemsize
+    if width == 2 and op.fill:
+        return whole_call(layer, WIDE_GATHER, fields, whole_cycles(target, layer))
+    fields["element_bytes"] = width
     return whole_call(layer, GATHER, fields, whole_cycles(target, layer))
 
 

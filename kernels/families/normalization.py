@@ -20,6 +20,7 @@ from cortex_m.kernels.interface import (
 )
 from cortex_m.kernels.registry import kernel
 from cortex_m.ops.normalization import LayerNorm, LogSoftmax, Softmax
+from cortex_m.ops.wide_normalization import WideLayerNorm
 from cortex_m.targets import Target
 
 # ---- The interface ----
@@ -97,9 +98,8 @@ def _softmax(op: Softmax | LogSoftmax, layer: Layer, target: Target) -> Call:
     return whole_call(layer, function, fields, whole_cycles(target, layer))
 
 
-@kernel(LayerNorm)
-def _layer_norm(op: LayerNorm, layer: Layer, target: Target) -> Call:
-    fields = {
+def layer_norm_fields(op: LayerNorm | WideLayerNorm) -> Fields:
+    return {
         "gain": op.gain.numpy(),
         "offset": op.offset.numpy(),
         "epsilon": op.epsilon,
@@ -107,6 +107,10 @@ def _layer_norm(op: LayerNorm, layer: Layer, target: Target) -> Call:
         "output_zero_point": op.output_zero_point,
         "output_min": op.clamp[0],
         "output_max": op.clamp[1],
-        **row_fields(layer),
     }
+
+
+@kernel(LayerNorm)
+def _layer_norm(op: LayerNorm, layer: Layer, target: Target) -> Call:
+    fields = layer_norm_fields(op) | row_fields(layer)
     return whole_call(layer, LAYER_NORM, fields, whole_cycles(target, layer))

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+import torch
+
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
@@ -10,6 +12,7 @@ from cortex_m.kernels.calls import (
     Slot,
     Strides,
     Tiling,
+    is_narrow,
     whole_call,
     window_fields,
 )
@@ -126,14 +129,22 @@ SUM, ARGMAX = (
 RESIZE_BITS = Define("CM_RESIZE_BITS", 11, note="Fraction bits of the weights of a resize.")
 
 
-def _taps_inside(taps: Reference, outputs: Formula, inputs: Formula) -> Term:
+def _taps_inside(taps: Reference, outputs: Formula, inputs: Formula, bits: Define) -> Term:
     return every(
         outputs,
         lambda i: all_of(
             taps[3 * i] < inputs,
             taps[3 * i + 1] < inputs,
-            taps[3 * i + 2] <= 1 << RESIZE_BITS.value,
+            taps[3 * i + 2] <= 1 << bits.value,
         ),
+    )
+
+
+def taps_fit(bits: Define) -> Requires:
+    return Requires(
+        _taps_inside(it.row_taps, it.output_height, it.input_height, bits)
+        & _taps_inside(it.column_taps, it.output_width, it.input_width, bits),
+        "a tap is out of range",
     )
 
 
@@ -149,13 +160,7 @@ RESIZE_LAYER = Structure(
         count("output_width"),
         count("channels"),
     ],
-    requires=[
-        Requires(
-            _taps_inside(it.row_taps, it.output_height, it.input_height)
-            & _taps_inside(it.column_taps, it.output_width, it.input_width),
-            "a tap is out of range",
-        )
-    ],
+    requires=[taps_fit(RESIZE_BITS)],
     note="Each output row and column has {first input, second input, weight of the second}.",
 )
 RESIZE_BILINEAR = Function(
@@ -177,8 +182,7 @@ def counted_padding(op: Pool) -> Pair:
     return op.sliding.after if isinstance(op, AvgPool2d) and op.counts_padding else (-1, -1)
 
 
-@kernel(MaxPool2d, AvgPool2d)
-def _pool(op: Pool, layer: Layer, target: Target) -> Call:
+def pool_call(op: Pool, layer: Layer, target: Target) -> Call:
     window, (bottom, right) = op.window(layer.input.shape), counted_padding(op)
     zero_point, divisor = (op.zero_point, op.divisor) if isinstance(op, AvgPool2d) else (0, 0)
 
@@ -203,18 +207,31 @@ def _pool(op: Pool, layer: Layer, target: Target) -> Call:
     )
 
 
-@kernel(Sum, Argmax)
-def _reduce(op: Sum | Argmax, layer: Layer, target: Target) -> Call:
+@kernel(MaxPool2d, AvgPool2d)
+def _pool(op: Pool, layer: Layer, target: Target) -> Call | None:
+    return pool_call(op, layer, target) if is_narrow(layer) else None
+
+
+def reduce_fields(op: Sum | Argmax, layer: Layer) -> Fields:
     outer, count, inner = layer.input.shape
-    fields = {"outer": outer, "count": count, "inner": inner, **asdict(op)}
+    fields: Fields = {"outer": outer, "count": count, "inner": inner}
+    if isinstance(op, Sum):
+        fields |= {"input_zero_point": op.input_zero_point, "output": asdict(op.output)}
+    return fields
+
+
+@kernel(Sum, Argmax)
+def _reduce(op: Sum | Argmax, layer: Layer, target: Target) -> Call | None:
+    if not (is_narrow(layer) if isinstance(op, Sum) else layer.input.dtype == torch.int8):
+        return None
+    fields = reduce_fields(op, layer)
     function = SUM if isinstance(op, Sum) else ARGMAX
     return whole_call(layer, function, fields, whole_cycles(target, layer))
 
 
-@kernel(ResizeBilinear)
-def _resize(op: ResizeBilinear, layer: Layer, target: Target) -> Call:
+def resize_fields(op: ResizeBilinear, layer: Layer) -> Fields:
     batches, height, width, channels = layer.input.shape
-    fields = {
+    return {
         "row_taps": op.row_taps.numpy(),
         "column_taps": op.column_taps.numpy(),
         "batches": batches,
@@ -224,4 +241,11 @@ def _resize(op: ResizeBilinear, layer: Layer, target: Target) -> Call:
         "output_width": len(op.column_taps),
         "channels": channels,
     }
+
+
+@kernel(ResizeBilinear)
+def _resize(op: ResizeBilinear, layer: Layer, target: Target) -> Call | None:
+    if not is_narrow(layer):
+        return None
+    fields = resize_fields(op, layer)
     return whole_call(layer, RESIZE_BILINEAR, fields, whole_cycles(target, layer))

@@ -3,9 +3,10 @@
 from dataclasses import asdict
 
 import numpy as np
+import torch
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, Fields, whole_call
+from cortex_m.kernels.calls import Call, Fields, is_narrow, whole_call
 from cortex_m.kernels.costs import whole_cycles
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.families.rescale import RESCALE, Rescale
@@ -144,7 +145,9 @@ def matmul_rescale(op: Matmul, depth: int) -> Rescale:
 
 
 @kernel(Matmul)
-def _matmul(op: Matmul, layer: Layer, target: Target) -> Call:
+def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
+    if not is_narrow(layer):
+        return None
     a, b = layer.inputs
     (batches, rows, depth), columns = a.shape, b.shape[1]
     rescale = asdict(op.output) | {
@@ -174,10 +177,9 @@ def _projection(weights: Weights) -> Fields:
     }
 
 
-@kernel(Lstm, Gru)
-def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call:
+def recurrent_fields(op: Recurrent, layer: Layer) -> Fields:
     batches, steps, features = layer.input.shape
-    fields = {
+    return {
         "batches": batches,
         "steps": steps,
         "features": features,
@@ -189,5 +191,12 @@ def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call:
         "sigmoid": sigmoid_table().numpy(),
         "output": asdict(op.output),
     }
+
+
+@kernel(Lstm, Gru)
+def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call | None:
+    if torch.int16 in (layer.input.dtype, op.dtype):
+        return None
+    fields = recurrent_fields(op, layer)
     function = LSTM if isinstance(op, Lstm) else GRU
     return whole_call(layer, function, fields, whole_cycles(target, layer))

@@ -66,6 +66,11 @@
     .equ FILTER_TAP_OFFSETS, 32
     .equ FILTER_TAPS, 36
 
+    .equ NARROWING_OFFSET, 0
+    .equ NARROWING_SHIFT, 4
+    .equ NARROWING_MIN, 8
+    .equ NARROWING_MAX, 12
+
     .equ TILE_SUMS, 0
     .equ TILE_SUMS_STRIDE, 4
     .equ TILE_OUTPUT, 8

@@ -196,6 +196,20 @@ typedef struct {
 void cm_quantize(const cm_quantize_layer *layer, const float *input, void *output);
 void cm_dequantize(const cm_quantize_layer *layer, const void *input, float *output);
 
+typedef struct {
+  cm_walk walk; /* its strides are in bytes */
+  cm_wide_span_fn *span;
+  const void *parameters;
+  int32_t per_pixel; /* 1 if a span must not run on into the next pixel */
+  int32_t a_bytes; /* of an element */
+  int32_t b_bytes;
+  int32_t output_bytes; /* of an element */
+} cm_wide_elementwise_layer;
+
+/* `b` is NULL for a span of one operand. */
+void cm_elementwise_wide(const cm_wide_elementwise_layer *layer, const void *a, const void *b,
+                         void *output, int32_t rows);
+
 /* A matrix without its zeros. Each band is a row, whose weights are worth 2^exponent. */
 typedef struct {
   const int32_t *run_counts;
@@ -251,6 +265,17 @@ typedef struct {
 
 void cm_gather(const cm_gather_layer *layer, const void *input, void *output);
 
+/* As cm_gather_layer, but `fill` is an element. */
+typedef struct {
+  const int32_t *runs;
+  int32_t run_count;
+  int32_t repeats;
+  int32_t repeat_stride;
+  int32_t fill;
+} cm_wide_gather_layer;
+
+void cm_gather_s16(const cm_wide_gather_layer *layer, const int16_t *input, int16_t *output);
+
 typedef struct {
   const int32_t *exponentials; /* [max - x], in Q31; 0 past the end */
   int32_t exponential_count;
@@ -278,6 +303,65 @@ typedef struct {
 } cm_layer_norm_layer;
 
 void cm_layer_norm(const cm_layer_norm_layer *layer, const int8_t *input, int8_t *output);
+
+/* An element that lies some distance below its row's maximum has an exponential that is halved
+ * (min(distance, furthest) << shift) * multiplier / 2^55 times. */
+typedef struct {
+  int32_t furthest;
+  int32_t shift;
+  int32_t multiplier;
+} cm_decay;
+
+/* The result is in Q15 as int16, and in Q8 less 128 as int8. */
+typedef struct {
+  cm_decay decay;
+  int32_t rows;
+  int32_t length;
+} cm_wide_softmax_layer;
+
+void cm_softmax_s8_s16(const cm_wide_softmax_layer *layer, const int8_t *input, int16_t *output);
+void cm_softmax_s16_s8(const cm_wide_softmax_layer *layer, const int16_t *input, int8_t *output);
+void cm_softmax_s16_s16(const cm_wide_softmax_layer *layer, const int16_t *input, int16_t *output);
+
+typedef struct {
+  cm_decay decay;
+  int32_t rows;
+  int32_t length;
+  int32_t factor;
+  int32_t octave_step; /* what a doubling of the row's sum takes off */
+  cm_narrowing output;
+} cm_wide_log_softmax_layer;
+
+void cm_log_softmax_s8_s16(const cm_wide_log_softmax_layer *layer, const int8_t *input,
+                           int16_t *output);
+
+void cm_log_softmax_s16_s8(const cm_wide_log_softmax_layer *layer, const int16_t *input,
+                           int8_t *output);
+
+void cm_log_softmax_s16_s16(const cm_wide_log_softmax_layer *layer, const int16_t *input,
+                            int16_t *output);
+
+/* output = (normalised * gain + offset) >> shift, with `normalised` in Q21 and `gain` in Q31. */
+typedef struct {
+  const int32_t *gain;
+  const int32_t *offset;
+  int64_t epsilon; /* in raised input steps squared, times length^2 */
+  int32_t rows;
+  int32_t length;
+  int32_t shift;
+  int32_t output_zero_point;
+  int32_t output_min;
+  int32_t output_max;
+} cm_wide_layer_norm_layer;
+
+void cm_layer_norm_s8_s16(const cm_wide_layer_norm_layer *layer, const int8_t *input,
+                          int16_t *output);
+
+void cm_layer_norm_s16_s8(const cm_wide_layer_norm_layer *layer, const int16_t *input,
+                          int8_t *output);
+
+void cm_layer_norm_s16_s16(const cm_wide_layer_norm_layer *layer, const int16_t *input,
+                           int16_t *output);
 
 /* An axis whose kernel is 0 is adaptive: its windows divide the input as PyTorch's do. */
 typedef struct {
@@ -318,6 +402,37 @@ typedef struct {
 } cm_resize_layer;
 
 void cm_resize_bilinear(const cm_resize_layer *layer, const int8_t *input, int8_t *output);
+
+void cm_max_pool2d_s16(const cm_pool_layer *layer, const int16_t *input, int16_t *output,
+                       int32_t first_row, int32_t rows);
+
+void cm_avg_pool2d_s16(const cm_pool_layer *layer, const int16_t *input, int16_t *output,
+                       int32_t first_row, int32_t rows);
+
+typedef struct {
+  cm_reduce_layer reduce;
+  int32_t output_bytes; /* of an element */
+  int32_t dropped_bits; /* by the sum of each CM_SUM_BLOCK elements of int16 */
+} cm_wide_sum_layer;
+
+void cm_sum_s8_wide(const cm_wide_sum_layer *layer, const int8_t *input, void *output);
+void cm_sum_s16(const cm_wide_sum_layer *layer, const int16_t *input, void *output);
+void cm_argmax_s16(const cm_reduce_layer *layer, const int16_t *input, int16_t *output);
+
+/* Each output row and column has {first input, second input, weight of the second}. */
+typedef struct {
+  const int32_t *row_taps;
+  const int32_t *column_taps;
+  int32_t batches;
+  int32_t input_height;
+  int32_t input_width;
+  int32_t output_height;
+  int32_t output_width;
+  int32_t channels;
+} cm_wide_resize_layer;
+
+void cm_resize_bilinear_s16(const cm_wide_resize_layer *layer, const int16_t *input,
+                            int16_t *output);
 
 /* [batches][rows][depth] times the transpose of [batches][columns][depth]. Scratch holds two int32
  * per column (columns rounded up to 8), then one int16 per depth. */
@@ -366,6 +481,39 @@ void cm_lstm(const cm_recurrent_layer *layer, const int8_t *input, const int16_t
 /* An initial state of NULL is zero. */
 void cm_gru(const cm_recurrent_layer *layer, const int8_t *input, const int16_t *initial_hidden,
             int8_t *output, int16_t *hidden, void *scratch);
+
+/* [batches][rows][depth] times the transpose of [batches][columns][depth]. */
+typedef struct {
+  int32_t batches;
+  int32_t rows;
+  int32_t columns;
+  int32_t depth;
+  int32_t a_bytes; /* of an element */
+  int32_t b_bytes; /* of an element */
+  int32_t output_bytes; /* of an element */
+  int32_t a_zero_point; /* these two are for int8 operands */
+  int32_t b_zero_point;
+  int32_t dropped_bits; /* of each sum, before it saturates to 32 */
+  cm_scaling output;
+} cm_wide_matmul_layer;
+
+void cm_matmul_wide(const cm_wide_matmul_layer *layer, const void *a, const void *b, void *output,
+                    void *scratch);
+
+typedef struct {
+  cm_recurrent_layer recurrent;
+  int32_t input_bytes; /* of an element */
+  int32_t output_bytes; /* of an element */
+} cm_wide_recurrent_layer;
+
+/* An initial state of NULL is zero. */
+void cm_lstm_wide(const cm_wide_recurrent_layer *layer, const void *input,
+                  const int16_t *initial_hidden, const int16_t *initial_cell, void *output,
+                  int16_t *hidden, int16_t *cell, void *scratch);
+
+/* An initial state of NULL is zero. */
+void cm_gru_wide(const cm_wide_recurrent_layer *layer, const void *input,
+                 const int16_t *initial_hidden, void *output, int16_t *hidden, void *scratch);
 
 /* clang-format on */
 /* End of generated text. */

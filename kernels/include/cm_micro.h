@@ -75,6 +75,10 @@ struct cm_wide_rescale {
 #define CM_SLIDING_PLANE 16
 
 #define CM_ADD_LEFT_SHIFT 20
+
+/* See cm_segments. */
+#define CM_SEGMENT_BITS 14
+
 #define CM_LOG_BITS 20
 #define CM_LOG_OF_ZERO -536870912
 
@@ -83,6 +87,12 @@ struct cm_wide_rescale {
 
 /* Fraction bits of the weights of a resize. */
 #define CM_RESIZE_BITS 11
+
+/* See cm_wide_sum_layer. */
+#define CM_SUM_BLOCK 32768
+
+/* CM_RESIZE_BITS, for int16. */
+#define CM_WIDE_RESIZE_BITS 15
 
 /* Fraction bits of the hidden state and of the gates' inputs. */
 #define CM_HIDDEN_BITS 12
@@ -112,9 +122,38 @@ typedef struct {
 void cm_write_levels(const cm_level *level, int32_t *values, const int32_t *offsets, int32_t count,
                      void *output);
 
+/* One pooling window. */
+typedef struct {
+  int32_t rows;
+  int32_t columns;
+  int32_t row_stride;
+  int32_t column_stride;
+  int32_t channels;
+} cm_region;
+
+/* The region's strides are in bytes. */
+void cm_region_max_s16(const int16_t *input, const cm_region *region, int16_t *output);
+
+/* Likewise. The region holds at most 65,536 pixels. */
+void cm_region_sum_s16(const int16_t *input, const cm_region *region, int32_t *sums);
+
 /* sums[row] = matrix[row] . vector, for a row-major matrix that is not packed. */
 void cm_matvec(const int8_t *matrix, const int16_t *vector, int32_t *sums, int32_t rows,
                int32_t depth);
+
+/* sums[row] = saturate((initial + matrix[row] . vector) >> dropped_bits), for a row-major matrix
+ * that is not packed. */
+typedef struct {
+  const void *matrix;
+  const int16_t *vector;
+  int32_t *sums;
+  int32_t rows;
+  int32_t depth;
+  int32_t dropped_bits;
+} cm_long_sums;
+
+void cm_long_matvec_s8(const cm_long_sums *job, int64_t initial);
+void cm_long_matvec_s16(const cm_long_sums *job, int64_t initial);
 
 typedef struct {
   int32_t planes;
@@ -130,16 +169,6 @@ typedef struct {
 void cm_copy_block(int8_t *to, const int8_t *from, const cm_block *block);
 
 void cm_fill(int8_t *to, int32_t value, int32_t bytes);
-
-/* One pooling window. */
-typedef struct {
-  int32_t rows;
-  int32_t columns;
-  int32_t row_stride;
-  int32_t column_stride;
-  int32_t channels;
-} cm_region;
-
 void cm_region_max(const int8_t *input, const cm_region *region, int8_t *output);
 void cm_region_sum(const int8_t *input, const cm_region *region, int32_t *sums);
 
@@ -401,6 +430,75 @@ cm_wide_filter_fn cm_dsp_depthwise_x16w16;
 cm_wide_filter_fn cm_dsp_depthwise_x16w16_long;
 cm_wide_filter_fn cm_portable_depthwise_x16w16;
 cm_wide_filter_fn cm_portable_depthwise_x16w16_long;
+
+/* An element-wise span, named for the types of its operands and then its result. `output` may be an
+ * input that is as wide. */
+typedef void cm_wide_span_fn(const void *parameters, const void *a, const void *b, void *output,
+                             int32_t count);
+
+/* From a weighted sum to an output: clamp((sum + offset) >> shift). */
+typedef struct {
+  int32_t offset;
+  int32_t shift;
+  int32_t min;
+  int32_t max;
+} cm_narrowing;
+
+typedef struct {
+  int32_t factor;
+  cm_narrowing output;
+} cm_affine_parameters;
+
+cm_wide_span_fn cm_wide_span_affine_s8_s16; /* takes cm_affine_parameters */
+cm_wide_span_fn cm_wide_span_affine_s16_s8; /* takes cm_affine_parameters */
+cm_wide_span_fn cm_wide_span_affine_s16_s16; /* takes cm_affine_parameters */
+
+typedef struct {
+  int32_t a_factor;
+  int32_t b_factor;
+  cm_narrowing output;
+} cm_wide_add_parameters;
+
+cm_wide_span_fn cm_wide_span_add_s8_s8_s16; /* takes cm_wide_add_parameters */
+cm_wide_span_fn cm_wide_span_add_s8_s16_s8; /* takes cm_wide_add_parameters */
+cm_wide_span_fn cm_wide_span_add_s8_s16_s16; /* takes cm_wide_add_parameters */
+cm_wide_span_fn cm_wide_span_add_s16_s8_s8; /* takes cm_wide_add_parameters */
+cm_wide_span_fn cm_wide_span_add_s16_s8_s16; /* takes cm_wide_add_parameters */
+cm_wide_span_fn cm_wide_span_add_s16_s16_s8; /* takes cm_wide_add_parameters */
+cm_wide_span_fn cm_wide_span_add_s16_s16_s16; /* takes cm_wide_add_parameters */
+cm_wide_span_fn cm_wide_span_mul_s8_s8_s16; /* takes cm_mul_parameters */
+cm_wide_span_fn cm_wide_span_mul_s8_s16_s8; /* takes cm_mul_parameters */
+cm_wide_span_fn cm_wide_span_mul_s8_s16_s16; /* takes cm_mul_parameters */
+cm_wide_span_fn cm_wide_span_mul_s16_s8_s8; /* takes cm_mul_parameters */
+cm_wide_span_fn cm_wide_span_mul_s16_s8_s16; /* takes cm_mul_parameters */
+cm_wide_span_fn cm_wide_span_mul_s16_s16_s8; /* takes cm_mul_parameters */
+cm_wide_span_fn cm_wide_span_mul_s16_s16_s16; /* takes cm_mul_parameters */
+cm_wide_span_fn cm_wide_span_min_s16_s16_s16;
+cm_wide_span_fn cm_wide_span_max_s16_s16_s16;
+
+typedef struct {
+  const int32_t *negative_factors;
+  int32_t positive_factor;
+  int32_t input_zero_point; /* of an int8 input */
+  cm_narrowing output;
+} cm_wide_prelu_parameters;
+
+cm_wide_span_fn cm_wide_span_prelu_s8_s16; /* takes cm_wide_prelu_parameters */
+cm_wide_span_fn cm_wide_span_prelu_s16_s8; /* takes cm_wide_prelu_parameters */
+cm_wide_span_fn cm_wide_span_prelu_s16_s16; /* takes cm_wide_prelu_parameters */
+cm_wide_span_fn cm_wide_span_lookup_s8_s16;
+
+/* The inputs are cut into equal pages, and each page into equal segments between knots. A page is
+ * its first knot << CM_SEGMENT_BITS, plus its number of segments. */
+typedef struct {
+  const int32_t *pages;
+  const int16_t *knots; /* with 8 fraction bits if the result is int8 */
+  int32_t page_count;
+  int32_t knot_count;
+} cm_segments;
+
+cm_wide_span_fn cm_wide_span_interpolate_s16_s8; /* takes cm_segments */
+cm_wide_span_fn cm_wide_span_interpolate_s16_s16; /* takes cm_segments */
 cm_rescale_fn cm_rescale_any;
 
 /* Needs |sum + bias| < 2^30. */
@@ -477,6 +575,12 @@ _Static_assert(offsetof(cm_filter, staged) == 0 && offsetof(cm_filter, pitch) ==
     offsetof(cm_filter, block) == 16 && offsetof(cm_filter, step) == 20 &&
     offsetof(cm_filter, pixels) == 24 && offsetof(cm_filter, channels) == 28 &&
     offsetof(cm_filter, tap_offsets) == 32 && offsetof(cm_filter, taps) == 36,
+    "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_narrowing, offset) == 0 && offsetof(cm_narrowing, shift) == 4 &&
+    offsetof(cm_narrowing, min) == 8 && offsetof(cm_narrowing, max) == 12,
     "cm_asm.inc has other offsets");
 #endif
 

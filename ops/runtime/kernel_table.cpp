@@ -172,6 +172,34 @@ const cm_wide_filter_fn_row cm_wide_filter_fn_rows[] = {
         IF_DSP(cm_dsp_depthwise_x16w16_long), 0, 2, 1, 0, 2, 0},
 };
 
+const cm_wide_span_fn_row cm_wide_span_fn_rows[] = {
+    {0x09531a03, nullptr, cm_wide_span_add_s16_s8_s8, 2, 2, 1, 1},
+    {0x0c796097, nullptr, cm_wide_span_add_s16_s16_s16, 2, 2, 2, 2},
+    {0x0f0b18b2, nullptr, cm_wide_span_mul_s8_s8_s16, 3, 1, 1, 2},
+    {0x32dc4fd7, nullptr, cm_wide_span_prelu_s16_s16, 4, 2, 0, 2},
+    {0x3662b501, nullptr, cm_wide_span_add_s8_s16_s8, 2, 1, 2, 1},
+    {0x39397cef, nullptr, cm_wide_span_mul_s8_s16_s16, 3, 1, 2, 2},
+    {0x3c65e59a, nullptr, cm_wide_span_mul_s16_s8_s8, 3, 2, 1, 1},
+    {0x524cb2a0, nullptr, cm_wide_span_add_s8_s16_s16, 2, 1, 2, 2},
+    {0x573518d7, nullptr, cm_wide_span_interpolate_s16_s8, 6, 2, 0, 1},
+    {0x599da6ef, nullptr, cm_wide_span_mul_s16_s16_s8, 3, 2, 2, 1},
+    {0x6a20f0ab, nullptr, cm_wide_span_affine_s8_s16, 1, 1, 0, 2},
+    {0x719d64f0, nullptr, cm_wide_span_prelu_s16_s8, 4, 2, 0, 1},
+    {0x7ced1b5a, nullptr, cm_wide_span_prelu_s8_s16, 4, 1, 0, 2},
+    {0x84f52b3e, nullptr, cm_wide_span_max_s16_s16_s16, 0, 2, 2, 2},
+    {0x8ea22b88, nullptr, cm_wide_span_mul_s8_s16_s8, 3, 1, 2, 1},
+    {0x97ea1bd8, nullptr, cm_wide_span_lookup_s8_s16, 5, 1, 0, 2},
+    {0xb2572e99, nullptr, cm_wide_span_mul_s16_s8_s16, 3, 2, 1, 2},
+    {0xb77fb06e, nullptr, cm_wide_span_interpolate_s16_s16, 6, 2, 0, 2},
+    {0xbd0cf6ab, nullptr, cm_wide_span_add_s8_s8_s16, 2, 1, 1, 2},
+    {0xc8bf40a0, nullptr, cm_wide_span_affine_s16_s16, 1, 2, 0, 2},
+    {0xda3ed466, nullptr, cm_wide_span_mul_s16_s16_s16, 3, 2, 2, 2},
+    {0xe1298930, nullptr, cm_wide_span_add_s16_s16_s8, 2, 2, 2, 1},
+    {0xe1996fbc, nullptr, cm_wide_span_min_s16_s16_s16, 0, 2, 2, 2},
+    {0xe376af01, nullptr, cm_wide_span_affine_s16_s8, 1, 2, 0, 1},
+    {0xf0e3a09a, nullptr, cm_wide_span_add_s16_s8_s16, 2, 2, 1, 2},
+};
+
 const cm_rescale_fn_row cm_rescale_fn_rows[] = {
     {0x3df7be8a, nullptr, cm_rescale_relu, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
     {0x516bc2de, nullptr, cm_rescale_any, 0, -31, 30},
@@ -924,6 +952,147 @@ bool check(Checker &c, const cm_quantize_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_narrowing &it) {
+  it.offset = words[0];
+  it.shift = words[1];
+  it.min = words[2];
+  it.max = words[3];
+}
+
+bool check(Checker &c, const cm_narrowing &it) {
+  if (!c.in_range("offset", it.offset, -1073741824, 1073741824)) return false;
+  if (!c.in_range("shift", it.shift, 0, 31)) return false;
+  if (!c.in_range("min", it.min, -32768, 32767)) return false;
+  if (!c.in_range("max", it.max, -32768, 32767)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_affine_parameters &it) {
+  it.factor = words[0];
+  fill(d, words + 1, it.output);
+}
+
+bool check(Checker &c, const cm_affine_parameters &it) {
+  if (!c.in_range("factor", it.factor, -536870912, 536870912)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_add_parameters &it) {
+  it.a_factor = words[0];
+  it.b_factor = words[1];
+  fill(d, words + 2, it.output);
+}
+
+bool check(Checker &c, const cm_wide_add_parameters &it) {
+  if (!c.in_range("a_factor", it.a_factor, -536870912, 536870912)) return false;
+  if (!c.in_range("b_factor", it.b_factor, -536870912, 536870912)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_prelu_parameters &it) {
+  it.negative_factors = d.array<int32_t>(words[0]);
+  it.positive_factor = words[1];
+  it.input_zero_point = words[2];
+  fill(d, words + 3, it.output);
+}
+
+bool check(Checker &c, const cm_wide_prelu_parameters &it, Number given_longest_span) {
+  if (!c.in_range("positive_factor", it.positive_factor, -536870912, 536870912)) return false;
+  if (!c.in_range("input_zero_point", it.input_zero_point, -128, 127)) return false;
+  if (!c.array("negative_factors", it.negative_factors, given_longest_span * 4, 4)) return false;
+  if (!c.elements("negative_factors", it.negative_factors, given_longest_span, -536870912,
+      536870912)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_segments &it) {
+  it.pages = d.array<int32_t>(words[0]);
+  it.knots = d.array<int16_t>(words[1]);
+  it.page_count = words[2];
+  it.knot_count = words[3];
+}
+
+bool check(Checker &c, const cm_segments &it) {
+  if (!c.in_range("page_count", it.page_count, 1, 4096)) return false;
+  if (!c.in_range("knot_count", it.knot_count, 1, 268435456)) return false;
+  if (!c.array("pages", it.pages, Number(it.page_count) * 4, 4)) return false;
+  if (!c.elements("pages", it.pages, Number(it.page_count), 0, INT64_MAX)) return false;
+  if (!c.array("knots", it.knots, Number(it.knot_count) * 2, 2)) return false;
+  if (!c.require(c.fold(operator&&, 1, Number(it.page_count), [&]([[maybe_unused]] Number i1) {
+      return ((c.at(it.pages, i1) / 16384) + larger(c.at(it.pages, i1) % 16384, 1)) <
+      Number(it.knot_count); }), "cm_segments", "a page leaves its knots")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_elementwise_layer &it) {
+  fill(d, words + 0, it.walk);
+  it.span = or_zero(d.named(cm_wide_span_fn_rows, words[6])).run;
+  it.per_pixel = words[8];
+  it.a_bytes = words[9];
+  it.b_bytes = words[10];
+  it.output_bytes = words[11];
+  it.parameters = nullptr;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 1) it.parameters =
+      d.structures<cm_affine_parameters>(words[7], 5, fill);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 2) it.parameters =
+      d.structures<cm_wide_add_parameters>(words[7], 6, fill);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 3) it.parameters =
+      d.structures<cm_mul_parameters>(words[7], 7, fill);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 4) it.parameters =
+      d.structures<cm_wide_prelu_parameters>(words[7], 7, fill);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 5) it.parameters =
+      d.array<uint8_t>(words[7]);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 6) it.parameters =
+      d.structures<cm_segments>(words[7], 4, fill);
+}
+
+bool check(Checker &c, const cm_wide_elementwise_layer &it) {
+  if (!c.is_given("span", it.span)) return false;
+  if (!c.in_range("per_pixel", it.per_pixel, 0, 1)) return false;
+  if (!c.in_range("a_bytes", it.a_bytes, 1, 2)) return false;
+  if (!c.in_range("b_bytes", it.b_bytes, 0, 2)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!check(c, it.walk)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 1 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 1 && !check(c, *static_cast<const
+      cm_affine_parameters *>(it.parameters))) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 2 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 2 && !check(c, *static_cast<const
+      cm_wide_add_parameters *>(it.parameters))) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 3 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 3 && !check(c, *static_cast<const
+      cm_mul_parameters *>(it.parameters))) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 4 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 4 && !check(c, *static_cast<const
+      cm_wide_prelu_parameters *>(it.parameters), choose(Number(it.per_pixel),
+      Number(it.walk.channels), 1073741824))) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 5 && !c.array("table", static_cast<const
+      int16_t *>(it.parameters), 256 * 2, 2)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 6 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 6 && !check(c, *static_cast<const
+      cm_segments *>(it.parameters))) return false;
+  if (!c.require(((Number(it.a_bytes) == Number(row_of(cm_wide_span_fn_rows, it.span).a_bytes)) &&
+      (Number(it.b_bytes) == Number(row_of(cm_wide_span_fn_rows, it.span).b_bytes))) &&
+      (Number(it.output_bytes) == Number(row_of(cm_wide_span_fn_rows, it.span).output_bytes)),
+      "cm_wide_elementwise_layer", "the span is for other types")) return false;
+  const Number t1 = larger(Number(it.b_bytes), 1);
+  if (!c.require(((((Number(it.walk.a_stride) % Number(it.a_bytes)) == 0) &&
+      ((Number(it.walk.b_stride) % t1) == 0)) && ((Number(it.walk.b_row_stride) % t1) == 0)) &&
+      ((Number(it.walk.output_stride) % Number(it.output_bytes)) == 0), "cm_wide_elementwise_layer",
+      "a stride splits an element")) return false;
+  if (!c.require(Number(it.walk.output_stride) >= (Number(it.walk.channels) *
+      Number(it.output_bytes)), "cm_wide_elementwise_layer", "pixels overlap")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_bands &it) {
   it.run_counts = d.array<int32_t>(words[0]);
   it.runs = d.array<int32_t>(words[1]);
@@ -1117,6 +1286,29 @@ bool check(Checker &c, const cm_gather_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_gather_layer &it) {
+  it.runs = d.array<int32_t>(words[0]);
+  it.run_count = words[1];
+  it.repeats = words[2];
+  it.repeat_stride = words[3];
+  it.fill = words[4];
+}
+
+bool check(Checker &c, const cm_wide_gather_layer &it) {
+  if (!c.in_range("run_count", it.run_count, 1, 268435456)) return false;
+  if (!c.in_range("repeats", it.repeats, 1, 268435456)) return false;
+  if (!c.in_range("repeat_stride", it.repeat_stride, -268435456, 268435456)) return false;
+  if (!c.in_range("fill", it.fill, -32768, 32767)) return false;
+  const Number t1 = 2 * Number(it.run_count);
+  if (!c.array("runs", it.runs, t1 * 4, 4)) return false;
+  if (!c.elements("runs", it.runs, t1, -1, 268435456)) return false;
+  if (!c.require(c.fold(operator&&, 1, Number(it.run_count), [&]([[maybe_unused]] Number i2) {
+      return (c.at(it.runs, (2 * i2) + 1) > 0) && choose(c.at(it.runs, 2 * i2) >= 0, (c.at(it.runs,
+      2 * i2) + ((Number(it.repeats) - 1) * Number(it.repeat_stride))) >= 0, 1); }),
+      "cm_wide_gather_layer", "a run is empty, or leaves its tensor")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_softmax_layer &it) {
   it.exponentials = d.array<int32_t>(words[0]);
   it.exponential_count = words[1];
@@ -1161,6 +1353,82 @@ bool check(Checker &c, const cm_layer_norm_layer &it) {
   if (!c.in_range("output_zero_point", it.output_zero_point, -128, 127)) return false;
   if (!c.in_range("output_min", it.output_min, -128, 127)) return false;
   if (!c.in_range("output_max", it.output_max, -128, 127)) return false;
+  if (!c.array("gain", it.gain, Number(it.length) * 4, 4)) return false;
+  if (!c.array("offset", it.offset, Number(it.length) * 4, 4)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_decay &it) {
+  it.furthest = words[0];
+  it.shift = words[1];
+  it.multiplier = words[2];
+}
+
+bool check(Checker &c, const cm_decay &it) {
+  if (!c.in_range("furthest", it.furthest, 1, 65535)) return false;
+  if (!c.in_range("shift", it.shift, 0, 30)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.require((Number(it.furthest) * c.fold(operator*, 1, Number(it.shift), [&]([[maybe_unused]]
+      Number i1) { return 2; })) < INT64_C(2147483648), "cm_decay", "its distances overflow"))
+      return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_softmax_layer &it) {
+  fill(d, words + 0, it.decay);
+  it.rows = words[3];
+  it.length = words[4];
+}
+
+bool check(Checker &c, const cm_wide_softmax_layer &it) {
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 268435456)) return false;
+  if (!check(c, it.decay)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_log_softmax_layer &it) {
+  fill(d, words + 0, it.decay);
+  it.rows = words[3];
+  it.length = words[4];
+  it.factor = words[5];
+  it.octave_step = words[6];
+  fill(d, words + 7, it.output);
+}
+
+bool check(Checker &c, const cm_wide_log_softmax_layer &it) {
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 268435456)) return false;
+  if (!c.in_range("factor", it.factor, -536870912, 536870912)) return false;
+  if (!c.in_range("octave_step", it.octave_step, 0, 2147483647)) return false;
+  if (!check(c, it.decay)) return false;
+  if (!check(c, it.output)) return false;
+  if (!c.require(Number(it.output.offset) >= -536870912, "cm_wide_log_softmax_layer",
+      "its offset could overflow")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_layer_norm_layer &it) {
+  it.gain = d.array<int32_t>(words[0]);
+  it.offset = d.array<int32_t>(words[1]);
+  it.epsilon = words[2] | uint64_t{words[3]} << 32;
+  it.rows = words[4];
+  it.length = words[5];
+  it.shift = words[6];
+  it.output_zero_point = words[7];
+  it.output_min = words[8];
+  it.output_max = words[9];
+}
+
+bool check(Checker &c, const cm_wide_layer_norm_layer &it) {
+  if (!c.require(it.epsilon >= 1 && it.epsilon <= INT64_C(2305843009213693952), "epsilon",
+      "it is out of range")) return false;
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 32768)) return false;
+  if (!c.in_range("shift", it.shift, 1, 31)) return false;
+  if (!c.in_range("output_zero_point", it.output_zero_point, -128, 127)) return false;
+  if (!c.in_range("output_min", it.output_min, -32768, 32767)) return false;
+  if (!c.in_range("output_max", it.output_max, -32768, 32767)) return false;
   if (!c.array("gain", it.gain, Number(it.length) * 4, 4)) return false;
   if (!c.array("offset", it.offset, Number(it.length) * 4, 4)) return false;
   return true;
@@ -1252,6 +1520,53 @@ bool check(Checker &c, const cm_resize_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_sum_layer &it) {
+  fill(d, words + 0, it.reduce);
+  it.output_bytes = words[9];
+  it.dropped_bits = words[10];
+}
+
+bool check(Checker &c, const cm_wide_sum_layer &it) {
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!c.in_range("dropped_bits", it.dropped_bits, 0, 30)) return false;
+  if (!check(c, it.reduce)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_resize_layer &it) {
+  it.row_taps = d.array<int32_t>(words[0]);
+  it.column_taps = d.array<int32_t>(words[1]);
+  it.batches = words[2];
+  it.input_height = words[3];
+  it.input_width = words[4];
+  it.output_height = words[5];
+  it.output_width = words[6];
+  it.channels = words[7];
+}
+
+bool check(Checker &c, const cm_wide_resize_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("input_height", it.input_height, 1, 268435456)) return false;
+  if (!c.in_range("input_width", it.input_width, 1, 268435456)) return false;
+  if (!c.in_range("output_height", it.output_height, 1, 268435456)) return false;
+  if (!c.in_range("output_width", it.output_width, 1, 268435456)) return false;
+  if (!c.in_range("channels", it.channels, 1, 268435456)) return false;
+  const Number t1 = 3 * Number(it.output_height);
+  if (!c.array("row_taps", it.row_taps, t1 * 4, 4)) return false;
+  if (!c.elements("row_taps", it.row_taps, t1, 0, INT64_MAX)) return false;
+  const Number t2 = 3 * Number(it.output_width);
+  if (!c.array("column_taps", it.column_taps, t2 * 4, 4)) return false;
+  if (!c.elements("column_taps", it.column_taps, t2, 0, INT64_MAX)) return false;
+  if (!c.require(c.fold(operator&&, 1, Number(it.output_height), [&]([[maybe_unused]] Number i3) {
+      return ((c.at(it.row_taps, 3 * i3) < Number(it.input_height)) && (c.at(it.row_taps, (3 * i3) +
+      1) < Number(it.input_height))) && (c.at(it.row_taps, (3 * i3) + 2) <= 32768); }) &&
+      c.fold(operator&&, 1, Number(it.output_width), [&]([[maybe_unused]] Number i4) { return
+      ((c.at(it.column_taps, 3 * i4) < Number(it.input_width)) && (c.at(it.column_taps, (3 * i4) +
+      1) < Number(it.input_width))) && (c.at(it.column_taps, (3 * i4) + 2) <= 32768); }),
+      "cm_wide_resize_layer", "a tap is out of range")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_matmul_layer &it) {
   it.batches = words[0];
   it.rows = words[1];
@@ -1321,6 +1636,48 @@ bool check(Checker &c, const cm_recurrent_layer &it, Number given_gates) {
   if (!check(c, it.from_hidden, Number(it.hidden), t1)) return false;
   if (!c.array("sigmoid", it.sigmoid, 257 * 2, 2)) return false;
   if (!check(c, it.output)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_matmul_layer &it) {
+  it.batches = words[0];
+  it.rows = words[1];
+  it.columns = words[2];
+  it.depth = words[3];
+  it.a_bytes = words[4];
+  it.b_bytes = words[5];
+  it.output_bytes = words[6];
+  it.a_zero_point = words[7];
+  it.b_zero_point = words[8];
+  it.dropped_bits = words[9];
+  fill(d, words + 10, it.output);
+}
+
+bool check(Checker &c, const cm_wide_matmul_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("columns", it.columns, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 65536)) return false;
+  if (!c.in_range("a_bytes", it.a_bytes, 1, 2)) return false;
+  if (!c.in_range("b_bytes", it.b_bytes, 1, 2)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!c.in_range("a_zero_point", it.a_zero_point, -128, 127)) return false;
+  if (!c.in_range("b_zero_point", it.b_zero_point, -128, 127)) return false;
+  if (!c.in_range("dropped_bits", it.dropped_bits, 0, 31)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_recurrent_layer &it) {
+  fill(d, words + 0, it.recurrent);
+  it.input_bytes = words[22];
+  it.output_bytes = words[23];
+}
+
+bool check(Checker &c, const cm_wide_recurrent_layer &it, Number given_gates) {
+  if (!c.in_range("input_bytes", it.input_bytes, 1, 2)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!check(c, it.recurrent, given_gates)) return false;
   return true;
 }
 
@@ -1923,6 +2280,39 @@ bool check_arguments_of_cm_dequantize(Checker &c, const void *layer, Argument *a
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_elementwise_wide(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_elementwise_layer>(record, 12, fill);
+}
+
+inline void run_cm_elementwise_wide(const void *layer, const intptr_t *arguments) {
+  cm_elementwise_wide(static_cast<const cm_wide_elementwise_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]));
+}
+
+bool check_layer_of_cm_elementwise_wide(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_elementwise_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_elementwise_wide(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_elementwise_layer *>(layer);
+  if (!c.in_range("rows", arguments[3].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[3].value;
+  const Number t1 = given_rows * Number(it.walk.width);
+  if (!c.operand("a", arguments[0], Use::kRead, choose(t1 > 0, ((t1 - 1) * Number(it.walk.a_stride))
+      + (Number(it.walk.channels) * Number(it.a_bytes)), 0), Number(it.a_bytes))) return false;
+  if (!c.operand("b", arguments[1], Use::kRead, choose(Number(it.b_bytes), choose(given_rows > 0,
+      ((given_rows - 1) * Number(it.walk.b_row_stride)) + choose(Number(it.walk.width) > 0,
+      ((Number(it.walk.width) - 1) * Number(it.walk.b_stride)) + (Number(it.walk.channels) *
+      Number(it.b_bytes)), 0), 0), 0), larger(Number(it.b_bytes), 1))) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, choose(t1 > 0, ((t1 - 1) *
+      Number(it.walk.output_stride)) + (Number(it.walk.channels) * Number(it.output_bytes)), 0),
+      Number(it.output_bytes))) return false;
+  return c.apart(arguments, 4, true);
+}
+
 const void *decode_cm_sum_of_squares(Decoder &d, uint32_t record) {
   return d.structures<cm_sum_of_squares_layer>(record, 27, fill);
 }
@@ -2010,6 +2400,33 @@ bool check_arguments_of_cm_gather(Checker &c, const void *layer, Argument *argum
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_gather_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_gather_layer>(record, 5, fill);
+}
+
+inline void run_cm_gather_s16(const void *layer, const intptr_t *arguments) {
+  cm_gather_s16(static_cast<const cm_wide_gather_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_gather_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_gather_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_gather_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_gather_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, 2 * c.fold(larger, 0, Number(it.run_count),
+      [&]([[maybe_unused]] Number i1) { return choose(c.at(it.runs, 2 * i1) >= 0, (c.at(it.runs, 2 *
+      i1) + c.at(it.runs, (2 * i1) + 1)) + larger((Number(it.repeats) - 1) *
+      Number(it.repeat_stride), 0), 0); }), 2)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (2 * c.fold(operator+, 0,
+      Number(it.run_count), [&]([[maybe_unused]] Number i2) { return c.at(it.runs, (2 * i2) + 1);
+      })) * Number(it.repeats), 2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
 const void *decode_cm_softmax(Decoder &d, uint32_t record) {
   return d.structures<cm_softmax_layer>(record, 7, fill);
 }
@@ -2079,6 +2496,222 @@ bool check_arguments_of_cm_layer_norm(Checker &c, const void *layer, Argument *a
       false;
   if (!c.operand("output", arguments[1], Use::kWritten, Number(it.rows) * Number(it.length), 1))
       return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_softmax_s8_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_softmax_layer>(record, 5, fill);
+}
+
+inline void run_cm_softmax_s8_s16(const void *layer, const intptr_t *arguments) {
+  cm_softmax_s8_s16(static_cast<const cm_wide_softmax_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_softmax_s8_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_softmax_s8_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 1, 1))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 2,
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_softmax_s16_s8(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_softmax_layer>(record, 5, fill);
+}
+
+inline void run_cm_softmax_s16_s8(const void *layer, const intptr_t *arguments) {
+  cm_softmax_s16_s8(static_cast<const cm_wide_softmax_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_softmax_s16_s8(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_softmax_s16_s8(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 2, 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 1,
+      1)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_softmax_s16_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_softmax_layer>(record, 5, fill);
+}
+
+inline void run_cm_softmax_s16_s16(const void *layer, const intptr_t *arguments) {
+  cm_softmax_s16_s16(static_cast<const cm_wide_softmax_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_softmax_s16_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_softmax_s16_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 2, 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 2,
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_log_softmax_s8_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_log_softmax_layer>(record, 11, fill);
+}
+
+inline void run_cm_log_softmax_s8_s16(const void *layer, const intptr_t *arguments) {
+  cm_log_softmax_s8_s16(static_cast<const cm_wide_log_softmax_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_log_softmax_s8_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_log_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_log_softmax_s8_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_log_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 1, 1))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 2,
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_log_softmax_s16_s8(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_log_softmax_layer>(record, 11, fill);
+}
+
+inline void run_cm_log_softmax_s16_s8(const void *layer, const intptr_t *arguments) {
+  cm_log_softmax_s16_s8(static_cast<const cm_wide_log_softmax_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_log_softmax_s16_s8(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_log_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_log_softmax_s16_s8(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_log_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 2, 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 1,
+      1)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_log_softmax_s16_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_log_softmax_layer>(record, 11, fill);
+}
+
+inline void run_cm_log_softmax_s16_s16(const void *layer, const intptr_t *arguments) {
+  cm_log_softmax_s16_s16(static_cast<const cm_wide_log_softmax_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_log_softmax_s16_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_log_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_log_softmax_s16_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_log_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 2, 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 2,
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_layer_norm_s8_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_layer_norm_layer>(record, 10, fill);
+}
+
+inline void run_cm_layer_norm_s8_s16(const void *layer, const intptr_t *arguments) {
+  cm_layer_norm_s8_s16(static_cast<const cm_wide_layer_norm_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_layer_norm_s8_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_layer_norm_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_layer_norm_s8_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_layer_norm_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 1, 1))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 2,
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_layer_norm_s16_s8(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_layer_norm_layer>(record, 10, fill);
+}
+
+inline void run_cm_layer_norm_s16_s8(const void *layer, const intptr_t *arguments) {
+  cm_layer_norm_s16_s8(static_cast<const cm_wide_layer_norm_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_layer_norm_s16_s8(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_layer_norm_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_layer_norm_s16_s8(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_layer_norm_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 2, 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 1,
+      1)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_layer_norm_s16_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_layer_norm_layer>(record, 10, fill);
+}
+
+inline void run_cm_layer_norm_s16_s16(const void *layer, const intptr_t *arguments) {
+  cm_layer_norm_s16_s16(static_cast<const cm_wide_layer_norm_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_layer_norm_s16_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_layer_norm_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_layer_norm_s16_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_layer_norm_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.length)) * 2, 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.rows) * Number(it.length)) * 2,
+      2)) return false;
   return c.apart(arguments, 2, false);
 }
 
@@ -2246,6 +2879,211 @@ bool check_arguments_of_cm_resize_bilinear(Checker &c, const void *layer, Argume
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_max_pool2d_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_pool_layer>(record, 20, fill);
+}
+
+inline void run_cm_max_pool2d_s16(const void *layer, const intptr_t *arguments) {
+  cm_max_pool2d_s16(static_cast<const cm_pool_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]),
+      static_cast<int32_t>(arguments[2]), static_cast<int32_t>(arguments[3]));
+}
+
+bool check_layer_of_cm_max_pool2d_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require((((Number(it.window.input_stride) % 2) == 0) && ((Number(it.window.output_stride) %
+      2) == 0)) && (Number(it.window.output_stride) >= (2 * Number(it.window.output_channels))),
+      "cm_max_pool2d_s16", "the strides do not suit int16")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_max_pool2d_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!c.in_range("first_row", arguments[2].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[2].value;
+  if (!c.in_range("rows", arguments[3].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[3].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_max_pool2d_s16",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 2), 0), 2)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 2), 0), 2)) return
+      false;
+  return c.apart(arguments, 4, true);
+}
+
+const void *decode_cm_avg_pool2d_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_pool_layer>(record, 20, fill);
+}
+
+inline void run_cm_avg_pool2d_s16(const void *layer, const intptr_t *arguments) {
+  cm_avg_pool2d_s16(static_cast<const cm_pool_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]),
+      static_cast<int32_t>(arguments[2]), static_cast<int32_t>(arguments[3]));
+}
+
+bool check_layer_of_cm_avg_pool2d_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require((((Number(it.window.input_stride) % 2) == 0) && ((Number(it.window.output_stride) %
+      2) == 0)) && (Number(it.window.output_stride) >= (2 * Number(it.window.output_channels))),
+      "cm_avg_pool2d_s16", "the strides do not suit int16")) return false;
+  if (!c.require((choose(Number(it.window.y.kernel), Number(it.window.y.kernel),
+      (Number(it.window.y.input) / Number(it.window.y.output)) + 2) *
+      choose(Number(it.window.x.kernel), Number(it.window.x.kernel), (Number(it.window.x.input) /
+      Number(it.window.x.output)) + 2)) <= 32000, "cm_avg_pool2d_s16", "the window is too large"))
+      return false;
+  return true;
+}
+
+bool check_arguments_of_cm_avg_pool2d_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!c.in_range("first_row", arguments[2].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[2].value;
+  if (!c.in_range("rows", arguments[3].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[3].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_avg_pool2d_s16",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 2), 0), 2)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 2), 0), 2)) return
+      false;
+  return c.apart(arguments, 4, true);
+}
+
+const void *decode_cm_sum_s8_wide(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_sum_layer>(record, 11, fill);
+}
+
+inline void run_cm_sum_s8_wide(const void *layer, const intptr_t *arguments) {
+  cm_sum_s8_wide(static_cast<const cm_wide_sum_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<void *>(arguments[1]));
+}
+
+bool check_layer_of_cm_sum_s8_wide(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_sum_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_sum_s8_wide(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_sum_layer *>(layer);
+  const Number t1 = Number(it.reduce.outer) * Number(it.reduce.inner);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.reduce.count)) * 1, 1)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, t1 * Number(it.output_bytes),
+      Number(it.output_bytes))) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_sum_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_sum_layer>(record, 11, fill);
+}
+
+inline void run_cm_sum_s16(const void *layer, const intptr_t *arguments) {
+  cm_sum_s16(static_cast<const cm_wide_sum_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<void *>(arguments[1]));
+}
+
+bool check_layer_of_cm_sum_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_sum_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require(Number(it.reduce.count) <= (32768 * c.fold(operator*, 1, Number(it.dropped_bits),
+      [&]([[maybe_unused]] Number i1) { return 2; })), "cm_sum_s16", "the sum overflows")) return
+      false;
+  return true;
+}
+
+bool check_arguments_of_cm_sum_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_sum_layer *>(layer);
+  const Number t1 = Number(it.reduce.outer) * Number(it.reduce.inner);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.reduce.count)) * 2, 2)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, t1 * Number(it.output_bytes),
+      Number(it.output_bytes))) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_argmax_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_reduce_layer>(record, 9, fill);
+}
+
+inline void run_cm_argmax_s16(const void *layer, const intptr_t *arguments) {
+  cm_argmax_s16(static_cast<const cm_reduce_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_argmax_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_reduce_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require(Number(it.count) <= 32768, "cm_argmax_s16", "the axis is too long")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_argmax_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_reduce_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((2 * Number(it.outer)) * Number(it.count)) *
+      Number(it.inner), 2)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (2 * Number(it.outer)) * Number(it.inner),
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_resize_bilinear_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_resize_layer>(record, 8, fill);
+}
+
+inline void run_cm_resize_bilinear_s16(const void *layer, const intptr_t *arguments) {
+  cm_resize_bilinear_s16(static_cast<const cm_wide_resize_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_resize_bilinear_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_resize_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_resize_bilinear_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_resize_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (((2 * Number(it.batches)) *
+      Number(it.input_height)) * Number(it.input_width)) * Number(it.channels), 2)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (((2 * Number(it.batches)) *
+      Number(it.output_height)) * Number(it.output_width)) * Number(it.channels), 2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
 const void *decode_cm_matmul(Decoder &d, uint32_t record) {
   return d.structures<cm_matmul_layer>(record, 14, fill);
 }
@@ -2342,6 +3180,103 @@ bool check_arguments_of_cm_gru(Checker &c, const void *layer, Argument *argument
   return c.apart(arguments, 5, true);
 }
 
+const void *decode_cm_matmul_wide(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_matmul_layer>(record, 15, fill);
+}
+
+inline void run_cm_matmul_wide(const void *layer, const intptr_t *arguments) {
+  cm_matmul_wide(static_cast<const cm_wide_matmul_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), reinterpret_cast<void *>(arguments[3]));
+}
+
+bool check_layer_of_cm_matmul_wide(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_matmul_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_matmul_wide(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_matmul_layer *>(layer);
+  const Number t1 = Number(it.batches) * Number(it.rows);
+  if (!c.operand("a", arguments[0], Use::kRead, (t1 * Number(it.depth)) * Number(it.a_bytes),
+      Number(it.a_bytes))) return false;
+  if (!c.operand("b", arguments[1], Use::kRead, ((Number(it.batches) * Number(it.columns)) *
+      Number(it.depth)) * Number(it.b_bytes), Number(it.b_bytes))) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (t1 * Number(it.columns)) *
+      Number(it.output_bytes), Number(it.output_bytes))) return false;
+  if (!c.operand("scratch", arguments[3], Use::kScratch, (4 * Number(it.columns)) +
+      choose(Number(it.a_bytes) == 1, 2 * Number(it.depth), 0), 4)) return false;
+  return c.apart(arguments, 4, false);
+}
+
+const void *decode_cm_lstm_wide(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_recurrent_layer>(record, 24, fill);
+}
+
+inline void run_cm_lstm_wide(const void *layer, const intptr_t *arguments) {
+  cm_lstm_wide(static_cast<const cm_wide_recurrent_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const int16_t *>(arguments[1]),
+      reinterpret_cast<const int16_t *>(arguments[2]), reinterpret_cast<void *>(arguments[3]),
+      reinterpret_cast<int16_t *>(arguments[4]), reinterpret_cast<int16_t *>(arguments[5]),
+      reinterpret_cast<void *>(arguments[6]));
+}
+
+bool check_layer_of_cm_lstm_wide(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_recurrent_layer *>(layer);
+  if (!check(c, it, 4)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_lstm_wide(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_recurrent_layer *>(layer);
+  const Number t1 = Number(it.recurrent.batches) * Number(it.recurrent.steps);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.recurrent.features)) *
+      Number(it.input_bytes), Number(it.input_bytes))) return false;
+  const Number t2 = (2 * Number(it.recurrent.batches)) * Number(it.recurrent.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("initial_cell", arguments[2], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("output", arguments[3], Use::kWritten, (t1 * Number(it.recurrent.hidden)) *
+      Number(it.output_bytes), Number(it.output_bytes))) return false;
+  if (!c.operand("hidden", arguments[4], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("cell", arguments[5], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("scratch", arguments[6], Use::kScratch, (32 * Number(it.recurrent.hidden)) + (2 *
+      Number(it.recurrent.features)), 4)) return false;
+  return c.apart(arguments, 7, true);
+}
+
+const void *decode_cm_gru_wide(Decoder &d, uint32_t record) {
+  return d.structures<cm_wide_recurrent_layer>(record, 24, fill);
+}
+
+inline void run_cm_gru_wide(const void *layer, const intptr_t *arguments) {
+  cm_gru_wide(static_cast<const cm_wide_recurrent_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const int16_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), reinterpret_cast<int16_t *>(arguments[3]),
+      reinterpret_cast<void *>(arguments[4]));
+}
+
+bool check_layer_of_cm_gru_wide(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_recurrent_layer *>(layer);
+  if (!check(c, it, 3)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_gru_wide(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_wide_recurrent_layer *>(layer);
+  const Number t1 = Number(it.recurrent.batches) * Number(it.recurrent.steps);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.recurrent.features)) *
+      Number(it.input_bytes), Number(it.input_bytes))) return false;
+  const Number t2 = (2 * Number(it.recurrent.batches)) * Number(it.recurrent.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (t1 * Number(it.recurrent.hidden)) *
+      Number(it.output_bytes), Number(it.output_bytes))) return false;
+  if (!c.operand("hidden", arguments[3], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("scratch", arguments[4], Use::kScratch, (24 * Number(it.recurrent.hidden)) + (2 *
+      Number(it.recurrent.features)), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
 }  // namespace
 
 const Function kFunctions[] = {
@@ -2349,12 +3284,20 @@ const Function kFunctions[] = {
         check_arguments_of_cm_sum, 2, 0x0},
     {0x046024e2, nullptr, run_cm_gru, decode_cm_gru, check_layer_of_cm_gru,
         check_arguments_of_cm_gru, 5, 0x0},
+    {0x0ec222c0, nullptr, run_cm_softmax_s16_s16, decode_cm_softmax_s16_s16,
+        check_layer_of_cm_softmax_s16_s16, check_arguments_of_cm_softmax_s16_s16, 2, 0x0},
     {0x101a0a55, nullptr, run_cm_log_softmax, decode_cm_log_softmax, check_layer_of_cm_log_softmax,
         check_arguments_of_cm_log_softmax, 2, 0x0},
     {0x1326c298, nullptr, run_cm_depthwise_conv2d, decode_cm_depthwise_conv2d,
         check_layer_of_cm_depthwise_conv2d, check_arguments_of_cm_depthwise_conv2d, 5, 0x18},
     {0x1c2ed6eb, nullptr, run_cm_resize_bilinear, decode_cm_resize_bilinear,
         check_layer_of_cm_resize_bilinear, check_arguments_of_cm_resize_bilinear, 2, 0x0},
+    {0x1f670e4b, nullptr, run_cm_softmax_s8_s16, decode_cm_softmax_s8_s16,
+        check_layer_of_cm_softmax_s8_s16, check_arguments_of_cm_softmax_s8_s16, 2, 0x0},
+    {0x25db7f56, nullptr, run_cm_resize_bilinear_s16, decode_cm_resize_bilinear_s16,
+        check_layer_of_cm_resize_bilinear_s16, check_arguments_of_cm_resize_bilinear_s16, 2, 0x0},
+    {0x290425d4, nullptr, run_cm_gather_s16, decode_cm_gather_s16, check_layer_of_cm_gather_s16,
+        check_arguments_of_cm_gather_s16, 2, 0x0},
     {0x2d10f98c, nullptr, run_cm_lstm, decode_cm_lstm, check_layer_of_cm_lstm,
         check_arguments_of_cm_lstm, 7, 0x0},
     {0x34926f38, nullptr, run_cm_conv2d_wide, decode_cm_conv2d_wide, check_layer_of_cm_conv2d_wide,
@@ -2364,11 +3307,15 @@ const Function kFunctions[] = {
     {0x39f49d61, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_softmax), decode_cm_cmsis_nn_softmax,
         check_layer_of_cm_cmsis_nn_softmax, check_arguments_of_cm_cmsis_nn_softmax, 2, 0x0},
+    {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
+        check_arguments_of_cm_sum_s16, 2, 0x0},
     {0x5b8095a8, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_linear), decode_cm_cmsis_nn_linear,
         check_layer_of_cm_cmsis_nn_linear, check_arguments_of_cm_cmsis_nn_linear, 3, 0x0},
     {0x658389ce, nullptr, run_cm_elementwise, decode_cm_elementwise, check_layer_of_cm_elementwise,
         check_arguments_of_cm_elementwise, 4, 0x8},
+    {0x663134ee, nullptr, run_cm_layer_norm_s16_s16, decode_cm_layer_norm_s16_s16,
+        check_layer_of_cm_layer_norm_s16_s16, check_arguments_of_cm_layer_norm_s16_s16, 2, 0x0},
     {0x681c6d6d, nullptr, run_cm_gather, decode_cm_gather, check_layer_of_cm_gather,
         check_arguments_of_cm_gather, 2, 0x0},
     {0x6c57dfc4, nullptr, run_cm_softmax, decode_cm_softmax, check_layer_of_cm_softmax,
@@ -2377,22 +3324,36 @@ const Function kFunctions[] = {
         IF_CMSIS_NN(run_cm_cmsis_nn_depthwise_conv2d), decode_cm_cmsis_nn_depthwise_conv2d,
         check_layer_of_cm_cmsis_nn_depthwise_conv2d,
         check_arguments_of_cm_cmsis_nn_depthwise_conv2d, 3, 0x0},
+    {0x76c618a1, nullptr, run_cm_softmax_s16_s8, decode_cm_softmax_s16_s8,
+        check_layer_of_cm_softmax_s16_s8, check_arguments_of_cm_softmax_s16_s8, 2, 0x0},
+    {0x79a503a1, nullptr, run_cm_log_softmax_s16_s16, decode_cm_log_softmax_s16_s16,
+        check_layer_of_cm_log_softmax_s16_s16, check_arguments_of_cm_log_softmax_s16_s16, 2, 0x0},
     {0x7bea676a, nullptr, run_cm_depthwise_conv2d_wide, decode_cm_depthwise_conv2d_wide,
         check_layer_of_cm_depthwise_conv2d_wide, check_arguments_of_cm_depthwise_conv2d_wide, 5,
         0x18},
     {0x803a50ab, nullptr, run_cm_copy, decode_cm_copy, check_layer_of_cm_copy,
         check_arguments_of_cm_copy, 2, 0x0},
+    {0x81e25257, nullptr, run_cm_layer_norm_s16_s8, decode_cm_layer_norm_s16_s8,
+        check_layer_of_cm_layer_norm_s16_s8, check_arguments_of_cm_layer_norm_s16_s8, 2, 0x0},
     {0x88617054, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_avg_pool2d), decode_cm_cmsis_nn_avg_pool2d,
         check_layer_of_cm_cmsis_nn_avg_pool2d, check_arguments_of_cm_cmsis_nn_avg_pool2d, 3, 0x0},
     {0x8e136c22, nullptr, run_cm_layer_norm, decode_cm_layer_norm, check_layer_of_cm_layer_norm,
         check_arguments_of_cm_layer_norm, 2, 0x0},
+    {0x937cef38, nullptr, run_cm_gru_wide, decode_cm_gru_wide, check_layer_of_cm_gru_wide,
+        check_arguments_of_cm_gru_wide, 5, 0x0},
     {0x98c00613, nullptr, run_cm_avg_pool2d, decode_cm_avg_pool2d, check_layer_of_cm_avg_pool2d,
         check_arguments_of_cm_avg_pool2d, 4, 0xc},
+    {0xaad9b14e, nullptr, run_cm_avg_pool2d_s16, decode_cm_avg_pool2d_s16,
+        check_layer_of_cm_avg_pool2d_s16, check_arguments_of_cm_avg_pool2d_s16, 4, 0xc},
     {0xb1e3b735, nullptr, run_cm_max_pool2d, decode_cm_max_pool2d, check_layer_of_cm_max_pool2d,
         check_arguments_of_cm_max_pool2d, 4, 0xc},
+    {0xb9096ead, nullptr, run_cm_sum_s8_wide, decode_cm_sum_s8_wide, check_layer_of_cm_sum_s8_wide,
+        check_arguments_of_cm_sum_s8_wide, 2, 0x0},
     {0xc273d824, nullptr, run_cm_requantize, decode_cm_requantize, check_layer_of_cm_requantize,
         check_arguments_of_cm_requantize, 2, 0x0},
+    {0xc2773b2c, nullptr, run_cm_max_pool2d_s16, decode_cm_max_pool2d_s16,
+        check_layer_of_cm_max_pool2d_s16, check_arguments_of_cm_max_pool2d_s16, 4, 0xc},
     {0xc726fad4, nullptr, run_cm_linear_row, decode_cm_linear_row, check_layer_of_cm_linear_row,
         check_arguments_of_cm_linear_row, 3, 0x0},
     {0xcc902953, nullptr, run_cm_conv2d_sliding, decode_cm_conv2d_sliding,
@@ -2401,10 +3362,18 @@ const Function kFunctions[] = {
         check_arguments_of_cm_argmax, 2, 0x0},
     {0xd0283be0, nullptr, run_cm_sum_of_squares, decode_cm_sum_of_squares,
         check_layer_of_cm_sum_of_squares, check_arguments_of_cm_sum_of_squares, 3, 0x4},
+    {0xd77ce6c1, nullptr, run_cm_layer_norm_s8_s16, decode_cm_layer_norm_s8_s16,
+        check_layer_of_cm_layer_norm_s8_s16, check_arguments_of_cm_layer_norm_s8_s16, 2, 0x0},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,
         check_arguments_of_cm_matmul, 4, 0x0},
+    {0xec5b6cad, nullptr, run_cm_argmax_s16, decode_cm_argmax_s16, check_layer_of_cm_argmax_s16,
+        check_arguments_of_cm_argmax_s16, 2, 0x0},
+    {0xf04f1f56, nullptr, run_cm_lstm_wide, decode_cm_lstm_wide, check_layer_of_cm_lstm_wide,
+        check_arguments_of_cm_lstm_wide, 7, 0x0},
     {0xf31ca4e2, nullptr, run_cm_conv2d, decode_cm_conv2d, check_layer_of_cm_conv2d,
         check_arguments_of_cm_conv2d, 6, 0x30},
+    {0xf43aff5c, nullptr, run_cm_elementwise_wide, decode_cm_elementwise_wide,
+        check_layer_of_cm_elementwise_wide, check_arguments_of_cm_elementwise_wide, 4, 0x8},
     {0xf5610b81, nullptr, run_cm_quantize, decode_cm_quantize, check_layer_of_cm_quantize,
         check_arguments_of_cm_quantize, 2, 0x0},
     {0xf7ba27c9, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
@@ -2413,6 +3382,12 @@ const Function kFunctions[] = {
     {0xfa0f9f4e, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_max_pool2d), decode_cm_cmsis_nn_max_pool2d,
         check_layer_of_cm_cmsis_nn_max_pool2d, check_arguments_of_cm_cmsis_nn_max_pool2d, 3, 0x0},
+    {0xfbbdb070, nullptr, run_cm_matmul_wide, decode_cm_matmul_wide, check_layer_of_cm_matmul_wide,
+        check_arguments_of_cm_matmul_wide, 4, 0x0},
+    {0xfd36b944, nullptr, run_cm_log_softmax_s8_s16, decode_cm_log_softmax_s8_s16,
+        check_layer_of_cm_log_softmax_s8_s16, check_arguments_of_cm_log_softmax_s8_s16, 2, 0x0},
+    {0xfdfbe822, nullptr, run_cm_log_softmax_s16_s8, decode_cm_log_softmax_s16_s8,
+        check_layer_of_cm_log_softmax_s16_s8, check_arguments_of_cm_log_softmax_s16_s8, 2, 0x0},
 };
 
 /* clang-format on */

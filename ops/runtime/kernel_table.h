@@ -110,6 +110,14 @@ struct cm_wide_filter_fn_row {
 };
 extern const cm_wide_filter_fn_row cm_wide_filter_fn_rows[8];
 
+struct cm_wide_span_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_wide_span_fn *run;
+  int32_t parameters, a_bytes, b_bytes, output_bytes;
+};
+extern const cm_wide_span_fn_row cm_wide_span_fn_rows[25];
+
 struct cm_rescale_fn_row {
   uint32_t id;
   const char *needs;
@@ -126,18 +134,23 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[30];
+extern const Function kFunctions[50];
 constexpr size_t kMostArguments = 7;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_sliding_layer>, pooled<cm_wide_conv2d_layer>,
     pooled<cm_depthwise_layer>, pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
     std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>}),
-    pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_sum_of_squares_layer>,
-    pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}), pooled<cm_gather_layer>,
-    pooled<cm_softmax_layer>, pooled<cm_layer_norm_layer>, pooled<cm_pool_layer>,
-    pooled<cm_reduce_layer>, pooled<cm_resize_layer>, pooled<cm_matmul_layer>,
-    pooled<cm_recurrent_layer>});
+    pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_wide_elementwise_layer> +
+    std::max({pooled<cm_affine_parameters>, pooled<cm_wide_add_parameters>,
+    pooled<cm_mul_parameters>, pooled<cm_wide_prelu_parameters>, pooled<cm_segments>}),
+    pooled<cm_sum_of_squares_layer>, pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}),
+    pooled<cm_gather_layer>, pooled<cm_wide_gather_layer>, pooled<cm_softmax_layer>,
+    pooled<cm_layer_norm_layer>, pooled<cm_wide_softmax_layer>, pooled<cm_wide_log_softmax_layer>,
+    pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>, pooled<cm_reduce_layer>,
+    pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>, pooled<cm_wide_resize_layer>,
+    pooled<cm_matmul_layer>, pooled<cm_recurrent_layer>, pooled<cm_wide_matmul_layer>,
+    pooled<cm_wide_recurrent_layer>});
 
 /* clang-format on */
 /* End of generated text. */

@@ -1,0 +1,158 @@
+"""Products of activations, and recurrent layers, where a sequence is int16."""
+
+from dataclasses import asdict
+
+import torch
+
+from cortex_m.ir import Layer
+from cortex_m.kernels.calls import Call, is_narrow, whole_call
+from cortex_m.kernels.costs import cycles, whole_cycles
+from cortex_m.kernels.families import sequence, shared
+from cortex_m.kernels.families.elementwise_wide import element_bytes
+from cortex_m.kernels.families.pooling_wide import REGION_SUM
+from cortex_m.kernels.formulas import choose, given, it
+from cortex_m.kernels.interface import (
+    INT16,
+    VOID,
+    Function,
+    Helper,
+    Inline,
+    Int,
+    Reads,
+    Scratch,
+    Structure,
+    WorkingPointer,
+    Writes,
+    count,
+    int8_value,
+)
+from cortex_m.kernels.registry import kernel
+from cortex_m.ops.sequence import DEEPEST_WIDE_PRODUCT, Gru, Lstm, Matmul, Recurrent
+from cortex_m.targets import Target
+
+# ---- The interface ----
+
+LONG_SUMS = Structure(
+    "cm_long_sums",
+    [
+        WorkingPointer("matrix", "const void"),
+        WorkingPointer("vector", "const int16_t"),
+        WorkingPointer("sums", "int32_t"),
+        Int("rows"),
+        Int("depth"),
+        Int("dropped_bits"),
+    ],
+    note="sums[row] = saturate((initial + matrix[row] . vector) >> dropped_bits), for a row-major "
+    "matrix that is not packed.",
+)
+LONG_MATVECS = [
+    Helper(
+        f"cm_long_matvec_s{bits}",
+        "const cm_long_sums *job, int64_t initial",
+        sources=["portable/long_matvec_portable.c", "dsp/cm_dsp.h", "helium/long_matvec_helium.S"],
+    )
+    for bits in (8, 16)
+]
+
+MATMUL_LAYER = Structure(
+    "cm_wide_matmul_layer",
+    [
+        count("batches"),
+        count("rows"),
+        count("columns"),
+        count("depth", most=DEEPEST_WIDE_PRODUCT),
+        *map(element_bytes, ("a_bytes", "b_bytes", "output_bytes")),
+        int8_value("a_zero_point", "these two are for int8 operands"),
+        int8_value("b_zero_point"),
+        Int("dropped_bits", 0, 31, note="of each sum, before it saturates to 32"),
+        Inline("output", shared.SCALING),
+    ],
+    note="[batches][rows][depth] times the transpose of [batches][columns][depth].",
+)
+_rows, _columns = it.batches * it.rows, it.batches * it.columns
+MATMUL = Function(
+    "cm_matmul_wide",
+    MATMUL_LAYER,
+    [
+        Reads("a", VOID, _rows * it.depth * it.a_bytes, alignment=it.a_bytes),
+        Reads("b", VOID, _columns * it.depth * it.b_bytes, alignment=it.b_bytes),
+        Writes("output", VOID, _rows * it.columns * it.output_bytes, alignment=it.output_bytes),
+        Scratch(4 * it.columns + choose(it.a_bytes == 1, 2 * it.depth, 0)),
+    ],
+    sources=["common/matmul_wide.c"],
+    uses=[*LONG_MATVECS, REGION_SUM],
+)
+
+RECURRENT_LAYER = Structure(
+    "cm_wide_recurrent_layer",
+    [
+        Inline("recurrent", sequence.RECURRENT_LAYER, {"gates": given.gates}),
+        element_bytes("input_bytes"),
+        element_bytes("output_bytes"),
+    ],
+)
+
+
+def _recurrent_function(name: str, gates: int, states: tuple[str, ...]) -> Function:
+    layer = it.recurrent
+    steps, state_bytes = layer.batches * layer.steps, 2 * layer.batches * layer.hidden
+    output_bytes = steps * layer.hidden * it.output_bytes
+    return Function(
+        name,
+        RECURRENT_LAYER,
+        [
+            Reads("input", VOID, steps * layer.features * it.input_bytes, alignment=it.input_bytes),
+            *(Reads(f"initial_{state}", INT16, state_bytes, optional=True) for state in states),
+            Writes("output", VOID, output_bytes, alignment=it.output_bytes),
+            *(Writes(state, INT16, state_bytes) for state in states),
+            Scratch(8 * gates * layer.hidden + 2 * layer.features),
+        ],
+        given={"gates": gates},
+        sources=["common/recurrent_wide.c"],
+        uses=[sequence.MATVEC],
+        tolerates_overlap=True,
+        note="An initial state of NULL is zero.",
+    )
+
+
+LSTM = _recurrent_function("cm_lstm_wide", 4, ("hidden", "cell"))
+GRU = _recurrent_function("cm_gru_wide", 3, ("hidden",))
+
+
+# ---- From layers to calls ----
+
+
+@kernel(Matmul)
+def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
+    if is_narrow(layer):
+        return None
+    a, b = layer.inputs
+    batches, rows, depth = a.shape
+    fields = {
+        "batches": batches,
+        "rows": rows,
+        "columns": b.shape[1],
+        "depth": depth,
+        "a_bytes": a.dtype.itemsize,
+        "b_bytes": b.dtype.itemsize,
+        "output_bytes": op.dtype.itemsize,
+        "a_zero_point": op.a_zero_point,
+        "b_zero_point": op.b_zero_point,
+        "dropped_bits": op.dropped_bits,
+        "output": asdict(op.output),
+    }
+    counts = {"wide_matmul.product": layer.macs, "wide_matmul.output": layer.output.count}
+    return whole_call(layer, MATMUL, fields, cycles(target, counts))
+
+
+@kernel(Lstm, Gru)
+def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call | None:
+    if torch.int16 not in (layer.input.dtype, op.dtype):
+        return None
+    fields = {
+        "recurrent": sequence.recurrent_fields(op, layer),
+        "input_bytes": layer.input.dtype.itemsize,
+        "output_bytes": op.dtype.itemsize,
+    }
+    function = LSTM if isinstance(op, Lstm) else GRU
+    return whole_call(layer, function, fields, whole_cycles(target, layer))
