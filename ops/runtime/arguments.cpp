@@ -11,10 +11,12 @@ bool Tensor::has_shape(std::initializer_list<int64_t> shape) const {
 }
 
 bool Arguments::require(bool holds, [[maybe_unused]] const char *what,
+                        [[maybe_unused]] const char *subject,
                         [[maybe_unused]] std::string_view detail) {
   if (!holds && ok_) {
     ok_ = false;
-    ET_LOG(Error, "%s: %s%.*s", name_, what, static_cast<int>(detail.size()), detail.data());
+    ET_LOG(Error, "%s: %s%s%s%s%.*s", name_, subject, *subject ? ": " : "", what,
+           detail.empty() ? "" : ", ", static_cast<int>(detail.size()), detail.data());
     context_.fail(executorch::runtime::Error::InvalidArgument);
   }
   return ok_;
@@ -42,7 +44,9 @@ Tensor Arguments::to_tensor(const executorch::aten::Tensor &tensor, bool contigu
   result.count = static_cast<int32_t>(count);
   require(result.data && reinterpret_cast<uintptr_t>(result.data) % result.element_bytes == 0,
           "a tensor has no memory, or is not aligned");
-  return ok_ ? result : Tensor();
+  if (!ok_) return {};
+  allow(result.data, result.bytes());
+  return result;
 }
 
 Tensor Arguments::tensor(ScalarType type, bool contiguous) {
@@ -62,20 +66,6 @@ Tensor Arguments::integer_tensor() {
   const bool wide = position_ < stack_.size() && stack_[position_]->isTensor() &&
                     stack_[position_]->toTensor().scalar_type() == ScalarType::Short;
   return tensor(wide ? ScalarType::Short : ScalarType::Char);
-}
-
-Tensor Arguments::packed_weights() {
-  const Tensor weights = tensor();
-  require(reinterpret_cast<uintptr_t>(weights.data) % 4 == 0,
-          "weights are not aligned to 4 bytes; align the .pte itself to 16");
-  return weights;
-}
-
-Tensor Arguments::scratch(int64_t bytes) {
-  const Tensor room = tensor(ScalarType::Byte);
-  require(room.count >= bytes && reinterpret_cast<uintptr_t>(room.data) % 4 == 0,
-          "scratch is too small, or is not aligned");
-  return room;
 }
 
 int64_t Arguments::wide_integer() {
@@ -109,30 +99,12 @@ int32_t Arguments::integers(int32_t *into, int32_t most, int32_t min, int32_t ma
   return count;
 }
 
-void Arguments::check_scale(int32_t multiplier, int32_t shift) {
-  require(multiplier >= 0 && shift >= -31 && shift <= 30, "a multiplier or shift is out of range");
-}
-
-void Arguments::check_scales(const Tensor &multiplier, const Tensor &shift, int64_t channels) {
-  require(multiplier.count == shift.count && (shift.count == 1 || shift.count == channels),
-          "there must be one multiplier and shift, or one per channel");
-  for (int32_t i = 0; i < shift.count && ok_; i++) {
-    check_scale(multiplier.as<int32_t>()[i], shift.as()[i]);
-  }
-}
-
 cm_scaling Arguments::scaling() {
   const auto v = integers<5>();
-  check_scale(v[0], v[1]);
-  require(*std::min_element(&v[2], &v[4] + 1) >= INT16_MIN &&
-              *std::max_element(&v[2], &v[4] + 1) <= INT16_MAX,
-          "a zero point or clamp is out of range");
   return {v[0], v[1], v[2], v[3], v[4]};
 }
 
-cm_add_parameters Arguments::to_add(const int32_t *v) {
-  for (const int32_t at : {6, 10, 12}) check_scale(v[at], v[at + 1]);
-  require(v[3] >= 0 && v[3] <= 24, "add's shift is out of range");
+cm_add_parameters to_add(const int32_t *v) {
   return {v[0],
           v[1],
           v[2],
@@ -148,11 +120,24 @@ cm_rescale_fn *Arguments::to_rescale(int32_t kind) {
   return require(kind >= 0 && kind < 4, "unknown rescaling") ? kinds[kind] : nullptr;
 }
 
-void Arguments::check_axis(const cm_axis &axis) {
-  const int64_t reach = int64_t{axis.output} * axis.stride + int64_t{axis.kernel} * axis.dilation;
-  require(axis.stride > 0 && axis.dilation > 0 && axis.output > 0 &&
-              reach + axis.padding < kMostElements,
-          "a window's geometry is out of range");
+void Arguments::allow(const void *array, size_t bytes) {
+  if (array_count_ < std::size(arrays_)) arrays_[array_count_++] = {array, bytes};
+}
+
+void Arguments::call(std::string_view kernel, const void *layer,
+                     std::initializer_list<Operand> operands, std::string_view detail) {
+  if (!ok_) return;
+  const Function &function = *find(kFunctions, id_of(kernel.data(), kernel.size()));
+  Argument checked[kMostArguments];
+  intptr_t values[kMostArguments];
+  std::copy(operands.begin(), operands.end(), checked);
+  for (size_t i = 0; i < operands.size(); i++) values[i] = static_cast<intptr_t>(checked[i].value);
+  Checker checker(arrays_, array_count_);
+  if (function.check_layer(checker, layer) && function.check_arguments(checker, layer, checked)) {
+    function.run(layer, values);
+  } else {
+    require(false, checker.problem().what, checker.problem().subject, detail);
+  }
 }
 
 }  // namespace cortex_m

@@ -1,5 +1,5 @@
-// Reads an operator's arguments in schema order, checking each. A .pte is data, not trusted code:
-// whatever could steer a kernel outside a buffer is checked before the kernel runs.
+// Reads a cm:: operator's arguments in schema order. The operator checks their types and shapes and
+// fills in its kernel's structure, which `call` then holds to the kernel's description.
 #pragma once
 
 #include <executorch/runtime/core/evalue.h>
@@ -11,7 +11,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "../../kernels/include/cm_kernels.h"
+#include "kernel_table.h"
 
 namespace cortex_m {
 
@@ -42,13 +42,24 @@ struct Tensor {
   }
 };
 
+// A kernel's argument. An empty tensor is NULL.
+struct Operand : Argument {
+  Operand(int32_t integer) { value = integer; }
+  Operand(const Tensor &tensor) {
+    value = reinterpret_cast<uintptr_t>(tensor.data);
+    room = tensor.bytes();
+    is_writable = true;
+  }
+};
+
 class Arguments {
  public:
   Arguments(KernelRuntimeContext &context, Span<EValue *> stack, const char *name)
       : context_(context), stack_(stack), name_(name) {}
 
   // Records the first failure, and returns whether there has been none.
-  bool require(bool holds, const char *what, std::string_view detail = "");
+  bool require(bool holds, const char *what, const char *subject = "",
+               std::string_view detail = "");
   bool ok() const { return ok_; }
 
   EValue &next();
@@ -56,11 +67,9 @@ class Arguments {
   Tensor tensor(ScalarType type = ScalarType::Char, bool contiguous = true);
   Tensor optional_tensor(ScalarType type = ScalarType::Char);
   Tensor integer_tensor();  // int8 or int16
-  Tensor packed_weights();
-  Tensor scratch(int64_t bytes);
+  Tensor scratch() { return tensor(ScalarType::Byte); }
 
   int32_t integer(int32_t min = INT32_MIN, int32_t max = INT32_MAX);
-  int32_t zero_point() { return integer(INT8_MIN, INT8_MAX); }
   int64_t wide_integer();
   float real();
   std::string_view text();
@@ -74,12 +83,13 @@ class Arguments {
   }
 
   cm_scaling scaling();
-  cm_add_parameters to_add(const int32_t *values);
   cm_rescale_fn *to_rescale(int32_t kind);
-  void check_scale(int32_t multiplier, int32_t shift);
-  void check_scales(const Tensor &multiplier, const Tensor &shift, int64_t channels);
-  // That an axis has outputs, and that its offsets fit in 32 bits.
-  void check_axis(const cm_axis &axis);
+
+  // Lets a structure point here, as it may to the tensors that have been read.
+  void allow(const void *array, size_t bytes);
+  // Runs the kernel, unless something is wrong. `detail` goes after the message if so.
+  void call(std::string_view kernel, const void *layer, std::initializer_list<Operand> operands,
+            std::string_view detail = "");
 
  private:
   KernelRuntimeContext &context_;
@@ -88,7 +98,12 @@ class Arguments {
   size_t position_ = 0;
   bool ok_ = true;
   EValue missing_;
+  Memory arrays_[16];
+  size_t array_count_ = 0;
 };
+
+// From the 17 numbers of its fields.
+cm_add_parameters to_add(const int32_t *values);
 
 inline cm_span_fn *add_span(const cm_add_parameters &add) {
   return add.shift ? cm_span_add_short : cm_span_add_long;

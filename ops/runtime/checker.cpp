@@ -19,6 +19,7 @@ Number operator+(Number a, Number b) {
 Number operator-(Number a, Number b) { return b.is_defined() ? a + -b.value : kUndefined; }
 
 Number operator*(Number a, Number b) {
+  if (a.value == int32_t(a.value) && b.value == int32_t(b.value)) return a.value * b.value;
   int64_t product;
   const bool fits = defined(a, b) && !__builtin_mul_overflow(a.value, b.value, &product);
   return fits ? product : kUndefined;
@@ -26,6 +27,8 @@ Number operator*(Number a, Number b) {
 
 Number operator/(Number a, Number b) {
   if (!a.is_defined() || b.value < 1) return kUndefined;
+  // No core divides 64 bits in hardware.
+  if ((a.value | b.value) >> 32 == 0) return uint32_t(a.value) / uint32_t(b.value);
   return a.value / b.value - (a.value % b.value < 0);
 }
 

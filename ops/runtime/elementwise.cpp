@@ -12,9 +12,10 @@ Tensor same_size(Arguments &a, const Tensor &input, const Tensor &output) {
 void walk(Arguments &a, cm_span_fn *span, const void *parameters, const Tensor &x,
           const Tensor &y) {
   const Tensor output = same_size(a, x, a.tensor());
-  if (!a.ok()) return;
   if (!y.data || y.count == x.count) {
-    span(parameters, x.as(), y.as(), output.as(), x.count);
+    const int32_t all = x.count;
+    const cm_elementwise_layer layer = {{1, all, all, all, all, all}, span, parameters, 0};
+    a.call("cm_elementwise", &layer, {x, y, output, 1});
     return;
   }
   const int32_t rows = x.size(0), width = x.size(1), channels = x.size(2);
@@ -29,7 +30,7 @@ void walk(Arguments &a, cm_span_fn *span, const void *parameters, const Tensor &
       span,
       parameters,
       0};
-  cm_elementwise(&layer, x.as(), y.as(), output.as(), rows);
+  a.call("cm_elementwise", &layer, {x, y, output, rows});
 }
 
 void check_bits(Arguments &a, int32_t bits, const Tensor &output) {
@@ -43,13 +44,13 @@ CM_OPERATOR(add) {
   int32_t values[17] = {}, count = 0;
   for (const int32_t length : {4, 4, 4, 5}) count += a.integers(values + count, length);
   a.require(count == 17, "a list has the wrong length");
-  const cm_add_parameters add = a.to_add(values);
+  const cm_add_parameters add = to_add(values);
   walk(a, add_span(add), &add, x, y);
 }
 
 CM_OPERATOR(mul) {
   const Tensor x = a.tensor(), y = a.tensor();
-  const cm_mul_parameters mul = {a.zero_point(), a.zero_point(), a.scaling()};
+  const cm_mul_parameters mul = {a.integer(), a.integer(), a.scaling()};
   walk(a, cm_span_mul, &mul, x, y);
 }
 
@@ -65,37 +66,35 @@ CM_OPERATOR(maximum) {
 
 CM_OPERATOR(lookup) {
   const Tensor input = a.tensor(), table = a.tensor();
-  a.require(table.count == 256, "the table must have 256 entries");
   walk(a, cm_span_lookup, table.data, input, {});
 }
 
 CM_OPERATOR(prelu) {
   const Tensor input = a.tensor(), slopes = a.tensor(ScalarType::Int);
-  const cm_prelu_parameters prelu = {slopes.as<int32_t>(), a.integer(), a.integer(1, 31),
-                                     a.zero_point(), a.zero_point()};
+  const cm_prelu_parameters prelu = {slopes.as<int32_t>(), a.integer(), a.integer(), a.integer(),
+                                     a.integer()};
   const Tensor output = same_size(a, input, a.tensor());
   const int32_t channels = input.size(-1);
-  if (!a.require(slopes.count == channels, "there must be a slope per channel")) return;
   const cm_elementwise_layer layer = {
       {1, channels, channels, 0, channels, 0}, cm_span_prelu, &prelu, 1};
-  cm_elementwise(&layer, input.as(), nullptr, output.as(), input.count / channels);
+  a.call("cm_elementwise", &layer, {input, Tensor(), output, input.count / channels});
 }
 
 CM_OPERATOR(requantize) {
   const Tensor input = a.integer_tensor();
-  const int32_t zero_point = a.integer(INT16_MIN, INT16_MAX);
+  const int32_t zero_point = a.integer();
   const cm_scaling scaling = a.scaling();
   const int32_t bits = a.integer();
   const Tensor output = same_size(a, input, a.integer_tensor());
   check_bits(a, bits, output);
   const cm_requantize_layer layer = {input.count, input.element_bytes, output.element_bytes,
                                      zero_point, scaling};
-  if (a.ok()) cm_requantize(&layer, input.data, output.data);
+  a.call("cm_requantize", &layer, {input, output});
 }
 
 CM_OPERATOR(quantize) {
   const Tensor input = a.tensor(ScalarType::Float, /*contiguous=*/false);
-  cm_quantize_layer layer = {input.count, 1, a.real(), a.integer(INT16_MIN, INT16_MAX)};
+  cm_quantize_layer layer = {input.count, 1, a.real(), a.integer()};
   const int32_t bits = a.integer();
   int32_t order[16];
   a.require(a.integers(order, 16, 0, input.rank - 1) == input.rank, "dim_order has the wrong size");
@@ -109,15 +108,14 @@ CM_OPERATOR(quantize) {
   const Tensor output = same_size(a, input, a.integer_tensor());
   check_bits(a, bits, output);
   layer.bytes = output.element_bytes;
-  if (a.ok()) cm_quantize(&layer, input.as<float>(), output.data);
+  a.call("cm_quantize", &layer, {input, output});
 }
 
 CM_OPERATOR(dequantize) {
   const Tensor input = a.integer_tensor();
-  const cm_quantize_layer layer = {input.count, input.element_bytes, a.real(),
-                                   a.integer(INT16_MIN, INT16_MAX)};
+  const cm_quantize_layer layer = {input.count, input.element_bytes, a.real(), a.integer()};
   const Tensor output = same_size(a, input, a.tensor(ScalarType::Float));
-  if (a.ok()) cm_dequantize(&layer, input.data, output.as<float>());
+  a.call("cm_dequantize", &layer, {input, output});
 }
 
 }  // namespace cortex_m

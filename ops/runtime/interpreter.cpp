@@ -56,7 +56,8 @@ int64_t address_in(uint32_t space, int64_t offset) { return (int64_t{space + 1} 
 
 bool Interpreter::fail(const char *what) {
   failed_ = true;
-  return checker_ && checker_->fail("a statement", what);
+  if (checker_) checker_->fail("a statement", what);
+  return false;
 }
 
 uint32_t Interpreter::word() { return next_ < end_ ? *next_++ : fail("it is cut short"); }
@@ -107,7 +108,7 @@ bool Interpreter::argument(bool is_integer, Argument &checked, intptr_t &real) {
   if (place == kNull) return !failed_;
   const uint32_t where = place == kInteger ? 0 : word();
   uint32_t bytes = place == kInConstant ? word() : 0;
-  int32_t value;
+  int32_t value = 0;
   if (!evaluate(value)) return false;
   if (place == kInteger) {
     checked.value = real = value;
@@ -149,7 +150,7 @@ bool Interpreter::decode(Decoder &decoder, uint32_t index, Task &task) {
 bool Interpreter::check_tasks() {
   for (uint32_t index = 0; index < schedule_.header_->task_count; index++) {
     Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
-    Task task;
+    Task task = {};
     if (!spend(kStepsPerInvocation) || !decode(decoder, index, task) ||
         !task.function->check_layer(*checker_, task.layer)) {
       return false;
@@ -161,7 +162,7 @@ bool Interpreter::check_tasks() {
 
 OWN_FRAME bool Interpreter::check_invocation() {
   Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
-  Task task;
+  Task task = {};
   if (!spend(kStepsPerInvocation) || !decode(decoder, word(), task)) return false;
   Argument arguments[kMostArguments];
   for (uint32_t i = 0; i < task.function->argument_count; i++) {
@@ -175,7 +176,7 @@ OWN_FRAME bool Interpreter::check_invocation() {
 
 OWN_FRAME bool Interpreter::invoke() {
   Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
-  Task task;
+  Task task = {};
   if (!decode(decoder, word(), task)) return false;
   intptr_t arguments[kMostArguments];
   for (uint32_t i = 0; i < task.function->argument_count; i++) {
@@ -188,8 +189,8 @@ OWN_FRAME bool Interpreter::invoke() {
 
 OWN_FRAME bool Interpreter::slide() {
   Argument buffer;
-  intptr_t start;
-  int32_t row_bytes, dropped, kept;
+  intptr_t start = 0;
+  int32_t row_bytes = 0, dropped = 0, kept = 0;
   if (!argument(false, buffer, start) || !evaluate(row_bytes) || !evaluate(dropped) ||
       !evaluate(kept)) {
     return false;
@@ -204,7 +205,7 @@ OWN_FRAME bool Interpreter::slide() {
 }
 
 bool Interpreter::loop(int32_t depth) {
-  int32_t *counter;
+  int32_t *counter = nullptr;
   if (!variable(counter)) return false;
   uint32_t value = word();
   const uint32_t step = word(), count = word();
@@ -219,7 +220,7 @@ bool Interpreter::loop(int32_t depth) {
 }
 
 bool Interpreter::statement(int32_t depth) {
-  int32_t value, *assigned;
+  int32_t value = 0, *assigned = nullptr;
   switch (word()) {
     case kStep:
       std::fill_n(schedule_.variables_, schedule_.variable_count(), 0);

@@ -1,6 +1,4 @@
 // Data movement.
-#include <algorithm>
-
 #include "arguments.h"
 
 namespace cortex_m {
@@ -37,15 +35,13 @@ CM_OPERATOR(rearrange) {
   const Tensor output = output_like(a, input);
 
   cm_loop loops[CM_MAX_LOOPS];
-  int64_t count = 1, lowest = offset, highest = offset;
+  int64_t count = 1;
   for (int32_t i = depth - 1; i >= 0 && a.require(count <= output.count, "too many elements");
        i--) {
     loops[i] = {sizes[i], strides[i] * width, static_cast<int32_t>(count) * width};
     count *= sizes[i];
-    (strides[i] < 0 ? lowest : highest) += int64_t{sizes[i] - 1} * strides[i];
   }
-  if (!a.require(count == output.count && lowest >= 0 && highest < input.count,
-                 "the loops leave the input, or do not fill the output")) {
+  if (!a.require(count == output.count, "the loops do not fill the output")) {
     return;
   }
   cm_block block = {1, 1, width, 0, 0, 0, 0};
@@ -55,28 +51,21 @@ CM_OPERATOR(rearrange) {
     block.rows = rows.count, block.from_row = rows.input_stride, block.to_row = rows.output_stride;
   }
   const cm_copy_layer layer = {loops, depth, offset * width, block};
-  cm_copy(&layer, input.data, output.data);
+  a.call("cm_copy", &layer, {input, output});
 }
 
 CM_OPERATOR(gather) {
   const Tensor input = input_and_shape(a), runs = a.tensor(ScalarType::Int);
-  const int32_t fill = a.zero_point(), repeats = a.integer(1, kMostElements);
-  const int32_t stride = a.integer(-kMostElements, kMostElements), width = input.element_bytes;
+  const int32_t fill = a.integer(), repeats = a.integer(1, kMostElements);
+  const int32_t stride = a.integer(), width = input.element_bytes;
   const Tensor output = output_like(a, input);
   const int32_t *run = runs.as<int32_t>();
-  const int64_t travel = int64_t{repeats - 1} * stride;
-  int64_t length = 0;
+  Number length = 0;
   a.require(runs.has_shape({runs.size(0), 2}), "runs must have two columns");
-  for (int32_t i = 0; i < runs.count && a.ok(); i += 2) {
-    const bool inside = run[i] + std::min<int64_t>(travel, 0) >= 0 &&
-                        std::max<int64_t>(travel, 0) + run[i] + run[i + 1] <= input.count;
-    length += run[i + 1];
-    a.require(run[i + 1] > 0 && length <= output.count && (run[i] == -1 || inside),
-              "a run leaves its tensor");
-  }
-  if (!a.require(length * repeats == output.count, "the runs do not fill the output")) return;
+  for (int32_t i = 1; i < runs.count; i += 2) length = length + run[i];
+  a.require((length * repeats == output.count).holds(), "the runs do not fill the output");
   const cm_gather_layer layer = {run, runs.size(0), width, fill, repeats, stride};
-  cm_gather(&layer, input.data, output.data);
+  a.call("cm_gather", &layer, {input, output});
 }
 
 CM_OPERATOR(cat) {

@@ -10,13 +10,10 @@ cm_softmax_layer softmax_layer(Arguments &a, const Tensor &input) {
   return {table.as<int32_t>(), table.count, input.count / length, length, 0, 0, 0};
 }
 
-template <typename Layer>
-void along_rows(Arguments &a, const Layer &layer, const Tensor &input,
-                void (*run)(const Layer *, const int8_t *, int8_t *)) {
+void along_rows(Arguments &a, std::string_view kernel, const void *layer, const Tensor &input) {
   const Tensor output = a.tensor();
-  if (a.require(output.count == input.count, "the output has the wrong size")) {
-    run(&layer, input.as(), output.as());
-  }
+  a.require(output.count == input.count, "the output has the wrong size");
+  a.call(kernel, layer, {input, output});
 }
 
 }  // namespace
@@ -25,16 +22,16 @@ CM_OPERATOR(softmax) {
   const Tensor input = a.tensor();
   const cm_softmax_layer layer = softmax_layer(a, input);
   a.real();  // the table already holds the input's scale
-  along_rows(a, layer, input, cm_softmax);
+  along_rows(a, "cm_softmax", &layer, input);
 }
 
 CM_OPERATOR(log_softmax) {
   const Tensor input = a.tensor();
   cm_softmax_layer layer = softmax_layer(a, input);
-  layer.input_step = a.integer(0, 1 << 22);
-  layer.octave_step = a.integer(0);
-  layer.output_zero_point = a.zero_point();
-  along_rows(a, layer, input, cm_log_softmax);
+  layer.input_step = a.integer();
+  layer.octave_step = a.integer();
+  layer.output_zero_point = a.integer();
+  along_rows(a, "cm_log_softmax", &layer, input);
 }
 
 CM_OPERATOR(layer_norm) {
@@ -46,16 +43,13 @@ CM_OPERATOR(layer_norm) {
                                a.wide_integer(),
                                input.count / length,
                                length,
-                               a.integer(1, 31),
-                               a.zero_point(),
+                               a.integer(),
+                               a.integer(),
                                0,
                                0};
-  const auto clamp = a.integers<2>(INT8_MIN, INT8_MAX);
+  const auto clamp = a.integers<2>();
   layer.output_min = clamp[0], layer.output_max = clamp[1];
-  a.require(gain.count == length && offset.count == length && length <= 1 << 16,
-            "there must be a gain and an offset per element, and at most 65,536");
-  a.require(layer.epsilon > 0 && layer.epsilon <= int64_t{1} << 62, "epsilon is out of range");
-  along_rows(a, layer, input, cm_layer_norm);
+  along_rows(a, "cm_layer_norm", &layer, input);
 }
 
 }  // namespace cortex_m

@@ -9,8 +9,8 @@ cm_projection projection(Arguments &a, int32_t gates, int32_t depth, int32_t *un
   const Tensor multiplier = a.tensor(ScalarType::Int), shift = a.tensor();
   if (*units == 0) *units = weight.size(0) / gates;
   const int64_t rows = int64_t{gates} * *units;
-  a.require(weight.has_shape({rows, depth}) && bias.count == rows, "the weights do not match");
-  a.check_scales(multiplier, shift, rows);
+  a.require(weight.has_shape({rows, depth}) && multiplier.count == shift.count,
+            "the weights do not match");
   return {weight.as(), bias.as<int32_t>(), multiplier.as<int32_t>(), shift.as(), shift.count > 1};
 }
 
@@ -25,13 +25,12 @@ void recur(Arguments &a, int32_t states) {
   layer.from_hidden = projection(a, gates, layer.hidden, &layer.hidden);
   const Tensor sigmoid = a.tensor(ScalarType::Short);
   layer.sigmoid = sigmoid.as<int16_t>();
-  layer.input_zero_point = a.zero_point();
+  layer.input_zero_point = a.integer();
   layer.output = a.scaling();
-  layer.reverse = a.integer(0, 1);
+  layer.reverse = a.integer();
 
   const Tensor output = a.tensor();
-  a.require(input.rank == 3 && sigmoid.count == 257 &&
-                output.has_shape({layer.batches, layer.steps, layer.hidden}),
+  a.require(input.rank == 3 && output.has_shape({layer.batches, layer.steps, layer.hidden}),
             "the shapes do not match");
   for (int32_t i = 0; i < states; i++) {
     last[i] = a.tensor(ScalarType::Short);
@@ -39,14 +38,11 @@ void recur(Arguments &a, int32_t states) {
                   (!initial[i].data || initial[i].count == last[i].count),
               "a state has the wrong shape");
   }
-  const Tensor scratch = a.scratch(int64_t{8} * gates * layer.hidden + 2 * layer.features);
-  if (!a.ok()) return;
   if (states == 2) {
-    cm_lstm(&layer, input.as(), initial[0].as<int16_t>(), initial[1].as<int16_t>(), output.as(),
-            last[0].as<int16_t>(), last[1].as<int16_t>(), scratch.data);
+    a.call("cm_lstm", &layer,
+           {input, initial[0], initial[1], output, last[0], last[1], a.scratch()});
   } else {
-    cm_gru(&layer, input.as(), initial[0].as<int16_t>(), output.as(), last[0].as<int16_t>(),
-           scratch.data);
+    a.call("cm_gru", &layer, {input, initial[0], output, last[0], a.scratch()});
   }
 }
 
@@ -54,18 +50,19 @@ void recur(Arguments &a, int32_t states) {
 
 CM_OPERATOR(matmul) {
   const Tensor x = a.tensor(), y = a.tensor();
-  cm_matmul_layer layer = {x.size(0),      x.size(1),      y.size(1), x.size(2),
-                           a.zero_point(), a.zero_point(), {}};
+  cm_matmul_layer layer = {x.size(0),   x.size(1),   y.size(1), x.size(2),
+                           a.integer(), a.integer(), {}};
   const cm_scaling to = a.scaling();
-  const int8_t shift = to.shift;
+  const int8_t shift = std::clamp<int32_t>(to.shift, INT8_MIN, INT8_MAX);
+  a.allow(&to.multiplier, sizeof to.multiplier);
+  a.allow(&shift, sizeof shift);
   layer.rescale = {nullptr,       &to.multiplier, &shift, 0,
                    to.zero_point, to.min,         to.max, a.to_rescale(a.integer())};
   const Tensor output = a.tensor();
   a.require(x.rank == 3 && y.has_shape({layer.batches, layer.columns, layer.depth}) &&
                 output.has_shape({layer.batches, layer.rows, layer.columns}),
             "the shapes do not match");
-  const Tensor scratch = a.scratch(int64_t{8} * ((layer.columns + 7) & ~7) + 2 * layer.depth);
-  if (a.ok()) cm_matmul(&layer, x.as(), y.as(), output.as(), scratch.data);
+  a.call("cm_matmul", &layer, {x, y, output, a.scratch()});
 }
 
 CM_OPERATOR(lstm) { recur(a, 2); }
