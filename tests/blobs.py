@@ -1,0 +1,120 @@
+"""Runs the delegate's blobs without ExecuTorch: on a simulated board, and mutated on the host."""
+
+import subprocess
+from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+from executorch.exir._serialize._program import deserialize_pte_binary
+
+from cortex_m.codegen import blob as writer
+from cortex_m.ir import Graph, Value
+from cortex_m.kernels.calls import Slot
+from cortex_m.kernels.choosing import choose_call
+from cortex_m.schedule.statements import Address, Invoke, Schedule, Step, Task
+from cortex_m.simulator import board
+from cortex_m.simulator.tools import run_tool
+from cortex_m.tests import support
+
+RUNTIME = support.ROOT / "ops" / "runtime"
+INTERPRETER = [
+    RUNTIME / f"{name}.cpp" for name in ("checker", "interpreter", "kernel_table", "schedule")
+]
+CPP = ["-std=c++17", "-fno-exceptions", "-fno-rtti"]
+# Hostile multipliers and biases do overflow sums. That gives wrong answers, and nothing worse.
+_SANITIZE = ["-O1", "-fsanitize=address,alignment,integer-divide-by-zero", "-fno-sanitize-recover"]
+
+
+def blob_in(pte):
+    return deserialize_pte_binary(pte).program.backend_delegate_data[0].data
+
+
+@dataclass
+class BoardRun:
+    outputs: bytes
+    load_instructions: int
+    run_instructions: int
+    stack_bytes: int
+
+
+def build_for_board(target, folder, flags=()):
+    objects = board.compile_sources(target, INTERPRETER, folder, [*CPP, "-Werror", *flags])
+    return objects + board.compile_sources(target, [board.SUPPORT / "board_start.c"], folder)
+
+
+def run_on_board(compiled, inputs, target, objects, folder):
+    """`objects` holds the interpreter and the kernels, and `inputs` one call's."""
+    blob = blob_in(compiled.pte)
+    sizes = [f"-DBLOB_BYTES={len(blob)}", f"-DARENA_BYTES={compiled.report['arena_bytes']}"]
+    main = board.compile_sources(target, [support.ROOT / "tests/run_blob.cpp"], folder, CPP + sizes)
+    (folder / "blob").write_bytes(blob)
+    (folder / "inputs").write_bytes(b"".join(x.numpy().tobytes() for x in inputs))
+    board.simulate(target, board.link(target, [*main, *objects], folder / "image"), 120)
+    data = (folder / "outputs").read_bytes()
+    load, run, stack = np.frombuffer(data[-12:], np.uint32).tolist()
+    return BoardRun(data[:-12], *(board.instructions(target, x, 0) for x in (load, run)), stack)
+
+
+def schedule_of_layer(layer, draw, target, kernels):
+    """One call on some of its rows, with each operand in a region of its own, and no ports."""
+    call = choose_call(layer, target, kernels)
+    tiling, first = draw.pick(*call.tilings), draw.between(0, call.rows - 1) if call.readings else 0
+    integers = {Slot.FIRST_ROW: first, Slot.ROWS: call.rows - first} if call.readings else {}
+    regions, arguments = {}, []
+    for item in call.arguments:
+        if item is Slot.SCRATCH or isinstance(item, Value):
+            name = f"region{len(regions)}"
+            regions[name] = tiling.scratch_bytes if item is Slot.SCRATCH else item.nbytes
+            arguments.append(Address(name, 0))
+        else:
+            arguments.append(integers.get(item))
+    task = Task(call, 0, call.describe({}, tiling), tiling, {})
+    steps = [Step((Invoke(task, tuple(arguments), None),))]
+    return Schedule(Graph([]), target, regions, [], [], steps, [], 0)
+
+
+def for_mutation(schedule, mutants):
+    """An entry of mutate_blobs.cpp's file. Most of the weights are left alone."""
+    long_arrays, add_array = [], writer._Contents.array
+
+    def recorded(contents, values, alignment=1):
+        start = add_array(contents, values, alignment)
+        long_arrays.extend(range(start // 4 + 3, (start + values.nbytes) // 4 - 3))
+        return start
+
+    with mock.patch.object(writer._Contents, "array", recorded):
+        data = writer.write_blob(schedule)
+    words = np.frombuffer(data + bytes(-len(data) % 4), np.uint32).copy()
+    words[2] = words.nbytes
+    is_resized = not schedule.inputs
+    # Where it resizes regions, the harness has to find them.
+    fixed = [*range(6), *range(words[5] // 4, words[5] // 4 + words[4])] if is_resized else [3]
+    places = np.setdiff1d(np.arange(len(words)), [*long_arrays, *fixed])
+    counts = [len(words), mutants, is_resized, len(places)]
+    return np.concatenate([counts, places, words]).astype(np.uint32).tobytes()
+
+
+def build_mutator(folder, extra=()):
+    kernels = [
+        path for part in ("common", "portable") for path in support.ROOT.glob(f"kernels/{part}/*.c")
+    ]
+    subprocess.run(["cc", *_SANITIZE, "-c", *kernels], cwd=folder, check=True)
+    own = [RUNTIME / "ports.cpp", RUNTIME / "cmsis_nn_twins.cpp"]
+    sources = [support.ROOT / "tests/mutate_blobs.cpp", *INTERPRETER, *own, *folder.glob("*.o")]
+    run_tool(["c++", *CPP, *_SANITIZE, *sources, *extra, "-o", folder / "mutate"], "compiling")
+    return folder / "mutate"
+
+
+def mutate(program, entries, timeout):
+    """How many mutants ran, and how many were refused."""
+    (program.parent / "blobs").write_bytes(b"".join(entries))
+    result = subprocess.run(
+        [program],
+        cwd=program.parent,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        env={"ASAN_OPTIONS": "detect_leaks=0"},
+    )
+    assert result.returncode == 0, result.stderr[:2500]
+    return tuple(map(int, result.stdout.split()))
