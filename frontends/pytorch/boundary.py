@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from cortex_m.frontends.builder import Builder, covering
+from cortex_m.frontends.builder import Builder
 from cortex_m.frontends.pytorch.choices import Choices
 from cortex_m.frontends.values import (
     Constant,
@@ -132,9 +132,7 @@ class Boundary:
         for position, result in enumerate(results):
             x = result
             if isinstance(x, Constant):
-                x = builder.constant(
-                    x.value, covering(x.value, idle) if idle == torch.int16 else None
-                )
+                x = builder.constant(x.value, idle)
             if position in self._choices.outputs:
                 x = builder.requantize(x, self._choices.outputs[position])
             if not self._integer_io:

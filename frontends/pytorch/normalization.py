@@ -1,6 +1,7 @@
 """Softmax and layer normalisation."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 
@@ -31,32 +32,40 @@ def _with_last(x: Stored, axes: list[int]) -> tuple[int, ...]:
     return (*(axis for axis in x.natural_order() if axis not in axes), *axes)
 
 
-def _probabilities(node: Node, x: Stored) -> Quantization:
-    """How a softmax writes its result. int16 is also the way to any scale but the usual two."""
-    wanted = [
-        aten.arguments_of(user)
-        for user in node.users
-        if aten.name_of(user) == "quantize_per_tensor"
-    ]
-    if any(to["dtype"] == torch.int16 for to in wanted):
-        return SOFTMAX_OUTPUTS[torch.int16]
-    is_usual = wanted and all(to["scale"] == SOFTMAX_OUTPUT.scale for to in wanted)
-    return SOFTMAX_OUTPUTS[torch.int8 if is_usual else x.quantization.dtype]
+def _probabilities(
+    builder: Builder, node: Node, x: Stored, write: Callable[[Quantization], Stored]
+) -> Stored | Pending:
+    """A softmax can `write` its result at one scale for each type. Any other is a further step."""
+    as_input = SOFTMAX_OUTPUTS[x.quantization.dtype]
+    if any(aten.name_of(user) != "quantize_per_tensor" for user in node.users):
+        return write(as_input)
+
+    def build(to: Quantization, clamp: Clamp) -> Stored:
+        own = SOFTMAX_OUTPUTS[to.dtype] if is_wide(to) or to == SOFTMAX_OUTPUT else as_input
+        return builder.requantize(write(own), to)
+
+    return Pending(build)
 
 
 @converter("_softmax")
-def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
+def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored | Pending:
     x = builder.operand(a.self)
-    return _softmax_of(builder, x, a.dim, _probabilities(node, x))
+    return _probabilities(builder, node, x, partial(_softmax_of, builder, x, a.dim))
 
 
 @converter("float_masked_softmax")
-def _masked_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
+def _masked_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored | Pending:
+    x, hidden = builder.operand(a.input), constant(a.mask, "mask").value
+    return _probabilities(builder, node, x, partial(_masked_softmax_of, builder, x, hidden, a.dim))
+
+
+def _masked_softmax_of(
+    builder: Builder, x: Stored, hidden: torch.Tensor, dim: int, to: Quantization
+) -> Stored:
     """Widens the logits' range downward, and sends the masked ones to its very bottom."""
-    x = builder.operand(a.input)
-    given, to = x.quantization, _probabilities(node, x)
+    given = x.quantization
     # So far below the lowest logit there can be, a whole row weighs under half an output step.
-    margin = math.log(2 * x.shape[a.dim] / to.scale)
+    margin = math.log(2 * x.shape[dim] / to.scale)
     if is_wide(given, to):
         reach = max(abs(limit - given.zero_point) for limit in given.limits) * given.scale
         widened = Quantization((reach + margin) / 32767, 0, torch.int16)
@@ -64,8 +73,8 @@ def _masked_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored:
         scale = float(torch.tensor(given.scale + margin / 255))
         widened = Quantization(scale, 127 - round((127 - given.zero_point) * given.scale / scale))
     whole_range = 256**widened.dtype.itemsize * widened.scale
-    mask = builder.constant(constant(a.mask, "mask").value * -whole_range)
-    return _softmax_of(builder, added(builder, x, mask).build(widened, widened.limits), a.dim, to)
+    mask = builder.constant(hidden * -whole_range)
+    return _softmax_of(builder, added(builder, x, mask).build(widened, widened.limits), dim, to)
 
 
 def _softmax_of(builder: Builder, x: Stored, dim: int, to: Quantization) -> Stored:
