@@ -1,7 +1,7 @@
 """From a float graph to our own, by way of PT2E and ExecuTorch."""
 
 import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -29,6 +29,7 @@ from cortex_m.quantizer.canonicalize import refold
 from cortex_m.quantizer.cortex_m_quantizer import check_modules
 from cortex_m.quantizer.editing import is_constant
 from cortex_m.quantizer.layers import WeightedLayer
+from cortex_m.quantizer.ranges import outliers_among
 from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
 
 _ROUNDINGS = ("quantize_per_tensor", "dequantize_per_tensor")
@@ -44,6 +45,7 @@ class FloatGraph:
     module: GraphModule
     calibration: Calibration
     maps: FeatureMaps = field(default_factory=FeatureMaps)
+    left_out: frozenset[int] = frozenset()
 
     def call(self, number: int) -> Call:
         maps, inputs = self.maps.inputs, enumerate(self.calibration[number])
@@ -66,10 +68,17 @@ class FloatGraph:
         return [maps[i].real(x) if i in maps else x for i, x in results]
 
     def __len__(self) -> int:
-        return len(self.calibration)
+        return len(self.calibration) - len(self.left_out)
 
     def __iter__(self) -> Iterator[Call]:
-        return map(self.call, range(len(self)))
+        return (self.call(i) for i in range(len(self.calibration)) if i not in self.left_out)
+
+    @cached_property
+    def without_outliers(self) -> "FloatGraph":
+        """A few huge inputs would otherwise decide how channels are scaled and weights rounded."""
+        reach = torch.tensor([[float(x.abs().max()) for x in call] for call in self])
+        is_outlier = torch.stack([outliers_among(column) for column in reach.T]).any(0)
+        return replace(self, left_out=frozenset(is_outlier.nonzero().flatten().tolist()))
 
 
 def _to_edge(converted: GraphModule, example: Call) -> ExportedProgram:
@@ -90,12 +99,16 @@ def _name_scales(converted: GraphModule) -> None:
             node.meta["custom"] = {**node.meta.get("custom", {}), aten.ORIGIN: origin}
 
 
+def _fitted_on(calls: FloatGraph, options: Options, purpose: str) -> Iterable[Call]:
+    return progress(calls.without_outliers if options.robust_ranges else calls, purpose)
+
+
 def _round(
     model: GraphModule, calls: FloatGraph, quantizer: CortexMQuantizer, options: Options
 ) -> None:
     round_weights(
         model,
-        progress(calls, "Rounding weights"),
+        _fitted_on(calls, options, "Rounding weights"),
         quantizer,
         bias_correction=options.bias_correction,
         adaptive_rounding=options.adaptive_rounding,
@@ -216,9 +229,9 @@ def _rewritten(model: GraphModule, calls: FloatGraph, options: Options) -> Graph
     if maps.outputs:
         refold(model)
     if options.equalize:
-        if balance_concatenations(model, progress(calls, "Equalising")):
+        if balance_concatenations(model, _fitted_on(calls, options, "Equalising")):
             refold(model)
-        equalize(model, progress(calls, "Equalising"), quantizer)
+        equalize(model, _fitted_on(calls, options, "Equalising"), quantizer)
     return model
 
 
