@@ -26,8 +26,6 @@ def _arithmetic(
     matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization, clamp: Clamp
 ) -> dict[str, Any]:
     """The attributes that all weighted operators have."""
-    if any(each.dtype == torch.int16 and each.zero_point for each in (given, to)):
-        raise NotConvertible("an int16 tensor must have a zero point of 0")
     weights, rounding = integer_weights(matrix, bias, given, to)
     return {
         "weights": weights,
