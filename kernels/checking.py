@@ -50,6 +50,12 @@ def pointee(item: Field, fields: Fields) -> Structure | Array | None:
     return item if isinstance(item, Array) else None
 
 
+def _fitting(number: Any) -> int:
+    if abs(number := int(number)) >= 1 << 31:
+        raise OverflowError(f"{number} does not fit 32 bits")
+    return number
+
+
 @dataclass(frozen=True)
 class _Scope:
     """A fold's index takes all its values at once, as an array."""
@@ -71,14 +77,18 @@ class _Scope:
             index = np.arange(self.value(formula.count))
             inner = replace(self, indices={**self.indices, id(formula.index): index})
             values = np.broadcast_to(inner.value(formula.body), index.shape)
-            return _FOLDS[formula.operation](values.tolist())
+            return _fitting(_FOLDS[formula.operation](values.tolist()))
         if not isinstance(formula, Apply):
             return formula
         first = self.value(formula.operands[0])
         if formula.operation == "choose" and not isinstance(first, np.ndarray):
             return self.value(formula.operands[1 if first else 2])
+        if formula.operation == "||" and not isinstance(first, np.ndarray) and first:
+            return 1
+        if formula.operation == "&&" and not isinstance(first, np.ndarray) and not first:
+            return 0
         result = _OPERATIONS[formula.operation](first, *map(self.value, formula.operands[1:]))
-        return result.astype(np.int64) if np.ndim(result) else int(result)
+        return result.astype(np.int64) if np.ndim(result) else _fitting(result)
 
     def _follow(self, here: Field, value: Any, steps: Sequence[Any]) -> Any:
         if not steps:
@@ -156,8 +166,11 @@ def _faults(structure: Structure, fields: Fields, given: Mapping[str, int]) -> I
 def fault_in(function: Function, fields: Fields) -> str | None:
     """What is wrong with a function's structure, if anything is."""
     scope = _Scope(function.structure, fields, {})
-    fault = next(_faults(function.structure, fields, scope.supplied(function.given)), None)
-    return fault or next(scope.unmet(function.layer_requirements), None)
+    try:
+        fault = next(_faults(function.structure, fields, scope.supplied(function.given)), None)
+        return fault or next(scope.unmet(function.layer_requirements), None)
+    except OverflowError as error:
+        return f"it is too large: {error}"
 
 
 def value_of(formula: Formula, function: Function, fields: Fields, **arguments: int) -> int:

@@ -1,7 +1,7 @@
 """Integer formulas over a structure's fields, for descriptions of kernels: see interface.py.
 
 The compiler evaluates them in Python, and the generator writes them as C++ for the runtime. There
-they cannot overflow: a check whose formula leaves 64 bits, or divides by zero, fails.
+they cannot overflow: a check whose formula leaves 32 bits, or divides by zero, fails.
 """
 
 from collections.abc import Callable, Iterator

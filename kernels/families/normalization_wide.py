@@ -64,7 +64,9 @@ DECAY = Structure(
     "cm_decay",
     [count("furthest", most=0xFFFF), Int("shift", 0, 30), shared.MULTIPLIER],
     requires=[
-        Requires(it.furthest * product(it.shift, lambda _: 2) < 1 << 31, "its distances overflow")
+        Requires(
+            it.furthest * product(it.shift, lambda _: 2) <= (1 << 31) - 1, "its distances overflow"
+        )
     ],
     note="An element that lies some distance below its row's maximum has an exponential that is "
     "halved (min(distance, furthest) << shift) * multiplier / 2^55 times.",

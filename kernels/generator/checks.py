@@ -99,7 +99,9 @@ class _Body:
     def text(self, formula: Formula, nested: bool = False) -> str:
         """What is used twice is first given a name."""
         if not isinstance(formula, Term):
-            return _literal(formula)
+            if abs(formula) >= 1 << 31:
+                raise ValueError(f"{formula}, in {self._structure.name}, does not fit 32 bits")
+            return str(formula)
         if id(formula) in self._names:
             return self._names[id(formula)]
         if isinstance(formula, Reference):
@@ -159,13 +161,16 @@ class _Body:
             condition = f"{value} >= {_literal(low)} && {value} <= {_literal(high)}"
             self.test(f'c.require({condition}, "{label}", "it is out of range")')
 
+    def _bound(self, formula: Formula) -> str:
+        return self.text(formula) if isinstance(formula, Term) else _literal(formula)
+
     def array(self, label: str, pointer: str, array: Array, when: str = "") -> None:
         length, size = self.text(array.length, nested=True), array.element.bytes
         extent = length if size == 1 else f"{length} * {size}"
         self.test(f'c.array("{label}", {pointer}, {extent}, {max(size, array.alignment)})', when)
         if _has_range(array):
-            low = "-INT64_MAX" if array.low is None else self.text(array.low)
-            high = "INT64_MAX" if array.high is None else self.text(array.high)
+            low = "-INT64_MAX" if array.low is None else self._bound(array.low)
+            high = "INT64_MAX" if array.high is None else self._bound(array.high)
             self.test(f'c.elements("{label}", {pointer}, {length}, {low}, {high})', when)
 
     def held(self, structure: Structure, value: str, given: Mapping[str, Formula]) -> str:

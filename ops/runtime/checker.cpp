@@ -12,27 +12,23 @@ bool is_written(Use use) { return use != Use::kRead && use != Use::kReadIfGiven;
 }  // namespace
 
 Number operator+(Number a, Number b) {
-  int64_t sum;
-  return defined(a, b) && !__builtin_add_overflow(a.value, b.value, &sum) ? sum : kUndefined;
+  return defined(a, b) ? int64_t{a.value} + b.value : kUndefined;
 }
-
-Number operator-(Number a, Number b) { return b.is_defined() ? a + -b.value : kUndefined; }
-
+Number operator-(Number a, Number b) {
+  return defined(a, b) ? int64_t{a.value} - b.value : kUndefined;
+}
 Number operator*(Number a, Number b) {
-  if (a.value == int32_t(a.value) && b.value == int32_t(b.value)) return a.value * b.value;
-  int64_t product;
-  const bool fits = defined(a, b) && !__builtin_mul_overflow(a.value, b.value, &product);
-  return fits ? product : kUndefined;
+  return defined(a, b) ? int64_t{a.value} * b.value : kUndefined;
 }
 
 Number operator/(Number a, Number b) {
   if (!a.is_defined() || b.value < 1) return kUndefined;
-  // No core divides 64 bits in hardware.
-  if ((a.value | b.value) >> 32 == 0) return uint32_t(a.value) / uint32_t(b.value);
   return a.value / b.value - (a.value % b.value < 0);
 }
 
 Number operator%(Number a, Number b) { return a - a / b * b; }
+Number operator!=(Number a, Number b) { return defined(a, b) ? a.value != b.value : kUndefined; }
+Number operator<=(Number a, Number b) { return defined(a, b) ? a.value <= b.value : kUndefined; }
 Number operator<(Number a, Number b) { return defined(a, b) ? a.value < b.value : kUndefined; }
 Number operator==(Number a, Number b) { return defined(a, b) ? a.value == b.value : kUndefined; }
 
@@ -41,6 +37,8 @@ Number choose(Number condition, Number then, Number otherwise) {
   return condition.value ? then : otherwise;
 }
 
+Number operator&&(Number a, Number b) { return choose(a, b, 0); }
+Number operator||(Number a, Number b) { return choose(a, 1, b); }
 Number smaller(Number a, Number b) { return choose(a < b, a, b); }
 Number larger(Number a, Number b) { return choose(a < b, b, a); }
 
@@ -49,7 +47,7 @@ bool Checker::fail(const char *subject, const char *what) {
   return false;
 }
 
-bool Checker::spend(int64_t steps) {
+bool Checker::spend(int32_t steps) {
   if (steps > steps_left_) return fail("the schedule", "it is too long to check");
   if (steps > 0) steps_left_ -= steps;
   return true;
@@ -86,9 +84,10 @@ bool Checker::operand(const char *name, Argument &argument, Use use, Number byte
   argument.bytes = 0;
   if (!argument.value && (use == Use::kReadIfGiven || use == Use::kWrittenIfGiven)) return true;
   if (bytes.value < 0 || bytes.value > argument.room) return fail(name, "it leaves its buffer");
-  argument.bytes = static_cast<int32_t>(bytes.value);
+  argument.bytes = bytes.value;
   if (argument.bytes == 0) return true;
-  if (!require(16 % alignment == 0 && argument.value % alignment == 0, name, "it is not aligned")) {
+  if (!require(16 % alignment == 0 && (argument.value & 15) % alignment == 0, name,
+               "it is not aligned")) {
     return false;
   }
   if (alignment.value > strictest_alignment_) strictest_alignment_ = alignment.value;

@@ -7,16 +7,17 @@
 
 namespace cortex_m {
 
-// An integer that cannot wrap. Overflow, and division by anything below 1, give an undefined one,
+// An int32 that cannot wrap. Overflow, and division by anything below 1, give an undefined one,
 // which spreads to all that is computed from it and meets no requirement.
 struct Number {
-  static constexpr int64_t kUndefined = INT64_MIN;
+  static constexpr int32_t kUndefined = INT32_MIN;
 
-  constexpr Number(int64_t value) : value(value) {}
+  constexpr Number(int64_t value)
+      : value(value == static_cast<int32_t>(value) ? value : kUndefined) {}
   constexpr bool is_defined() const { return value != kUndefined; }
   constexpr bool holds() const { return is_defined() && value != 0; }
 
-  int64_t value;
+  int32_t value;
 };
 
 Number operator+(Number a, Number b);
@@ -29,12 +30,12 @@ Number operator==(Number a, Number b);
 Number choose(Number condition, Number then, Number otherwise);
 Number smaller(Number a, Number b);
 Number larger(Number a, Number b);
-inline Number operator!=(Number a, Number b) { return (a == b) == 0; }
+Number operator!=(Number a, Number b);
+Number operator<=(Number a, Number b);
+Number operator&&(Number a, Number b);
+Number operator||(Number a, Number b);
 inline Number operator>(Number a, Number b) { return b < a; }
-inline Number operator<=(Number a, Number b) { return (b < a) == 0; }
-inline Number operator>=(Number a, Number b) { return (a < b) == 0; }
-inline Number operator&&(Number a, Number b) { return choose(a, b, 0); }
-inline Number operator||(Number a, Number b) { return choose(a, 1, b); }
+inline Number operator>=(Number a, Number b) { return b <= a; }
 
 template <typename T>
 const T &or_zero(const T *pointer) {
@@ -51,6 +52,15 @@ template <typename Layer>
 bool confirms(int (*library_check)(const Layer *), const Layer &layer) {
   return library_check && library_check(&layer);
 }
+
+// Of an array's elements, which may have 64 bits.
+struct Bound {
+  constexpr Bound(int64_t value) : value(value), is_defined(true) {}
+  constexpr Bound(Number number) : value(number.value), is_defined(number.is_defined()) {}
+
+  int64_t value;
+  bool is_defined;
+};
 
 struct Memory {
   const void *start;
@@ -89,7 +99,7 @@ class Checker {
   int32_t strictest_alignment() const { return strictest_alignment_; }
   bool fail(const char *subject, const char *what);
   // Counts work, so that checking ends soon whatever it is given.
-  bool spend(int64_t steps);
+  bool spend(int32_t steps);
 
   bool require(Number condition, const char *subject, const char *what);
   bool in_range(const char *field, int32_t value, int32_t low, int32_t high);
@@ -100,9 +110,10 @@ class Checker {
 
   // For an array that has passed.
   template <typename T>
-  bool elements(const char *field, const T *array, Number length, Number low, Number high) {
+  __attribute__((noinline)) bool elements(const char *field, const T *array, Number length,
+                                          Bound low, Bound high) {
     if (!spend(length.value)) return false;
-    bool inside = low.is_defined();
+    bool inside = low.is_defined && high.is_defined;
     for (int32_t i = 0; i < length.value; i++) {
       inside &= array[i] >= low.value && array[i] <= high.value;
     }
@@ -110,7 +121,7 @@ class Checker {
   }
 
   template <typename T>
-  Number at(const T *array, Number index) const {
+  __attribute__((noinline)) Number at(const T *array, Number index) const {
     const bool inside = index.value >= 0 && index.value < room(array) / int32_t{sizeof(T)};
     return inside ? int64_t{array[index.value]} : Number::kUndefined;
   }
@@ -127,7 +138,7 @@ class Checker {
 
   const Memory *constants_;
   size_t count_;
-  int64_t steps_left_ = 1 << 26;
+  int32_t steps_left_ = 1 << 26;
   int32_t strictest_alignment_ = 4;
   Problem problem_;
 };

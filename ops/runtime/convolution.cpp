@@ -14,11 +14,9 @@ const Row &packed_for(Arguments &a, const Row (&rows)[N], std::string_view name)
   return row;
 }
 
-// What does not fit 32 bits comes out as 0, which no description allows.
-int32_t narrowed(Number x) { return x.value > 0 && x.value <= INT32_MAX ? x.value : 0; }
-
+// On overflow it is negative, which no description allows.
 int32_t round_up(Number value, int32_t multiple) {
-  return narrowed((value + multiple - 1) / multiple * multiple);
+  return ((value + multiple - 1) / multiple * multiple).value;
 }
 
 // The arguments that the three operators start with.

@@ -20,7 +20,7 @@ class Decoder {
   const Problem &problem() const { return problem_; }
 
   // NULL if they are not all in the blob.
-  const Word *words(uint32_t offset, uint32_t count) {
+  __attribute__((noinline)) const Word *words(uint32_t offset, uint32_t count) {
     if (offset % 4 == 0 && offset <= bytes_ && count <= (bytes_ - offset) / 4) {
       return reinterpret_cast<const Word *>(blob_ + offset);
     }
@@ -29,7 +29,7 @@ class Decoder {
 
   // The checker finds out whether it is long enough.
   template <typename T>
-  const T *array(uint32_t offset) {
+  __attribute__((noinline)) const T *array(uint32_t offset) {
     if (offset > bytes_) return fail("an array", "it lies outside the blob");
     return offset ? reinterpret_cast<const T *>(blob_ + offset) : nullptr;
   }
@@ -52,7 +52,7 @@ class Decoder {
 
   // The row of the kernel that a name stands for, or NULL if it cannot run.
   template <typename Row, size_t N>
-  const Row *named(const Row (&rows)[N], uint32_t offset) {
+  __attribute__((noinline)) const Row *named(const Row (&rows)[N], uint32_t offset) {
     const Word *id = offset ? words(offset, 1) : nullptr;
     if (!id) return nullptr;
     const Row *row = find(rows, *id);

@@ -1369,8 +1369,7 @@ bool check(Checker &c, const cm_decay &it) {
   if (!c.in_range("shift", it.shift, 0, 30)) return false;
   if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
   if (!c.require((Number(it.furthest) * c.fold(operator*, 1, Number(it.shift), [&]([[maybe_unused]]
-      Number i1) { return 2; })) < INT64_C(2147483648), "cm_decay", "its distances overflow"))
-      return false;
+      Number i1) { return 2; })) <= 2147483647, "cm_decay", "its distances overflow")) return false;
   return true;
 }
 

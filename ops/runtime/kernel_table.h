@@ -31,7 +31,7 @@ constexpr uint32_t id_of(const char *name, size_t length, uint32_t id = 21661362
 
 // Tables are sorted by id.
 template <typename Row, size_t N>
-const Row *find(const Row (&rows)[N], uint32_t id) {
+__attribute__((noinline)) const Row *find(const Row (&rows)[N], uint32_t id) {
   for (size_t low = 0, high = N; low < high;) {
     const size_t middle = (low + high) / 2;
     if (rows[middle].id == id) return &rows[middle];
@@ -51,7 +51,7 @@ constexpr size_t pooled = (sizeof(T) + 7) / 8 * 8;
 // A routine's properties, which are all zero for NULL. Routines whose `parameters` are the same
 // number take the same type of them.
 template <typename Row, size_t N>
-const Row &row_of(const Row (&rows)[N], decltype(Row::run) routine) {
+__attribute__((noinline)) const Row &row_of(const Row (&rows)[N], decltype(Row::run) routine) {
   for (const Row &row : rows) {
     if (routine && row.run == routine) return row;
   }
