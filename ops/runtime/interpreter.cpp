@@ -28,7 +28,7 @@ constexpr int32_t kDeepestBlock = 8, kDeepestExpression = 16;
 constexpr int32_t kStepsPerInvocation = 64;
 
 // Something outside int32 if it has no value.
-int64_t compute(uint32_t operation, int32_t a, int32_t b) {
+inline int64_t compute(uint32_t operation, int32_t a, int32_t b) {
   switch (operation) {
     case kAdd:
       return int64_t{a} + b;
@@ -54,58 +54,68 @@ int64_t address_in(uint32_t space, int64_t offset) { return (int64_t{space + 1} 
 
 }  // namespace
 
-bool Interpreter::fail(const char *what) {
+template <bool kDry>
+bool Interpreter<kDry>::fail(const char *what) {
   failed_ = true;
-  if (checker_) checker_->fail("a statement", what);
+  if (kDry) checker_->fail("a statement", what);
   return false;
 }
 
-uint32_t Interpreter::word() { return next_ < end_ ? *next_++ : fail("it is cut short"); }
+template <bool kDry>
+uint32_t Interpreter<kDry>::word() {
+  return !kDry || next_ < end_ ? *next_++ : fail("it is cut short");
+}
 
-const Word *Interpreter::end_of_next(uint32_t words) {
-  if (words <= static_cast<size_t>(end_ - next_)) return next_ + words;
+template <bool kDry>
+const Word *Interpreter<kDry>::end_of_next(uint32_t words) {
+  if (!kDry || words <= static_cast<size_t>(end_ - next_)) return next_ + words;
   fail("it is cut short");
   return next_;
 }
 
-bool Interpreter::variable(int32_t *&result) {
+template <bool kDry>
+bool Interpreter<kDry>::variable(int32_t *&result) {
   const uint32_t index = word();
-  if (index >= schedule_.variable_count()) return fail("it names no variable");
+  if (kDry && index >= schedule_.variable_count()) return fail("it names no variable");
   result = schedule_.variables_ + index;
   return true;
 }
 
-OWN_FRAME bool Interpreter::evaluate(int32_t &result) {
+template <bool kDry>
+OWN_FRAME bool Interpreter<kDry>::evaluate(int32_t &result) {
   int32_t stack[kDeepestExpression], depth = 0;
   const Word *const end = end_of_next(word());
   if (!spend(end - next_)) return false;
+  stack[0] = 0;
   while (next_ < end) {
     const uint32_t operation = word();
     if (operation > kVariable) {
-      if (depth-- < 2) return fail("an expression is malformed");
+      depth--;
+      if (kDry && depth < 1) return fail("an expression is malformed");
       const int64_t value = compute(operation, stack[depth - 1], stack[depth]);
-      if (value < INT32_MIN || value > INT32_MAX) return fail("an expression overflows");
+      if (kDry && (value < INT32_MIN || value > INT32_MAX)) return fail("an expression overflows");
       stack[depth - 1] = static_cast<int32_t>(value);
       continue;
     }
-    if (depth == kDeepestExpression) return fail("an expression is too deep");
+    if (kDry && depth == kDeepestExpression) return fail("an expression is too deep");
     int32_t *named = nullptr;
     if (operation == kVariable && !variable(named)) return false;
     stack[depth++] = named ? *named : static_cast<int32_t>(word());
   }
-  if (depth != 1 || next_ != end) return fail("an expression is malformed");
+  if (kDry && (depth != 1 || next_ != end)) return fail("an expression is malformed");
   result = stack[0];
-  return !failed_;
+  return !has_failed();
 }
 
-bool Interpreter::argument(bool is_integer, Argument &checked, intptr_t &real) {
+template <bool kDry>
+inline bool Interpreter<kDry>::argument(bool is_integer, Argument &checked, intptr_t &real) {
   const uint32_t place = word();
-  if (place > kInConstant || is_integer != (place == kInteger)) {
+  if (kDry && (place > kInConstant || is_integer != (place == kInteger))) {
     return fail("an argument is of the wrong kind");
   }
   checked = {};
   real = 0;
-  if (place == kNull) return !failed_;
+  if (place == kNull) return !has_failed();
   const uint32_t where = place == kInteger ? 0 : word();
   uint32_t bytes = place == kInConstant ? word() : 0;
   int32_t value = 0;
@@ -115,16 +125,17 @@ bool Interpreter::argument(bool is_integer, Argument &checked, intptr_t &real) {
     return true;
   }
   if (place == kInRegion) {
-    if (where >= schedule_.region_count()) return fail("it names no region");
+    if (kDry && where >= schedule_.region_count()) return fail("it names no region");
     bytes = schedule_.region_bytes(where);
-  } else if (uint64_t{where} + bytes > schedule_.header_->bytes) {
+  } else if (kDry && uint64_t{where} + bytes > schedule_.header_->bytes) {
     return fail("a constant lies outside the blob");
   }
-  if (value < 0 || static_cast<uint32_t>(value) > bytes) return fail("an address is out of range");
+  if (kDry && (value < 0 || static_cast<uint32_t>(value) > bytes))
+    return fail("an address is out of range");
   if (place == kInRegion) {
     checked.value = address_in(where, value);
     checked.is_writable = true;
-    if (regions_) real = reinterpret_cast<intptr_t>(regions_[where] + value);
+    if (!kDry) real = reinterpret_cast<intptr_t>(regions_[where] + value);
   } else {
     real = reinterpret_cast<intptr_t>(schedule_.blob() + where + value);
     checked.value = address_in(kMostRegions,
@@ -134,12 +145,13 @@ bool Interpreter::argument(bool is_integer, Argument &checked, intptr_t &real) {
   return true;
 }
 
-bool Interpreter::decode(Decoder &decoder, uint32_t index, Task &task) {
+template <bool kDry>
+bool Interpreter<kDry>::decode(Decoder &decoder, uint32_t index, Task &task) {
   if (index >= schedule_.header_->task_count) return fail("it names no task");
   const Word *const stored = schedule_.words(schedule_.header_->tasks) + 2 * index;
   task.function = decoder.named(kFunctions, stored[0]);
   task.layer = task.function ? task.function->decode(decoder, stored[1]) : nullptr;
-  if (!checker_) return true;
+  if (!kDry) return true;
   if (task.function) kernel_ = decoder.name_at(stored[0]);
   if (const Problem &problem = decoder.problem(); problem.what) {
     return checker_->fail(problem.subject, problem.what);
@@ -147,7 +159,8 @@ bool Interpreter::decode(Decoder &decoder, uint32_t index, Task &task) {
   return checker_->is_given("a task's structure", task.layer);
 }
 
-bool Interpreter::check_tasks() {
+template <bool kDry>
+bool Interpreter<kDry>::check_tasks() {
   for (uint32_t index = 0; index < schedule_.header_->task_count; index++) {
     Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
     Task task = {};
@@ -160,7 +173,8 @@ bool Interpreter::check_tasks() {
   return true;
 }
 
-OWN_FRAME bool Interpreter::check_invocation() {
+template <bool kDry>
+OWN_FRAME bool Interpreter<kDry>::check_invocation() {
   Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
   Task task = {};
   if (!spend(kStepsPerInvocation) || !decode(decoder, word(), task)) return false;
@@ -174,7 +188,8 @@ OWN_FRAME bool Interpreter::check_invocation() {
   return true;
 }
 
-OWN_FRAME bool Interpreter::invoke() {
+template <bool kDry>
+OWN_FRAME bool Interpreter<kDry>::invoke() {
   Decoder decoder(schedule_.blob(), schedule_.header_->bytes);
   Task task = {};
   if (!decode(decoder, word(), task)) return false;
@@ -187,7 +202,8 @@ OWN_FRAME bool Interpreter::invoke() {
   return true;
 }
 
-OWN_FRAME bool Interpreter::slide() {
+template <bool kDry>
+OWN_FRAME bool Interpreter<kDry>::slide() {
   Argument buffer;
   intptr_t start = 0;
   int32_t row_bytes = 0, dropped = 0, kept = 0;
@@ -196,7 +212,7 @@ OWN_FRAME bool Interpreter::slide() {
     return false;
   }
   if (row_bytes <= 0 || dropped <= 0 || kept <= 0) return true;
-  if (checker_) {
+  if (kDry) {
     const Number bytes = (Number(dropped) + kept) * row_bytes;
     return checker_->operand("a line buffer", buffer, Use::kWritten, bytes, 1);
   }
@@ -204,7 +220,8 @@ OWN_FRAME bool Interpreter::slide() {
   return true;
 }
 
-bool Interpreter::loop(int32_t depth) {
+template <bool kDry>
+bool Interpreter<kDry>::loop(int32_t depth) {
   int32_t *counter = nullptr;
   if (!variable(counter)) return false;
   uint32_t value = word();
@@ -219,14 +236,15 @@ bool Interpreter::loop(int32_t depth) {
   return true;
 }
 
-bool Interpreter::statement(int32_t depth) {
+template <bool kDry>
+bool Interpreter<kDry>::statement(int32_t depth) {
   int32_t value = 0, *assigned = nullptr;
   switch (word()) {
     case kStep:
       std::fill_n(schedule_.variables_, schedule_.variable_count(), 0);
       return spend(schedule_.variable_count());
     case kInvoke:
-      return checker_ ? check_invocation() : invoke();
+      return kDry ? check_invocation() : invoke();
     case kSlide:
       return slide();
     case kAssign:
@@ -245,20 +263,25 @@ bool Interpreter::statement(int32_t depth) {
   }
 }
 
-bool Interpreter::block(const Word *end, int32_t depth) {
+template <bool kDry>
+bool Interpreter<kDry>::block(const Word *end, int32_t depth) {
   if (depth > kDeepestBlock) return fail("it is nested too deeply");
-  if (failed_ || !spend(1)) return false;
+  if (has_failed() || !spend(1)) return false;
   while (next_ < end) {
-    if (!spend(1) || !statement(depth) || failed_) return false;
+    if (!spend(1) || !statement(depth) || has_failed()) return false;
   }
   return next_ == end || fail("it runs past its block");
 }
 
-bool Interpreter::run() {
+template <bool kDry>
+bool Interpreter<kDry>::run() {
   std::fill_n(schedule_.variables_, schedule_.variable_count(), 0);
   next_ = schedule_.words(schedule_.header_->code);
   end_ = next_ + schedule_.header_->code_words;
   return block(end_, 0);
 }
+
+template class Interpreter<true>;
+template bool Interpreter<false>::run();
 
 }  // namespace cortex_m

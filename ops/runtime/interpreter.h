@@ -6,9 +6,10 @@
 
 namespace cortex_m {
 
+template <bool kDry>
 class Interpreter {
  public:
-  // With a `checker` it only checks, and with `regions` it only runs.
+  // A dry one needs the `checker`, and a real one the `regions`.
   Interpreter(const Schedule &schedule, Checker *checker, uint8_t *const *regions)
       : schedule_(schedule), checker_(checker), regions_(regions) {}
 
@@ -24,7 +25,8 @@ class Interpreter {
   };
 
   bool fail(const char *what);
-  bool spend(int32_t steps) { return !checker_ || checker_->spend(steps); }
+  bool spend(int32_t steps) { return !kDry || checker_->spend(steps); }
+  bool has_failed() const { return kDry && failed_; }
   uint32_t word();
   const Word *end_of_next(uint32_t words);
   bool evaluate(int32_t &result);

@@ -114,7 +114,7 @@ Failure Schedule::check(int32_t *variables) {
   variables_ = variables;
   const Memory constants = {blob(), header_->bytes};
   Checker checker(&constants, 1);
-  Interpreter interpreter(*this, &checker, nullptr);
+  Interpreter<true> interpreter(*this, &checker, nullptr);
   if (!interpreter.check_tasks() || !interpreter.run()) {
     return {interpreter.kernel(), checker.problem()};
   }
@@ -141,6 +141,8 @@ Failure Schedule::check_regions(uint8_t *const *regions) const {
   return {};
 }
 
-void Schedule::run(uint8_t *const *regions) const { Interpreter(*this, nullptr, regions).run(); }
+void Schedule::run(uint8_t *const *regions) const {
+  Interpreter<false>(*this, nullptr, regions).run();
+}
 
 }  // namespace cortex_m

@@ -57,6 +57,7 @@ class Schedule {
   bool overlaps(const void *start, size_t bytes) const;
 
  private:
+  template <bool>
   friend class Interpreter;
 
   struct Header {
