@@ -155,10 +155,10 @@ def small_layers(seed):
 
 
 def test_mutants_with_sound_checksums_stay_within_their_memory(tmp_path):
-    entries = [blobs.for_mutation(schedule, 30) for schedule in islice(small_layers(0), 150)]
-    entries.append(blobs.for_mutation(schedule_of(ram_budget=BUDGET), 500))
+    entries = [blobs.for_mutation(schedule, 50) for schedule in islice(small_layers(0), 800)]
+    entries.append(blobs.for_mutation(schedule_of(ram_budget=BUDGET), 120))
     ran, refused = blobs.mutate(blobs.build_mutator(tmp_path), entries, timeout=600)
-    assert min(ran, refused) > 1000
+    assert min(ran, refused) > 10000
 
 
 def test_on_the_simulated_m55(tmp_path):
