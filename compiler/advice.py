@@ -7,22 +7,17 @@ from torch.fx import Node
 
 from cortex_m.compiler.building import Built, Source, build
 from cortex_m.compiler.calibration import FEWEST_SAMPLES, Calibration
-from cortex_m.compiler.judging import (
-    FEATURE_ALLOWANCE_DB,
-    LEAST_AGREEMENT,
-    Score,
-    least_margin,
-    spread,
-)
+from cortex_m.compiler.judging import LEAST_AGREEMENT, Score, least_margin, spread
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.precision import RANKING_SAMPLES
 from cortex_m.compiler.sensitivity import Noise, noise_sources
-from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme
+from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, finest_weights
+from cortex_m.ir import Value
 from cortex_m.ops import aten
 from cortex_m.schedule import BudgetError
 
 # Another option is tried out if calibrating takes at most so many multiply-accumulates.
-_CHEAP_MACS = 1 << 31
+_CHEAP_MACS = 1 << 26
 _LEAST_GAIN_DB = 3
 
 
@@ -71,9 +66,9 @@ def _shortfall(built: Built, goal: float) -> str:
     where = {"centred_db": " about its mean", "rare_db": " once the outlying samples count"}
     if name == "worst_db" and score.worst_feature:
         axis, feature = score.worst_feature
-        where[name], goal = f" at position {feature} of axis {axis}", goal - FEATURE_ALLOWANCE_DB
+        where[name] = f" at position {feature} of axis {axis}"
     figure = f"{_figure(score, name)} of signal to noise{where.get(name, '')}"
-    return f"{output} has {figure}, where {goal:g} is the least that is wanted"
+    return f"{output} has {figure}, where min_snr_db is {goal:g}"
 
 
 def place_of(node: Node) -> str:
@@ -91,7 +86,7 @@ def _cause(source: Activation | LayerWeights, noise: Noise, bits: int, names: li
     elif source.is_only_output:
         tensor = f"output {source.outputs[0]}, which is {tensor}"
     if noise.clipping > noise.total / 2:
-        return f"clipping of {tensor}, where some samples reach beyond its range"
+        return f"clipping of {tensor}"
     shared = ", shared by all the parts that it joins" if cats else ""
     return f"the one {bits}-bit scale of {tensor}{shared}"
 
@@ -99,9 +94,7 @@ def _cause(source: Activation | LayerWeights, noise: Noise, bits: int, names: li
 def _culprits(built: Built, goal: float) -> dict[Activation | LayerWeights, Noise]:
     """The roundings that add the most noise, the worst first."""
     quantized, samples, chosen = built.quantized, built.judge.samples, [*built.asked, *built.found]
-    finer = [x for x in chosen if isinstance(x, LayerWeights)]
-    finer.sort(key=lambda x: list(Scheme).index(x.scheme))
-    weights = {x.node: x for x in (*quantized.weights, *finer)}
+    weights = finest_weights([*quantized.weights, *chosen])
     _, figure = worst_figure(built.accuracy.outputs, goal)
     numbers = samples.rare if figure in ("rare_db", "snr_db") and samples.rare else samples.ordinary
     noise = noise_sources(
@@ -160,12 +153,13 @@ def _remedies(
         elif culprit.input in options.fixed_inputs:
             yield "Check input_quantization, which fixes that input's scale."
         elif noise.clipping > noise.total / 2 and built.judge.samples.rare:
-            yield "If those samples are faulty, take them out of the calibration data."
+            yield "A few samples reach far beyond the rest; if they are faulty, take them out."
 
 
 def _worst_layers(built: Built) -> str:
-    """For a model that came with its scales: the layers that add most to the noise they are given."""
-    layers, noise, added = built.accuracy.layers, {}, {}
+    """For a model that came with its scales: the layer that adds most to its inputs' noise."""
+    noise: dict[Value, float] = {}
+    layers, added = built.accuracy.layers, {}
     for layer in built.schedule.graph.layers:
         inherited = max(noise.get(value, 0.0) for value in layer.inputs)
         own = 10 ** (-layers[layer] / 10) if layer in layers else inherited

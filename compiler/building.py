@@ -41,7 +41,8 @@ class Source:
 class Built:
     """`asked` has the upgrades that the options ask for, and `found` those that the search added.
 
-    If it added any, `plain` is the build without them. It `is_held_back` if ram_budget ruled some out.
+    If it added any, `plain` is the build without them. It `is_held_back` if ram_budget ruled
+    some out.
     """
 
     quantized: Quantized

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,8 +12,10 @@ from cortex_m.compiler.eager import FloatModel, outputs_of
 from cortex_m.ir import Graph
 
 MOST_DB = 99.0
-# The worst of many features is bound to lie below the whole, and is measured on fewer numbers.
-FEATURE_ALLOWANCE_DB = 8.0
+# How far the figures about the mean may fall short of the goal. They vary by about this much with
+# the choice of samples. The worst of hundreds of features is bound to lie further below the whole.
+ALLOWANCE_DB = 3.0
+_MANY_FEATURES, _DB_A_DOUBLING, _MOST_FOR_MANY_DB = 128, 2.0, 5.0
 LEAST_AGREEMENT = 0.9
 
 _MOST_SAMPLES, _MOST_UNSEEN, _MOST_RARE = 128, 32, 16
@@ -77,31 +80,46 @@ class Score:
     `snr_db` is about zero. The others are about the mean: `centred_db` overall, `worst_db` in
     `worst_feature` (an axis and a position), and `rare_db` with the outliers at their true share.
     `agreement` is the share of indices, or of a classifier's choices, that float has too, and
-    `firm_agreement` forgives near ties. `emphasis` weighs each element's error as these figures do.
+    `firm_agreement` forgives near ties. `contrast_db` is of the differences between the classes'
+    scores. `emphasis` weighs each element's error as these figures do.
     """
 
     snr_db: float | None = None
     centred_db: float | None = None
     worst_db: float | None = None
     worst_feature: tuple[int, int] | None = None
+    worst_allowance_db: float = ALLOWANCE_DB
     rare_db: float | None = None
     agreement: float | None = None
     firm_agreement: float | None = None
+    contrast_db: float = -math.inf
     emphasis: Tensor | None = None
 
     def margins(self, goal: float) -> dict[str, float]:
-        """By how many dB each figure passes. Twice as many wrong choices count as 6 dB."""
-        margins = {
-            "snr_db": None if self.snr_db is None else self.snr_db - goal,
-            "centred_db": None if self.centred_db is None else self.centred_db - goal,
-            "rare_db": None if self.rare_db is None else self.rare_db - goal,
+        """By how many dB each figure passes."""
+        allowances = {
+            "snr_db": 0,
+            "centred_db": ALLOWANCE_DB,
+            "rare_db": ALLOWANCE_DB,
+            "worst_db": self.worst_allowance_db,
         }
-        if self.worst_db is not None:
-            margins["worst_db"] = self.worst_db - goal + FEATURE_ALLOWANCE_DB
+        margins = {
+            name: figure + allowance - goal
+            for name, allowance in allowances.items()
+            if (figure := getattr(self, name)) is not None
+        }
         if self.firm_agreement is not None:
+            # Twice as many wrong choices count as 6 dB. They do not count where the differences
+            # between the scores are good: those are ties, or the output is no classifier's.
             allowed, wrong = 1 - LEAST_AGREEMENT, 1 - self.firm_agreement
-            margins["agreement"] = decibels(allowed**2, wrong**2)
-        return {name: margin for name, margin in margins.items() if margin is not None}
+            contrast = self.contrast_db + ALLOWANCE_DB - goal
+            margins["agreement"] = max(decibels(allowed**2, wrong**2), contrast)
+        return margins
+
+
+def _allowance_for_worst_of(features: int) -> float:
+    doublings = max(math.log2(features / _MANY_FEATURES), 0)
+    return ALLOWANCE_DB + min(_DB_A_DOUBLING * doublings, _MOST_FOR_MANY_DB)
 
 
 def least_margin(scores: list[Score], goal: float) -> float:
@@ -129,14 +147,16 @@ def _feature_variances(exact: Tensor, variance: Tensor, axis: int) -> Tensor:
     return own.where(~shares_a_unit, own.clamp(min=own.mean())).where(~is_constant, math.inf)
 
 
-def _choices(exact: Tensor, rounded: Tensor) -> dict[str, float]:
+def _choices(exact: Tensor, rounded: Tensor) -> dict[str, Any]:
     """If each sample's output could be a classifier's scores."""
     if exact.dim() != 3 or exact.shape[2] < 2:
         return {}
     scores, chosen = exact.flatten(0, 1), rounded.flatten(0, 1).argmax(1, keepdim=True)
     lead = scores.amax(1) - scores.gather(1, chosen)[:, 0]
     mistakes = int((lead > _NEAR_TIE * scores.std(1).median()).sum())
+    contrast, error = (x - x.mean(1, keepdim=True) for x in (scores, scores - rounded.flatten(0, 1)))
     return {
+        "contrast_db": decibels(float(contrast.var(0, correction=0).sum()), float(error.square().mean(0).sum())),
         "agreement": round(float((lead == 0).double().mean()), 4),
         # One mistake among a few samples shows nothing.
         "firm_agreement": 1 - max(mistakes - 1, 0) / len(scores),
@@ -167,7 +187,7 @@ def _score(typical: _Pair, ordinary: _Pair, unseen: _Pair, rare: _Pair, rare_sha
     signal = float(variance.mean())
     if not signal > 1e-12 * float(both.exact.square().mean()):  # constant, or too few to tell
         emphasis = both.exact.square().mean(0).sum().clamp(min=1e-30).rsqrt()
-        return Score(snr_db, emphasis=emphasis, **choices)  # type: ignore[arg-type]
+        return Score(snr_db, emphasis=emphasis, **choices)
 
     noise = max(float(pair.noise.mean()) for pair in (ordinary, unseen) if len(pair.exact))
     rare_db = None
@@ -177,26 +197,25 @@ def _score(typical: _Pair, ordinary: _Pair, unseen: _Pair, rare: _Pair, rare_sha
         rare_db = decibels(signal + rare_share * rare_signal, noise + rare_share * rare_noise)
 
     weights = torch.full_like(variance, 1 / float(variance.sum()))
-    worst: tuple[float, tuple[int, int]] | None = None
+    worst_by_axis: list[dict[str, Any]] = []
     for axis, features in enumerate(variance.shape):
         if features > 1 and both.exact.numel() // features >= _FEWEST_IN_A_FEATURE:
             variances = _feature_variances(both.exact, variance, axis)
             ratios = (_by_feature(both.noise, axis).mean(1) / variances).nan_to_num(1e9)
-            found = decibels(1, float(ratios.max())), (axis, int(ratios.argmax()))
-            worst = min(worst or found, found)
+            worst_by_axis.append(
+                {
+                    "worst_db": decibels(1, float(ratios.max())),
+                    "worst_feature": (axis, int(ratios.argmax())),
+                    "worst_allowance_db": _allowance_for_worst_of(features),
+                }
+            )
             # The worse a feature is, the more its errors count.
             shares = ratios.square() / ratios.square().sum().clamp(min=1e-300)
             along = [-1 if i == axis else 1 for i in range(variance.dim())]
             weights += (shares / variances * features / variance.numel()).reshape(along)
-    return Score(
-        snr_db=snr_db,
-        centred_db=decibels(signal, noise),
-        worst_db=worst[0] if worst else None,
-        worst_feature=worst[1] if worst else None,
-        rare_db=rare_db,
-        emphasis=weights.sqrt(),
-        **choices,
-    )
+    worst = min(worst_by_axis, key=lambda x: x["worst_db"] + x["worst_allowance_db"], default={})
+    centred_db = decibels(signal, noise)
+    return Score(snr_db, centred_db, rare_db=rare_db, emphasis=weights.sqrt(), **worst, **choices)
 
 
 class Judge:
@@ -216,7 +235,8 @@ class Judge:
 
     def run(self, graph: Graph, numbers: list[int]) -> dict[int, list[Tensor]]:
         """The graph's outputs for each of these samples, as floats."""
-        results, step = {}, graph.samples_at_once
+        results: dict[int, list[Tensor]] = {}
+        step = graph.samples_at_once
         for start in range(0, len(numbers), step):
             some = numbers[start : start + step]
             outputs = zip(graph.output_ports, graph.run(self.encoded(graph, some)), strict=True)

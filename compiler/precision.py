@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 from cortex_m.compiler.console import counter
-from cortex_m.compiler.judging import Judge, Score, spread
+from cortex_m.compiler.judging import ALLOWANCE_DB, Judge, Score, spread
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.quantizing import Quantized
 from cortex_m.compiler.sensitivity import noise_sources
@@ -21,7 +21,7 @@ from cortex_m.schedule.storage import VIEWS
 
 Margins = dict[tuple[int, str], float]  # by an output's position and a figure's name
 
-# Trials see fewer samples than the last check does, so they aim a little higher.
+# Trials see fewer samples than the last check does, so their figures differ by about this much.
 _SPARE_DB = 1
 # Where the goal is out of reach: the least gain that is worth any cycles, and how near to come.
 _WORTHWHILE_DB, _NEAR_DB = 6, 3
@@ -44,7 +44,7 @@ def width_asked(activation: Activation, options: Options) -> str:
 def _aim(now: float, best: float) -> float:
     """The margin that one figure should reach, from what it has and what it could have."""
     if best >= 0 > now:
-        return min(_SPARE_DB, max(best - _SPARE_DB, 0))
+        return min(ALLOWANCE_DB, max(best - _SPARE_DB, 0))
     if best - now >= _WORTHWHILE_DB and now < 0:
         return best - _NEAR_DB
     return 0 if now >= 0 else now - _SPARE_DB
@@ -99,7 +99,8 @@ class Search:
         for numbers in filter(None, (samples.ordinary, samples.rare)):
             chosen, scores = spread(numbers, RANKING_SAMPLES), self._trial([])
             noise = noise_sources(self._quantized, self.fixed, weights, scores, chosen)
-            total = sum(noise[x].total for x in (*self._quantized.activations, *current.values()))
+            present: list[Upgrade] = [*self._quantized.activations, *current.values()]
+            total = sum(noise[x].total for x in present)
             for x in candidates:
                 removed = noise[x].total
                 if isinstance(x, LayerWeights):
@@ -152,7 +153,8 @@ class Search:
 
     def find(self, excluded: Collection[Upgrade] = ()) -> list[Upgrade]:
         """Empty if no upgrade is worth its cycles."""
-        candidates = [x for x in (*self._finer_weights(), *self._free) if x not in excluded]
+        possible: list[Upgrade] = [*self._finer_weights(), *self._free]
+        candidates = [x for x in possible if x not in excluded]
         if not candidates:
             return []
         with counter("Trying precisions") as count_trial:

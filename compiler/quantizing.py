@@ -138,7 +138,7 @@ class Quantized:
 
     @cached_property
     def finer_weights(self) -> list[LayerWeights]:
-        """Every better way to store a layer's weights. It takes a pass over the calibration data."""
+        """Every better way to store a layer's weights. It takes a pass over the samples."""
         module, found = self.floats.module, []
         coarse = [x.node for x in self.weights if x.scheme is Scheme.PER_TENSOR]
         if coarse:
@@ -158,9 +158,12 @@ class Quantized:
             )
         return found
 
-    def scale_of(
-        self, activation: Activation, dtype: torch.dtype, unseen: list[int]
-    ) -> Quantization:
+    @cached_property
+    def _unrounded(self) -> dict[Activation, Activation]:
+        calls, robust = progress(self.floats, "Calibrating"), self.options.robust_ranges
+        return upgrades.observed_again(self.activations, self.floats.module, calls, robust)
+
+    def _scale(self, activation: Activation, dtype: torch.dtype, unseen: list[int]) -> Quantization:
         key = activation, dtype, bool(unseen)
         if key not in self._scales:
             chosen = activation.quantization(dtype, unseen)
@@ -169,21 +172,21 @@ class Quantized:
             self._scales[key] = chosen
         return self._scales[key]
 
-    def _choices(
+    def choices(
         self, chosen: Collection[Upgrade], ports: torch.dtype | None, unseen: list[int]
     ) -> Choices:
-        scales, outputs = {}, {}
+        """The arguments are `graph`'s."""
+        weights = {node.name: x.constants for node, x in upgrades.finest_weights(chosen).items()}
+        # The ranges were observed with the first weights, whose errors may have shrunk them.
+        refitted = self._unrounded if weights else {}
+        scales: dict[str, Quantization] = {}
+        outputs: dict[int, Quantization] = {}
         for activation in self.activations:
             dtype = torch.int16 if activation in chosen else torch.int8
-            scale = self.scale_of(activation, dtype, unseen)
-            scales |= dict.fromkeys((node.name for node in activation.nodes), scale)
-            if ports and ports != dtype and (ports in activation.fixed or activation.observed):
-                outputs |= dict.fromkeys(
-                    activation.outputs, self.scale_of(activation, ports, unseen)
-                )
-        finer = [x for x in chosen if isinstance(x, LayerWeights)]
-        finer.sort(key=lambda x: list(Scheme).index(x.scheme))
-        weights = {x.node.name: x.constants for x in finer}
+            seen = refitted.get(activation, activation)
+            scales |= dict.fromkeys((x.name for x in seen.nodes), self._scale(seen, dtype, unseen))
+            if ports and ports != dtype and (ports in seen.fixed or seen.observed):
+                outputs |= dict.fromkeys(seen.outputs, self._scale(seen, ports, unseen))
         return Choices(scales, weights, outputs, ports or torch.int8)
 
     def graph(
@@ -198,7 +201,7 @@ class Quantized:
             self.edge.graph_module,
             integer_io=True,
             nudge_scales=bool(self.activations),
-            choices=self._choices(chosen, ports, unseen),
+            choices=self.choices(chosen, ports, unseen),
         )
         maps = self.floats.maps
         for own_ports, own_maps in (

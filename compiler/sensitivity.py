@@ -16,7 +16,7 @@ from torch.fx import Interpreter, Node
 from cortex_m.compiler import upgrades
 from cortex_m.compiler.judging import Score
 from cortex_m.compiler.quantizing import Quantized
-from cortex_m.compiler.upgrades import Activation, LayerWeights
+from cortex_m.compiler.upgrades import Activation, LayerWeights, Upgrade
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
 
@@ -74,18 +74,19 @@ def _rounded_nodes(activation: Activation) -> list[Node]:
 
 def noise_sources(
     quantized: Quantized,
-    wide: Collection[object],
+    chosen: Collection[Upgrade],
     weights: Iterable[LayerWeights],
     scores: list[Score],
     samples: list[int],
 ) -> dict[Activation | LayerWeights, Noise]:
-    """Of every activation, in 16 bits if it is among `wide`, and of each of these `weights`."""
+    """Of every activation, given the `chosen` upgrades, and of each of these `weights`."""
     found: dict[Activation | LayerWeights, Noise] = defaultdict(Noise)
     recorder, signs = _Recorder(quantized), torch.Generator().manual_seed(0)
     errors = {
         x: {k: x.constants[k].value - v.detach() for k, v in recorder.constants[x.node].items()}
         for x in weights
     }
+    scales = quantized.choices(chosen, None, []).scales
     for number in samples:
         with torch.enable_grad():
             inputs = [x.clone().requires_grad_() for x in quantized.floats.call(number)]
@@ -100,9 +101,7 @@ def noise_sources(
         gradient_of = {x: g.nan_to_num(0, 0, 0) for x, g in zip(tensors, gradients, strict=True)}
 
         for activation in quantized.activations:
-            scale = quantized.scale_of(
-                activation, torch.int16 if activation in wide else torch.int8, []
-            )
+            scale = scales[activation.nodes[0].name]
             for x in (recorder.env[node] for node in _rounded_nodes(activation)):
                 error = scale.dequantize(scale.quantize(x.detach())) - x.detach()
                 effect = (gradient_of.get(x, 0) * error).double().square()

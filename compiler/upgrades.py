@@ -1,6 +1,8 @@
 """The places where a model can be given more bits, and what each would then hold."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 import torch
@@ -12,7 +14,7 @@ from cortex_m.ir import Quantization
 from cortex_m.ops import aten
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT, WIDE_SOFTMAX_OUTPUT
 from cortex_m.quantizer import roles
-from cortex_m.quantizer.editing import evaluate, is_constant
+from cortex_m.quantizer.editing import Calls, evaluate, is_constant, watch
 from cortex_m.quantizer.layers import WeightedLayer
 from cortex_m.quantizer.observers import RangeObserver
 from cortex_m.quantizer.ranges import Observed
@@ -25,11 +27,12 @@ class Activation:
 
     `makers` are the nodes that compute them. `input` is the position of the model's input that is
     among them, and `outputs` those of its outputs; `is_only_output` if nothing else reads them.
-    `fixed` overrides the observed range, by type.
+    `fixed` overrides the observed range, by type. Those of one `family` share a scale if alike.
     """
 
     nodes: list[Node]
     makers: list[Node]
+    family: Node
     observed: Observed | None = None
     kin: Observed | None = None
     fixed: dict[torch.dtype, Quantization] = field(default_factory=dict)
@@ -58,7 +61,7 @@ def _observed_tensor(node: Node) -> Node:
 
 
 def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) -> list[Activation]:
-    """From a calibrated graph's int8 observers. `plan` is of `floats`, whose nodes have its names."""
+    """From a calibrated graph's observers. `plan` is of `floats`, whose nodes have its names."""
     nodes = {node.name: node for node in floats.graph.nodes}
     watched: dict[torch.nn.Module, list[Node]] = {}
     for node in (node for node in prepared.graph.nodes if node.op == "call_module"):
@@ -71,7 +74,7 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
     found = []
     for observer, members in watched.items():
         first = members[0]
-        activation = Activation(members, [x for node in members for x in plan.makers(node)])
+        activation = Activation(members, [x for node in members for x in plan.makers(node)], plan.family(first))
         found.append(activation)
         if isinstance(observer, RangeObserver):
             activation.observed, activation.kin = observer.observed(), observer.kin()
@@ -89,6 +92,22 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
         activation.outputs = [i for i, leader in enumerate(leaders) if leader is plan.leader(first)]
         activation.is_only_output = bool(activation.outputs) and plan.only_feeds(first, output)
     return found
+
+
+def observed_again(
+    activations: list[Activation], module: GraphModule, calls: Calls, robust: bool
+) -> dict[Activation, Activation]:
+    """Each with the range that it has in `module`, the graph of its nodes."""
+    counts: list[int] = []
+    families: dict[Node, list[RangeObserver]] = defaultdict(list)
+    observers = {
+        x: RangeObserver(robust=robust, calls=counts, family=families[x.family])
+        for x in activations
+        if x.observed
+    }
+    by_node = {node: observer for x, observer in observers.items() for node in x.nodes}
+    watch(module, calls, lambda node, result: by_node[node](result) if node in by_node else None)
+    return {x: replace(x, observed=o.observed(), kin=o.kin()) for x, o in observers.items()}
 
 
 class Scheme(Enum):
@@ -140,3 +159,9 @@ class LayerWeights:
 
 
 Upgrade = Activation | LayerWeights
+
+
+def finest_weights(among: Iterable[Upgrade]) -> dict[Node, LayerWeights]:
+    """For each layer that has any."""
+    weights = [x for x in among if isinstance(x, LayerWeights)]
+    return {x.node: x for x in sorted(weights, key=lambda x: list(Scheme).index(x.scheme))}

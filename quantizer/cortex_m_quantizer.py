@@ -184,8 +184,8 @@ class CortexMQuantizer(Quantizer):
         for node in plan.fixed:
             makers[plan.leader(node)] += plan.makers(node)
         for node, fixed in plan.fixed.items():
-            if (leader := plan.leader(node)) is not node:
-                _annotation(node).output_qspec = SharedQuantizationSpec(leader)
+            if plan.leader(node) is not node:
+                _annotation(node).output_qspec = SharedQuantizationSpec(plan.leader(node))
                 continue
             dtype = self._width_of(makers[node])
             if (fixed, dtype) == (SOFTMAX_OUTPUT, torch.int16) and node.op != "placeholder":

@@ -52,6 +52,14 @@ def decibels(exact, rounded):
     return float(10 * torch.log10(exact.square().sum() / (exact - rounded).square().sum()))
 
 
+def worst_column_db(exact, rounded):
+    """Of the worst position along axis 1, about its own mean."""
+    ratios = []
+    for want, got in zip(exact.detach().double().unbind(1), rounded.unbind(1), strict=True):
+        ratios.append(decibels(want - want.mean(), got - want.mean()))
+    return min(ratios)
+
+
 def operators(compiled):
     """Those that run; views cost nothing."""
     return [layer["operator"] for layer in compiled.report["layers"] if layer["kernel"] != "view"]
