@@ -6,6 +6,7 @@ import warnings
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 import cortex_m
 from cortex_m.schedule import BudgetError, schedule_graph
@@ -285,13 +286,28 @@ def smallest_budget(compiled):
     raise AssertionError("one byte cannot be enough")
 
 
-def check_graph(seed, streamable=False):
+def _convolutions_in_use(model, call):
+    """Some steps are drawn and dropped, and some lead to no output."""
+    found = {name: part for name, part in model.named_modules() if isinstance(part, nn.Conv2d)}
+    total = sum(y.sum() for y in tree_leaves(model(*call)))
+    if not (found and total.requires_grad):
+        return []
+    slopes = torch.autograd.grad(total, [part.weight for part in found.values()], allow_unused=True)
+    return [name for name, slope in zip(found, slopes, strict=True) if slope is not None]
+
+
+def check_graph(seed, streamable=False, wide=False):
     """Against float, and bit for bit between the reference, the .pte and QEMU. A streamable graph
-    also runs under a random budget. The reference shares no memory between tensors at all."""
+    also runs under a random budget. The reference shares no memory between tensors at all.
+    A `wide` one is in int16, but for some of its layers."""
     model, choices = RandomGraph(seed, streamable), random.Random(seed)
     calls = support.noise_calls([model.shape], 12, seed)
     target = support.ONE_TARGET_PER_ISA[seed % 3]
     options = {"weights": choices.choice(("per-tensor", "per-channel"))}
+    if wide:
+        modules = _convolutions_in_use(model, calls[0])
+        narrow = {module: "int8" for module in modules if choices.random() < 0.3}
+        options |= {"activations": "int16", "io": "int16", "module_activations": narrow}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
         compiled = cortex_m.compile(model, calls, target, **options)

@@ -147,7 +147,7 @@ _ARITHMETIC = [
     "dsp/cm_dsp.h",
     "helium/arithmetic_wide_helium.S",
 ]
-_TABLES = ["common/tables_wide.c"]
+_TABLES = ["portable/tables_wide_portable.c", "helium/tables_wide_helium.S"]
 AFFINE = _spans("affine", wide_mixes(1), AFFINE_PARAMETERS, _ARITHMETIC)
 ADD = _spans("add", wide_mixes(2), ADD_PARAMETERS, _ARITHMETIC)
 MUL = _spans("mul", wide_mixes(2), MUL_PARAMETERS, _ARITHMETIC)

@@ -9,9 +9,6 @@
 
 CM_INLINE cm_lanes cm_lanes_min(cm_lanes a, cm_lanes b) { return vminq_s32(a, b); }
 CM_INLINE cm_lanes cm_lanes_max(cm_lanes a, cm_lanes b) { return vmaxq_s32(a, b); }
-CM_INLINE cm_lanes cm_gather32(const int32_t *table, cm_lanes index) {
-  return vldrwq_gather_shifted_offset_s32(table, vreinterpretq_u32_s32(index));
-}
 #define cm_lanes_multiply_up cm_lanes_multiply
 CM_INLINE int64_t cm_add_to_total(int64_t total, cm_lanes x, cm_active a) {
   return vaddlvaq_p_s32(total, x, a);
@@ -24,7 +21,6 @@ CM_INLINE cm_lanes cm_weigh(cm_lanes x, cm_lanes factor) {
 
 #define cm_lanes_min cm_min
 #define cm_lanes_max cm_max
-#define cm_gather32(table, index) ((table)[index])
 #define cm_lanes_multiply_up cm_multiply /* cm_lanes_multiply, by what is not negative */
 #define cm_add_to_total(total, x, active) ((total) + (x))
 /* x * factor / 2^16, rounded down, for x of 16 bits. */

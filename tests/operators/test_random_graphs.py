@@ -12,3 +12,8 @@ FOUND_BY_LONG_MODE = (
 @pytest.mark.parametrize("seed", [*range(30), *FOUND_BY_LONG_MODE])
 def test_a_random_graph_matches_float_and_the_device(seed):
     check_graph(seed)
+
+
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_a_random_graph_in_both_widths(seed):
+    check_graph(seed, streamable=seed % 2 == 1, wide=True)
