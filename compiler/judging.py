@@ -154,9 +154,13 @@ def _choices(exact: Tensor, rounded: Tensor) -> dict[str, Any]:
     scores, chosen = exact.flatten(0, 1), rounded.flatten(0, 1).argmax(1, keepdim=True)
     lead = scores.amax(1) - scores.gather(1, chosen)[:, 0]
     mistakes = int((lead > _NEAR_TIE * scores.std(1).median()).sum())
-    contrast, error = (x - x.mean(1, keepdim=True) for x in (scores, scores - rounded.flatten(0, 1)))
+    contrast, error = (
+        x - x.mean(1, keepdim=True) for x in (scores, scores - rounded.flatten(0, 1))
+    )
     return {
-        "contrast_db": decibels(float(contrast.var(0, correction=0).sum()), float(error.square().mean(0).sum())),
+        "contrast_db": decibels(
+            float(contrast.var(0, correction=0).sum()), float(error.square().mean(0).sum())
+        ),
         "agreement": round(float((lead == 0).double().mean()), 4),
         # One mistake among a few samples shows nothing.
         "firm_agreement": 1 - max(mistakes - 1, 0) / len(scores),

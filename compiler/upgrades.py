@@ -74,7 +74,9 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
     found = []
     for observer, members in watched.items():
         first = members[0]
-        activation = Activation(members, [x for node in members for x in plan.makers(node)], plan.family(first))
+        activation = Activation(
+            members, [x for node in members for x in plan.makers(node)], plan.family(first)
+        )
         found.append(activation)
         if isinstance(observer, RangeObserver):
             activation.observed, activation.kin = observer.observed(), observer.kin()

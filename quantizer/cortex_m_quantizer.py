@@ -59,7 +59,10 @@ def enclosing(modules: Iterable[str], node: Node) -> list[str]:
 def check_modules(model: GraphModule, modules: Collection[str], setting: str) -> None:
     run = {name for node in roles.computed_nodes(model.graph) for name in enclosing(modules, node)}
     if unknown := sorted(set(modules) - run - {""}):
-        raise CompileError(f"{setting} are set for {unknown[0]!r}, but no such module is run")
+        raise CompileError(
+            f"{setting} are set for {unknown[0]!r}, but no such module is run. One that folds into "
+            "a layer, as batch normalisation does, goes by that layer's name"
+        )
 
 
 def _annotation(node: Node) -> QuantizationAnnotation:
