@@ -8,6 +8,7 @@ import argparse
 import tempfile
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +25,12 @@ from cortex_m.report.summary import table
 
 _MFCC_SCALE, _MFCC_ZERO_POINT = 0.5847029089927673, 83
 _FRAMES_PER_WINDOW = 5
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "per-channel": {"weights": "per-channel"},
+    "int16": {"activations": "int16"},
+    "int16, and io": {"activations": "int16", "io": "int16"},
+}
 
 
 def trained(folder: Path, name: str) -> nn.Module:
@@ -96,16 +103,14 @@ def main() -> None:
         print(_dead_channel_gain(options.folder))
         return
 
-    rows = [["model", "weights", "float", "int8", "signal to noise, dB"]]
-    for name, weights in product(options.models, ("per-tensor", "per-channel")):
+    rows = [["model", "options", "float", "integer", "signal to noise, dB", "widened", "warnings"]]
+    for name, (setting, choices) in product(options.models, _SETTINGS.items()):
         model, calibration = (
             trained(options.folder, name),
             split(options.folder, name, "calibration")[0],
         )
         inputs, labels = split(options.folder, name, "test")
-        compiled = cortex_m.compile(
-            model, calibration, options.simulate or "cortex-m55", weights=weights
-        )
+        compiled = cortex_m.compile(model, calibration, options.simulate or "cortex-m55", **choices)
         if options.simulate:
             with tempfile.TemporaryDirectory() as folder:
                 outputs = simulate(
@@ -118,9 +123,11 @@ def main() -> None:
         rows.append(
             [
                 name,
-                weights,
+                setting,
                 *(_score(name, inputs, y, labels) for y in (exact, outputs)),
                 f"{ratio:.1f}",
+                "yes" if compiled.report["widening"] else "no",
+                str(len(compiled.report["warnings"])),
             ]
         )
     print(table(rows, left=2))
