@@ -49,7 +49,8 @@ def test_a_stored_folder_beside_a_new_one_in_both_link_orders(stored, tmp_path):
     example = [
         torch.randint(-128, 128, x.shape, generator=generator).to(x.dtype) for x in graph.inputs
     ]
-    for name, contents in emit(schedule_graph(graph, M55), "fresh", example).files.items():
+    names = [f"x{i}" for i in range(len(example))]
+    for name, contents in emit(schedule_graph(graph, M55), "fresh", names, example).files.items():
         (path := tmp_path / "fresh" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
     (tmp_path / "main.c").write_text(
