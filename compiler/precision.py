@@ -14,6 +14,7 @@ from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.quantizing import Quantized
 from cortex_m.compiler.sensitivity import noise_sources
 from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, Upgrade
+from cortex_m.errors import CompileError
 from cortex_m.ir import Graph, Value
 from cortex_m.kernels.choosing import choose_call
 from cortex_m.quantizer.cortex_m_quantizer import WIDTHS, enclosing
@@ -151,10 +152,22 @@ class Search:
         needed = sorted(ranked[:count], key=lambda x: -benefits[x])
         return needed[: bisect_left(range(count), True, key=lambda n: suffices(needed[:n]))]
 
+    def _buildable(self, candidates: list[Upgrade], given: list[Upgrade]) -> list[Upgrade]:
+        """Leaves out those that a limit of 16-bit operators rules out, by halving."""
+        try:
+            self.graph([*given, *candidates], second_opinion=True)
+        except CompileError:
+            if len(candidates) <= 1:
+                return []
+            half = len(candidates) // 2
+            first = self._buildable(candidates[:half], given)
+            return first + self._buildable(candidates[half:], given + first)
+        return candidates
+
     def find(self, excluded: Collection[Upgrade] = ()) -> list[Upgrade]:
         """Empty if no upgrade is worth its cycles."""
         possible: list[Upgrade] = [*self._finer_weights(), *self._free]
-        candidates = [x for x in possible if x not in excluded]
+        candidates = self._buildable([x for x in possible if x not in excluded], [])
         if not candidates:
             return []
         with counter("Trying precisions") as count_trial:

@@ -141,6 +141,19 @@ def test_the_budget_holds_and_is_blamed():
         assert cortex_m.compile(model, data, ram_budget=budget).report["arena_bytes"] <= budget
 
 
+def test_the_search_goes_round_a_layer_that_is_too_large_for_16_bits():
+    difference, draw = imprecise_models.small_difference()
+    model = Lambda(
+        lambda m, x, y: (m.difference(x), m.norm(2 * y + y.flip(1)).amax(1, True)),
+        difference=difference,
+        norm=nn.LayerNorm(33_000),
+    )
+    calls = [(x[None], torch.randn(1, 33_000)) for x in draw(24)]
+    with pytest.raises(cortex_m.CompileError, match="32,768"):
+        cortex_m.compile(model, calls, activations="int16")
+    assert widths(cortex_m.compile(model, calls, min_snr_db=10))["difference.first"] == "int16"
+
+
 def test_the_search_shows_progress(monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: True

@@ -34,6 +34,13 @@ def test_the_readmes_code_runs_in_an_empty_folder(tmp_path, monkeypatch):
     assert "measured" in (tmp_path / "out" / "report.json").read_text()
 
 
+def test_the_architectures_model_has_the_phases_that_it_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("docs/architecture.md")
+    named = re.findall(r"`(\d_\w+\.txt)`", (ROOT / "docs" / "architecture.md").read_text())
+    assert named == sorted(os.listdir("phases"))
+
+
 def test_getting_started_ends_in_running_firmware(tmp_path, monkeypatch):
     tools = [os.path.dirname(tool) for tool in (arm_tool("gcc"), qemu())]
     monkeypatch.chdir(tmp_path)
