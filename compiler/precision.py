@@ -131,7 +131,7 @@ class Search:
         owner: dict[Value, Activation | None] = {
             plain.inputs[x.input]: x for x in activations if x.input is not None
         }
-        slower = added_by(self._free)
+        slower = added_by([x for x in candidates if isinstance(x, Activation)])
         for layer in plain.layers:
             name = layer.probe.name if layer.probe else ""
             owner[layer.output] = named.get(name) or owner.get(layer.input)

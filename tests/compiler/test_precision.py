@@ -144,7 +144,7 @@ def test_the_budget_holds_and_is_blamed():
 def test_the_search_goes_round_a_layer_that_is_too_large_for_16_bits():
     difference, draw = imprecise_models.small_difference()
     model = Lambda(
-        lambda m, x, y: (m.difference(x), m.norm(2 * y + y.flip(1)).amax(1, True)),
+        lambda m, x, y: (m.difference(x), m.norm(2 * y + y.flip(1))[:, :4]),
         difference=difference,
         norm=nn.LayerNorm(33_000),
     )

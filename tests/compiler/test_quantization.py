@@ -23,7 +23,8 @@ NOTHING = dict.fromkeys(
 def ratio(model, calibration, test, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
-        return support.decibels(model(test), cortex_m.compile(model, calibration, **options)(test))
+        compiled = cortex_m.compile(model, calibration, activations="int8", **options)
+    return support.decibels(model(test), compiled(test))
 
 
 def uneven(activation=nn.ReLU):
@@ -183,7 +184,7 @@ def test_a_poor_result_warns_and_names_the_layer():
     model[2].bias.data[:] = 0
     model[4].weight.data *= torch.logspace(-4, 2, 16).view(1, -1, 1, 1)
     with pytest.warns(cortex_m.AccuracyWarning, match=r"far from float.*'2'.*per-channel"):
-        compiled = cortex_m.compile(model, torch.randn(16, 4, 6, 6))
+        compiled = cortex_m.compile(model, torch.randn(16, 4, 6, 6), activations="int8")
     assert compiled.report["warnings"]
 
 
