@@ -16,7 +16,7 @@ from cortex_m.compiler.sensitivity import noise_sources
 from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, Upgrade
 from cortex_m.errors import CompileError
 from cortex_m.ir import Graph, Value
-from cortex_m.kernels.choosing import choose_call
+from cortex_m.kernels.choosing import fastest_call
 from cortex_m.quantizer.cortex_m_quantizer import WIDTHS, enclosing
 from cortex_m.schedule.storage import VIEWS
 
@@ -112,7 +112,7 @@ class Search:
     def _cycles(self, graph: Graph) -> dict[str, float]:
         """Of each layer, by the name of the float tensor that it makes."""
         return {
-            layer.probe.name: choose_call(layer, self._options.target).least_cycles
+            layer.probe.name: fastest_call(layer, self._options.target).least_cycles
             for layer in graph.layers
             if layer.probe and not isinstance(layer.operator, VIEWS)
         }

@@ -1,14 +1,16 @@
 """A layer as a call of one C kernel."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from cortex_m.ir import Layer, Value
+from cortex_m.kernels import costs
 from cortex_m.kernels.checking import value_of
 from cortex_m.kernels.interface import Function, Scratch
 from cortex_m.ops.geometry import Window
+from cortex_m.targets import Target
 
 # A structure's values by name: numbers, NumPy arrays, `Routine`s, and the Fields (or a list of
 # them) of a structure within it or pointed to. What is None, or left out, is zero.
@@ -24,28 +26,50 @@ class Slot(Enum):
     ROWS = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tiling:
     """How much of a layer one micro-kernel call computes, and the scratch that takes.
 
-    Larger tiles spread the cost of the calls over more outputs: `cycles` is the part of a call's
-    that depends on them. Tiling never changes a result, so the planner is free to trade it for RAM.
-    `fields` go in the layer's structure, and `Reading` explains `lookback`.
+    Larger tiles spread the cost of the calls over more outputs. Tiling never changes a result, so
+    the planner is free to trade it for RAM. `fields` go in the layer's structure, and `Reading`
+    explains `lookback`.
     """
 
     scratch_bytes: int = 0
-    cycles: float = 0
     fields: dict[str, int] = field(default_factory=dict)
     lookback: int = 1
 
 
-def worth_having(options: list[Tiling]) -> tuple[Tiling, ...]:
-    """From the smallest to the fastest, without those that are both larger and slower."""
-    best: list[Tiling] = []
-    for option in sorted(options, key=lambda tiling: (tiling.scratch_bytes, tiling.cycles)):
-        if not best or option.cycles < best[-1].cycles:
-            best.append(option)
-    return tuple(best)
+@dataclass(frozen=True)
+class TileSizes(Sequence[Tiling]):
+    """A tiling for each pair of sizes, made on demand: a kernel that loses shows only its last."""
+
+    make: Callable[[int, int], Tiling]
+    pixels: Sequence[int]
+    channels: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.pixels) * len(self.channels)
+
+    def __getitem__(self, index: Any) -> Any:
+        pixels, channels = divmod(index, len(self.channels))
+        return self.make(self.pixels[pixels], self.channels[channels])
+
+
+@dataclass(frozen=True)
+class Cost:
+    """`count(tiling, rows)` gives the events of one invocation on that many rows: see costs.py.
+
+    It takes tensors to be dense, and where rows differ, as at a border, it counts average ones.
+    """
+
+    target: Target
+    count: Callable[[Tiling, int], costs.Counts]
+
+
+def fixed_cost(target: Target, counts: costs.Counts) -> Cost:
+    """Of a call with one tiling, that does not work by rows."""
+    return Cost(target, lambda *_: counts)
 
 
 @dataclass(frozen=True)
@@ -75,20 +99,18 @@ class Call:
 
     The arguments give its inputs in order, and then its outputs. A call with `readings`, one for
     each of its first inputs, works by rows and through their strides and its output's; if it
-    `overlaps`, it keeps to their order, and may write over them. Split into several invocations,
-    each costs `restart_cycles`, and rounds its pixels up to `tile_multiple`.
+    `overlaps`, it keeps to their order, and may write over them. Its `tilings` end with the largest
+    tiles; `choose_call` keeps those worth having, from the smallest scratch to the fastest.
     """
 
     layer: Layer
     function: Function
     arguments: list[Value | Slot | None]
     describe: Callable[[Strides, Tiling], Fields]
-    cycles: float
+    cost: Cost
     kernel: str = ""
     readings: list[Reading] = field(default_factory=list)
-    tilings: tuple[Tiling, ...] = (Tiling(),)
-    restart_cycles: float = 0
-    tile_multiple: int = 1
+    tilings: Sequence[Tiling] = (Tiling(),)
     overlaps: bool = True
     # The layer's own, unless the call does only a part of it.
     inputs: list[Value] = field(default_factory=list)
@@ -97,10 +119,20 @@ class Call:
     def __post_init__(self) -> None:
         self.inputs = self.inputs or self.layer.inputs
         self.outputs = self.outputs or self.layer.outputs
+        self._cycles: dict[tuple[Tiling, int | None], float] = {}
+
+    def counts(self, tiling: Tiling, rows: int | None = None) -> costs.Counts:
+        """Of one invocation, by default on all the rows."""
+        return self.cost.count(tiling, rows or self.rows)
+
+    def cycles(self, tiling: Tiling, rows: int | None = None) -> float:
+        if (tiling, rows) not in self._cycles:
+            self._cycles[tiling, rows] = costs.cycles(self.cost.target, self.counts(tiling, rows))
+        return self._cycles[tiling, rows]
 
     @property
     def least_cycles(self) -> float:
-        return self.cycles + self.tilings[-1].cycles
+        return self.cycles(self.tilings[-1])
 
     @property
     def window(self) -> Window:
@@ -112,7 +144,7 @@ class Call:
 
     @property
     def rows(self) -> int:
-        return self.window.batch * self.window.y.output
+        return self.window.batch * self.window.y.output if self.readings else 1
 
     @property
     def output_pixel_bytes(self) -> int:
@@ -124,7 +156,7 @@ class Call:
         return bool(self.readings) and read == self.inputs.count(value)
 
 
-def whole_call(layer: Layer, function: Function, fields: Fields, cycles: float) -> Call:
+def whole_call(layer: Layer, function: Function, fields: Fields, cost: Cost) -> Call:
     """A call on whole, dense tensors: its operands, then its outputs, then any scratch."""
     scratch = [item.bytes for item in function.arguments if isinstance(item, Scratch)]
     return Call(
@@ -132,7 +164,7 @@ def whole_call(layer: Layer, function: Function, fields: Fields, cycles: float) 
         function=function,
         arguments=[*layer.operands, *layer.outputs, *([Slot.SCRATCH] if scratch else [])],
         describe=lambda *_: fields,
-        cycles=cycles,
+        cost=cost,
         tilings=(Tiling(value_of(scratch[0], function, fields) if scratch else 0),),
     )
 

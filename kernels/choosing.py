@@ -1,16 +1,45 @@
-"""Chooses a layer's kernel."""
+"""Chooses a layer's kernel, and the tilings of it that the planner may take."""
+
+from dataclasses import replace
 
 from cortex_m.ir import Layer
 from cortex_m.kernels import families  # noqa: F401 - importing registers the kernels
-from cortex_m.kernels.calls import Call
+from cortex_m.kernels.calls import Call, Cost, Tiling
 from cortex_m.kernels.registry import NATIVE, candidates
 from cortex_m.targets import Target
+
+# Estimates this close are a tie, which goes to the kernel listed first: the fewer different ones
+# that a model's layers take, the less flash it needs.
+_TIE = 0.05
+
+
+def _worth_having(call: Call) -> tuple[Tiling, ...]:
+    """From the smallest to the fastest, without those that are both larger and slower."""
+    timed = [(tiling, call.cycles(tiling)) for tiling in call.tilings]
+    best, least = [], float("inf")
+    for tiling, cycles in sorted(timed, key=lambda pair: (pair[0].scratch_bytes, pair[1])):
+        if cycles < least:
+            best.append(tiling)
+            least = cycles
+    return tuple(best)
+
+
+def fastest_call(layer: Layer, target: Target) -> Call:
+    """Of our kernels, each with its largest tiles."""
+    calls = candidates(layer, target)
+    least = min(call.least_cycles for call in calls)
+    return next(call for call in calls if call.least_cycles <= least * (1 + _TIE))
 
 
 def choose_call(layer: Layer, target: Target, library: str = NATIVE) -> Call:
     """Another library's kernel where it has one, and otherwise the fastest of ours."""
-    ours = min(candidates(layer, target), key=lambda call: call.least_cycles)
+    ours = fastest_call(layer, target)
     if library == NATIVE or not (theirs := candidates(layer, target, library)):
-        return ours
-    theirs[0].cycles = ours.least_cycles  # the cost model knows only our kernels
-    return theirs[0]
+        return replace(ours, tilings=_worth_having(ours))
+    # The cost model knows only our kernels, so the planner weighs theirs as if it were ours.
+    call, fastest = theirs[0], ours.tilings[-1]
+
+    def count(_: Tiling, rows: int) -> dict[str, float]:
+        return ours.cost.count(fastest, rows * ours.rows // call.rows)
+
+    return replace(call, cost=Cost(target, count))

@@ -83,6 +83,10 @@ class Described:
     _: KW_ONLY
     note: str = ""
 
+    @property
+    def short_name(self) -> str:
+        return self.name.removeprefix("cm_")
+
 
 @dataclass(frozen=True, eq=False)
 class Requires:
@@ -262,10 +266,6 @@ class Routine(Described):
     portable_alias: str = ""
     uses: Sequence["Helper"] = ()
     library: Library = "native"
-
-    @property
-    def short_name(self) -> str:
-        return self.name.removeprefix("cm_")
 
     @property
     def layout(self) -> Layout:

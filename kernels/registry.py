@@ -11,7 +11,8 @@ from cortex_m.targets import Target
 NATIVE, CMSIS_NN = LIBRARIES = ("native", "cmsis-nn")
 
 # From an operator, its layer and a core to the call, or to None where the kernel does not apply.
-Lower = Callable[[Any, Layer, Target], Call | None]
+# A kernel with several micro-kernels lists a call for each that applies.
+Lower = Callable[[Any, Layer, Target], Call | list[Call] | None]
 
 
 @dataclass(frozen=True)
@@ -39,4 +40,7 @@ def candidates(layer: Layer, target: Target, library: str = NATIVE) -> list[Call
         for each in KERNELS
         if each.library == library and isinstance(layer.operator, each.covers)
     ]
-    return list(filter(None, (each.lower(layer.operator, layer, target) for each in covering)))
+    calls: list[Call] = []
+    for offered in filter(None, (each.lower(layer.operator, layer, target) for each in covering)):
+        calls += offered if isinstance(offered, list) else [offered]
+    return calls

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from cortex_m.ir import Graph
-from cortex_m.schedule.memory import Unit, lifetimes, modest_tiling, unsafe_distances
+from cortex_m.schedule.memory import Unit, backward_rows, lifetimes, modest_tiling, unsafe_distances
 from cortex_m.schedule.storage import Storage
 from cortex_m.schedule.streaming import TICK_BITS, chains_ending_at
 
 # Shares of a layer's cycles that smaller tiles may cost, from the default to the smallest tiles.
-TOLERANCES = (0.1, 0.2, 0.5, float("inf"))
+TOLERANCES = (0.13, 0.2, 0.5, float("inf"))
 _RATES = tuple((4 << TICK_BITS) >> halvings for halvings in range(TICK_BITS + 3))
 
 
@@ -22,7 +22,7 @@ class Option:
     end: int
     tolerance: float
     memory: int
-    extra_cycles: float
+    cycles: float
 
 
 def _saving(output: int, operand: int, unsafe: list[tuple[int, int]]) -> int:
@@ -55,28 +55,26 @@ def list_options(graph: Graph, storage: Storage, ceiling: int) -> list[list[Opti
         inputs = {places[value].buffer for value in call.inputs if not value.is_constant}
         can_overlap = bool(call.readings) and output.is_whole
         for tolerance, tiling in zip(TOLERANCES, tilings[call], strict=True):
+            rows = backward_rows(call, tiling, tolerance)
             savings = [
-                _saving(new, buffer.size, unsafe_distances(call, buffer, storage, tiling, True))
+                _saving(new, buffer.size, unsafe_distances(call, buffer, storage, tiling, rows))
                 for buffer in inputs
                 if can_overlap and spans[buffer][1] == end
             ]
             memory = entering[end] + new - max(savings, default=0) + tiling.scratch_bytes
-            options[end].append(Option(call, end, end, tolerance, memory, tiling.cycles))
+            options[end].append(Option(call, end, end, tolerance, memory, call.cycles(tiling)))
 
         for rate in _RATES:
-            lines, scratch = 0, [tiling.scratch_bytes for tiling in tilings[call]]
-            cycles = [tiling.cycles for tiling in tilings[call]]
+            lines, scratch, cycles = 0, [0] * len(TOLERANCES), [0.0] * len(TOLERANCES)
             for chain in chains_ending_at(end, rate, storage, uses):
                 first, start = chain.stages[0], end + 1 - len(chain.stages)
                 lines += first.buffer_bytes
                 if lines + new >= ceiling:
                     break
-                extra = first.extra_cycles + (
-                    chain.stages[-1].extra_cycles if start == end - 1 else 0
-                )
-                for level, tiling in enumerate(tilings[first.call]):
-                    scratch[level] = max(scratch[level], tiling.scratch_bytes)
-                    cycles[level] += tiling.cycles + extra
+                for stage in chain.stages if start == end - 1 else [first]:
+                    for level, tiling in enumerate(tilings[stage.call]):
+                        scratch[level] = max(scratch[level], tiling.scratch_bytes)
+                        cycles[level] += stage.cycles(tiling)
                 # Streaming pays only if it keeps a tensor from existing that is larger than this.
                 if lines >= max(stage.call.output.nbytes for stage in chain.stages[:-1]) * 2:
                     continue
@@ -105,7 +103,7 @@ def fastest_within(options: list[list[Option]], memory: int) -> list[Option]:
     """`memory` must be at least `least_memory`."""
     best: list[tuple[float, Option | None]] = [(0, None)]
     for ending in options:
-        costs = [(best[o.start][0] + o.extra_cycles, o) for o in ending if o.memory <= memory]
+        costs = [(best[o.start][0] + o.cycles, o) for o in ending if o.memory <= memory]
         best.append(min(costs, key=lambda pair: pair[0], default=(float("inf"), None)))
     chosen: list[Option] = []
     while (end := chosen[0].start if chosen else len(options)) and (option := best[end][1]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from cortex_m.ir import Graph, Value
 from cortex_m.kernels.calls import Call, Tiling
+from cortex_m.kernels.tiles import sizes_of_parts
 from cortex_m.ops.geometry import round_up
 from cortex_m.schedule import overlap
 from cortex_m.schedule.placement import ALIGNMENT, Block, Interval, extent, keep_apart, place
@@ -13,6 +14,8 @@ from cortex_m.schedule.streaming import Chain
 
 Unit = Call | Chain  # what runs in one step
 
+_SHARE_FOR_BACKWARD = 0.5  # of a call's tolerance, which it may spend again on running backward
+
 
 def calls_of(step: Unit) -> list[Call]:
     return [stage.call for stage in step.stages] if isinstance(step, Chain) else [step]
@@ -20,8 +23,22 @@ def calls_of(step: Unit) -> list[Call]:
 
 def modest_tiling(call: Call, tolerance: float) -> Tiling:
     """The smallest that costs at most `tolerance` of the call's cycles more than the fastest."""
-    limit = call.tilings[-1].cycles + tolerance * call.cycles
-    return next(tiling for tiling in call.tilings if tiling.cycles <= limit)
+    limit = call.least_cycles * (1 + tolerance)
+    return next(tiling for tiling in call.tilings if call.cycles(tiling) <= limit)
+
+
+def cycles_in_parts(call: Call, tiling: Tiling, rows: int) -> float:
+    """Of invoking it on that many rows at a time."""
+    return sum(times * call.cycles(tiling, size) for size, times in sizes_of_parts(call.rows, rows))
+
+
+def backward_rows(call: Call, tiling: Tiling, tolerance: float) -> int:
+    """Rows an invocation, when they are taken from the last to the first.
+
+    The fewer they are, the more the output can overlap the input, and the more cycles that costs.
+    """
+    limit = call.cycles(tiling) + tolerance * _SHARE_FOR_BACKWARD * call.least_cycles
+    return next(n for n in range(1, call.rows + 1) if cycles_in_parts(call, tiling, n) <= limit)
 
 
 def lifetimes(graph: Graph, storage: Storage, steps: list[Unit]) -> dict[Buffer, list[int]]:
@@ -42,9 +59,12 @@ def lifetimes(graph: Graph, storage: Storage, steps: list[Unit]) -> dict[Buffer,
 
 
 def unsafe_distances(
-    call: Call, buffer: Buffer, storage: Storage, tiling: Tiling, backward: bool
+    call: Call, buffer: Buffer, storage: Storage, tiling: Tiling, backward: int
 ) -> list[Interval]:
-    """Where the call's output must not start, from the start of a buffer that dies in the call."""
+    """Where the call's output must not start, from the start of a buffer that dies in the call.
+
+    Unless `backward` is 0, the call may also run from the last row up, that many rows at a time.
+    """
     unsafe, size = [], call.output.nbytes
     within = [v for v in call.inputs if not v.is_constant and storage.places[v].buffer is buffer]
     if not (call.overlaps and all(map(call.is_strided, within))):
@@ -57,7 +77,7 @@ def unsafe_distances(
         if reading.ordered:
             low = max(low, overlap.forward_limit(window, tiling.lookback, stride, written))
         if backward and not reading.elementwise:
-            high = min(high, overlap.backward_limit(window, stride, written))
+            high = min(high, overlap.backward_limit(window, backward, stride, written))
         # Within that range one distance may be safe after all: where channels meet only their own.
         exact = 0 if reading.elementwise else overlap.forward_limit(window, 0, stride, written)
         has_exact = (reading.elementwise or reading.channelwise) and stride == written
@@ -69,7 +89,7 @@ def unsafe_distances(
 
 @dataclass
 class Plan:
-    """`backward` holds the calls that take their rows from the last to the first."""
+    """`backward` holds the calls that run from the last row up, each with its rows at a time."""
 
     graph: Graph
     storage: Storage
@@ -79,7 +99,7 @@ class Plan:
     offsets: dict[Buffer, int]
     tilings: dict[Call, Tiling]
     scratch: dict[Call, int] = field(default_factory=dict)
-    backward: list[Call] = field(default_factory=list)
+    backward: dict[Call, int] = field(default_factory=dict)
 
     def address(self, value: Value) -> int:
         place = self.storage.places[value]
@@ -88,13 +108,17 @@ class Plan:
     @property
     def cycles(self) -> float:
         """With what tiling, streaming and running backward add."""
-        stages = [stage for step in self.steps if isinstance(step, Chain) for stage in step.stages]
-        restarts = {call: call.rows / overlap.backward_rows(call.window) for call in self.backward}
-        return (
-            sum(call.cycles + tiling.cycles for call, tiling in self.tilings.items())
-            + sum(stage.extra_cycles for stage in stages)
-            + sum(call.restart_cycles * count for call, count in restarts.items())
-        )
+        chains = [step for step in self.steps if isinstance(step, Chain)]
+        stages = {stage.call: stage for chain in chains for stage in chain.stages}
+
+        def cycles_of(call: Call, tiling: Tiling) -> float:
+            if call in stages:
+                return stages[call].cycles(tiling)
+            if call in self.backward:
+                return cycles_in_parts(call, tiling, self.backward[call])
+            return call.cycles(tiling)
+
+        return sum(cycles_of(call, tiling) for call, tiling in self.tilings.items())
 
 
 def _largest_gap(live: list[tuple[int, int]], arena_bytes: int) -> tuple[int, int]:
@@ -139,10 +163,13 @@ class Arrangement:
                 blocks.append(Block(step, size, index, index))
         keep_apart(blocks)
         self._reusable = [self._find_reusable(index) for index in range(len(steps))]
-        for step, pairs in zip(steps, self._reusable, strict=True):
+        self._backward_rows: dict[Unit, int] = {}
+        for step, tolerance, pairs in zip(steps, tolerances, self._reusable, strict=True):
+            tiling, rows = self._tilings[calls_of(step)[-1]], 0
+            if backward and pairs and isinstance(step, Call):
+                rows = self._backward_rows[step] = backward_rows(step, tiling, tolerance)
             for output, operand in pairs:
-                tiling = self._tilings[calls_of(step)[-1]]
-                output.forbid(operand, self._unsafe(step, operand, tiling, backward))
+                output.forbid(operand, self._unsafe(step, operand, tiling, rows))
         self._offsets = place(blocks)
         self.least_bytes = extent(self._offsets)
 
@@ -156,7 +183,7 @@ class Arrangement:
         blocks = dict.fromkeys(self._blocks[places[value].buffer] for value in operands)
         return [(self._blocks[output.buffer], b) for b in blocks if b.first < index == b.last]
 
-    def _unsafe(self, step: Unit, operand: Block, tiling: Tiling, backward: bool) -> list[Interval]:
+    def _unsafe(self, step: Unit, operand: Block, tiling: Tiling, backward: int) -> list[Interval]:
         if isinstance(step, Chain):
             return [(step.forward_limit(operand.key), operand.size)]
         return unsafe_distances(step, operand.key, self._storage, tiling, backward)
@@ -165,7 +192,7 @@ class Arrangement:
         return not any(
             low < self._offsets[output] - self._offsets[operand] < high
             for output, operand in self._reusable[index]
-            for low, high in self._unsafe(self._steps[index], operand, tiling, False)
+            for low, high in self._unsafe(self._steps[index], operand, tiling, 0)
         )
 
     def _largest_tiling(self, call: Call, index: int, room: int, is_backward: bool) -> Tiling:
@@ -190,7 +217,7 @@ class Arrangement:
             size, offset = _largest_gap(live[index], max(room - room % ALIGNMENT, self.least_bytes))
             for call in calls_of(step):
                 if not self._runs_forward(index, self._tilings[call]):
-                    plan.backward.append(call)
+                    plan.backward[call] = self._backward_rows[step]
                 plan.scratch[call] = offset
                 tiling = self._largest_tiling(call, index, size, call in plan.backward)
                 plan.tilings[call] = tiling

@@ -9,9 +9,6 @@ import numpy as np
 
 from cortex_m.ops.geometry import Window
 
-# Tiles do not cross calls, so a call should have about this many pixels to be efficient.
-_PIXELS_A_CALL = 24
-
 
 @lru_cache(maxsize=4096)
 def forward_limit(window: Window, lookback: int, input_stride: int, output_stride: int) -> int:
@@ -25,16 +22,10 @@ def forward_limit(window: Window, lookback: int, input_stride: int, output_strid
     return int((unread - (pixels + 1) * output_stride).min(initial=1 << 40))
 
 
-def backward_rows(window: Window) -> int:
-    """Rows a call, when they are taken from the last to the first."""
-    rows = -(-_PIXELS_A_CALL // window.x.output)
-    return rows if rows * window.x.output % 3 == 0 or window.x.output > 24 else -(-rows // 3) * 3
-
-
 @lru_cache(maxsize=4096)
-def backward_limit(window: Window, input_stride: int, output_stride: int) -> int:
-    """The least distance at which writing the last rows first stays ahead of the unread ones."""
-    rows, step = window.batch * window.y.output, backward_rows(window)
+def backward_limit(window: Window, step: int, input_stride: int, output_stride: int) -> int:
+    """The least distance at which writing the last `step` rows first stays ahead of the unread."""
+    rows = window.batch * window.y.output
     return max(
         window.rows_read(min(first + step, rows) - 1)[1] * window.x.input * input_stride
         - first * window.x.output * output_stride

@@ -1,6 +1,6 @@
 """Chooses the schedule and the memory plan."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 
 from cortex_m.errors import CompileError
@@ -16,8 +16,26 @@ from cortex_m.schedule.storage import VIEWS, Storage
 from cortex_m.schedule.writing import write_schedule
 from cortex_m.targets import Target
 
-# Without a budget, 1% more cycles has to save this many percent of the arena.
-_RAM_FOR_SPEED = 2
+
+@dataclass(frozen=True)
+class _Trade:
+    """Between RAM and speed, where no budget settles it.
+
+    Plans are made for each of the `tolerances`, and of those, one with 1% more cycles has to save
+    `ram_for_speed` percent of the arena.
+    """
+
+    tolerances: tuple[float, ...]
+    ram_for_speed: float
+
+
+def _trade_for(target: Target) -> _Trade:
+    """Cores with neither DSP nor Helium come in the parts with the least RAM, so it is dearer."""
+    if target.isa == "portable":
+        return _Trade(budget.TOLERANCES[1:2], ram_for_speed=1)
+    return _Trade(budget.TOLERANCES[:2], ram_for_speed=2.5)
+
+
 _ROOMS = (1.0, 1.05, 1.1)  # multiples of an arrangement's least size, to let its tiles grow
 # Estimates leave fragmentation out, so schedules are tried for these shares of the way from the
 # least estimate to the budget, and for these multiples of the least.
@@ -36,7 +54,7 @@ class BudgetError(CompileError):
 def _layer_by_layer(graph: Graph, storage: Storage, ram_budget: int | None) -> list[Plan]:
     steps: list[Unit] = list(storage.calls)
     plans: list[Plan] = []
-    for tolerance, backward in product(budget.TOLERANCES[:2], (False, True)):
+    for tolerance, backward in product(_trade_for(storage.target).tolerances, (False, True)):
         arrangement = Arrangement(graph, storage, steps, [tolerance] * len(steps), backward)
         rooms = [ram_budget] if ram_budget else [int(arrangement.least_bytes * x) for x in _ROOMS]
         plans += map(arrangement.plan, rooms)
@@ -100,7 +118,8 @@ def schedule_graph(
         variants += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
 
     plans = [plan for variant in variants for plan in _layer_by_layer(*variant, ram_budget)]
-    best = min(plans, key=lambda plan: plan.arena_bytes * plan.cycles**_RAM_FOR_SPEED)
+    weight = _trade_for(target).ram_for_speed
+    best = min(plans, key=lambda plan: plan.arena_bytes * plan.cycles**weight)
     if ram_budget is not None:
         if min(plan.arena_bytes for plan in plans) > ram_budget:
             ceiling = min(plan.arena_bytes for plan in plans)

@@ -5,6 +5,7 @@ its bounds: just what the stages after it need by then. A line buffer holds the 
 first that a reader still needs, and slides them to its start before more are added.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cortex_m.kernels.calls import Call
+from cortex_m.kernels.calls import Call, Tiling
 from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.counting.copying import slid_row_counts
 from cortex_m.ops.geometry import Axis
 from cortex_m.schedule.storage import Buffer, Storage
 from cortex_m.targets import Target
@@ -63,21 +65,37 @@ class Stage:
         return np.minimum.reduce([self.made(ticks - 1), *needed])
 
     @cached_property
-    def buffer_bytes(self) -> int:
-        ticks = np.arange(self.ticks.start, self.ticks.stop)
-        return int((self.made(ticks) - self.first_kept(ticks)).max()) * self.row_bytes
+    def _progress(self) -> Rows:
+        """The rows made before its first tick, and after each."""
+        return self.made(np.arange(self.ticks.start - 1, self.ticks.stop))
 
     @cached_property
-    def extra_cycles(self) -> float:
-        """Cycles beyond a single call's: more calls, part-filled tiles, sliding."""
-        call, ticks = self.call, np.arange(self.ticks.start - 1, self.ticks.stop)
-        made = self.made(ticks)
-        busy = np.diff(made) > 0
-        pixels = np.diff(made)[busy] * call.window.x.output
-        wasted = (-pixels % call.tile_multiple).sum() / pixels.sum() * call.cycles
-        slid = (made[:-1] - self.first_kept(ticks[1:]))[busy].sum() if self.readers else 0
-        sliding = cycles(self.target, {"slide.byte": slid * self.row_bytes})
-        return float(wasted + len(pixels) * call.restart_cycles + sliding)
+    def _kept_from(self) -> Rows:
+        return self.first_kept(np.arange(self.ticks.start, self.ticks.stop))
+
+    @cached_property
+    def buffer_bytes(self) -> int:
+        return int((self._progress[1:] - self._kept_from).max()) * self.row_bytes
+
+    @cached_property
+    def _turns(self) -> Counter[int]:
+        """How many of its turns make each number of rows."""
+        return Counter(filter(None, (self._progress[1:] - self._progress[:-1]).tolist()))
+
+    @cached_property
+    def _sliding_cycles(self) -> float:
+        """A line buffer's rows move only in the turns that drop some."""
+        if not self.readers:
+            return 0
+        before = self._progress[:-1]
+        busy = self._progress[1:] > before
+        first = self._kept_from[busy]
+        moved = (before[busy] - first)[1:][first[1:] > first[:-1]].sum()
+        return int(moved) * cycles(self.target, slid_row_counts(self.target, self.row_bytes))
+
+    def cycles(self, tiling: Tiling) -> float:
+        turns = sum(times * self.call.cycles(tiling, rows) for rows, times in self._turns.items())
+        return turns + self._sliding_cycles
 
 
 class Use(NamedTuple):

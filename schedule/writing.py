@@ -7,7 +7,6 @@ from cortex_m.ir import Value
 from cortex_m.kernels.calls import Call, Slot, stride_of
 from cortex_m.kernels.checking import fault_in
 from cortex_m.ops.geometry import Window
-from cortex_m.schedule import overlap
 from cortex_m.schedule.expressions import Expression, Variable, clamp, minimum
 from cortex_m.schedule.memory import Plan, Unit, calls_of
 from cortex_m.schedule.statements import (
@@ -92,7 +91,7 @@ class _Writer:
         return Invoke(self._task(call), tuple(arguments), rows)
 
     def _backward(self, call: Call) -> Step:
-        row, count = Variable("row"), overlap.backward_rows(call.window)
+        row, count = Variable("row"), self._plan.backward[call]
         invoke = self._invoke(call, Rows(row, minimum(count, call.rows - row)), {})
         loop = Loop(row, range(0, call.rows, count)[::-1], (invoke,))
         return Step((loop,), "It runs from the last row up, since it writes above its input.")

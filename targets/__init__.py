@@ -32,9 +32,15 @@ class Board:
 class Target:
     name: str
     isa: str
+    cpu: str
     flags: tuple[str, ...]
     board: Board
     timing: str
+
+    @property
+    def needs_alignment(self) -> bool:
+        """Whether it faults on a word that is not aligned, as Armv6-M does."""
+        return self.cpu == "armv6-m"
 
 
 def _mps2(name: str, constants: int = 0x21000000) -> Board:
@@ -71,7 +77,9 @@ _BOARDS = {
 def _read_cores() -> dict[str, Target]:
     table = Path(__file__).with_name("cores.bzl").read_text().partition("CORES = ")[2]
     return {
-        name: Target(name, row["isa"], tuple(row["flags"]), _BOARDS[row["board"]], row["timing"])
+        name: Target(
+            name, row["isa"], row["cpu"], tuple(row["flags"]), _BOARDS[row["board"]], row["timing"]
+        )
         for name, row in ast.literal_eval(table).items()
     }
 

@@ -12,6 +12,7 @@ from cortex_m.kernels.calls import (
     Fields,
     Slot,
     Tiling,
+    fixed_cost,
     is_narrow,
     whole_call,
     window_fields,
@@ -260,7 +261,7 @@ def _windowed(
         function=_WINDOWED[f"cm_cmsis_nn_{layer.operator.name}"],
         arguments=[layer.input, layer.output, Slot.SCRATCH],
         describe=lambda *_: fields,
-        cycles=0,
+        cost=fixed_cost(target, {}),
         tilings=(Tiling(scratch),),
     )
     return _forwarded(call)
@@ -317,4 +318,6 @@ def _mul(op: Mul, layer: Layer, target: Target) -> Call | None:
 def _softmax(op: Softmax, layer: Layer, target: Target) -> Call | None:
     multiplier, shift, largest = softmax_input_scaling(op.input_scale)
     fields = {"multiplier": multiplier, "shift": shift, "largest_difference": largest}
-    return _forwarded(whole_call(layer, SOFTMAX, row_fields(layer) | fields, 0))
+    return _forwarded(
+        whole_call(layer, SOFTMAX, row_fields(layer) | fields, fixed_cost(target, {}))
+    )

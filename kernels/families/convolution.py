@@ -1,6 +1,7 @@
 """Convolutions and linear layers, as matrix products: gather patches, multiply, rescale."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,19 +9,28 @@ import numpy as np
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
+    Cost,
     Fields,
     Reading,
     Slot,
     Strides,
+    TileSizes,
     Tiling,
     stride_of,
     window_fields,
-    worth_having,
 )
-from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.counting.convolution import ConvolutionCounter
+from cortex_m.kernels.counting.copying import Staging
 from cortex_m.kernels.families import shared
-from cortex_m.kernels.families.elementwise import ADD_PARAMETERS, SPAN_FN, add_fields, add_span
-from cortex_m.kernels.families.rescale import LARGEST_TILE, RESCALE, rescale_fields
+from cortex_m.kernels.families.elementwise import (
+    ADD_PARAMETERS,
+    SPAN_FN,
+    add_fields,
+    add_span,
+    span_counts,
+)
+from cortex_m.kernels.families.rescale import LARGEST_TILE, RESCALE, rescale_counts, rescale_fields
 from cortex_m.kernels.formulas import all_of, choose, implies, it, rounded_up
 from cortex_m.kernels.interface import (
     INT8,
@@ -44,7 +54,10 @@ from cortex_m.kernels.interface import (
 )
 from cortex_m.kernels.packing import Bytes, Layout
 from cortex_m.kernels.registry import kernel
-from cortex_m.kernels.tiles import MOST_PIXELS, even_splits, parts_of
+from cortex_m.kernels.tiles import (
+    MOST_PIXELS,
+    even_splits,
+)
 from cortex_m.ops.convolution import Conv2d, Linear, Weighted
 from cortex_m.ops.geometry import Window, round_up
 from cortex_m.targets import Target
@@ -229,28 +242,36 @@ LINEAR_ROW = Function(
 # ---- From layers to calls ----
 
 
-_GEMM_NAMED = {gemm.short_name: gemm for gemm in GEMMS}
-
-
 def _can_borrow(matrix: Bytes) -> bool:
     """Whether every sum fits the 24 bits, and every weight the byte, that borrowing leaves."""
     wide = matrix.astype(np.int32)
     return bool(wide.min() > -128 and np.abs(wide).sum(axis=1).max() * 128 < 1 << 23)
 
 
-def choose_gemm(isa: str, window: Window, matrix: Bytes) -> Routine:
-    if isa == "portable":
-        return _GEMM_NAMED["portable_gemm"]
-    # Tiles of three pixels would waste a third or more of their work on these.
-    name = f"{isa}_gemv" if window.pixels in (1, 2, 4) else f"{isa}_gemm"
-    if isa == "dsp":
-        return _GEMM_NAMED[name if _can_borrow(matrix) else f"{name}_exact"]
-    return _GEMM_NAMED.get(f"{name}_k{round_up(window.depth, 16)}", _GEMM_NAMED[name])
+def gemms_for_shape(gemms: list[Routine], window: Window) -> list[Routine]:
+    """Those of these that are worth weighing for the layer, with any made for its depth first."""
+    widest = max(gemm["pixels"] for gemm in gemms)
+    if window.pixels == 1:  # as `cm_linear_row` needs
+        gemms = [gemm for gemm in gemms if gemm["pixels"] == 1]
+    elif window.pixels % widest == 0 or window.pixels > MOST_PIXELS // 2:
+        # A narrower tile fetches the weights more often, and the timing rules charge nothing for
+        # reading flash. So it competes only where the widest would run partly empty.
+        gemms = [gemm for gemm in gemms if gemm["pixels"] == widest]
+
+    def takes_depth(gemm: Routine) -> bool:
+        depth = gemm.layout.padded_depth(window.depth)
+        return gemm["only_depth"] in (0, depth) and depth >= gemm.properties.get("least_depth", 0)
+
+    return sorted(filter(takes_depth, gemms), key=lambda gemm: not gemm["only_depth"])
 
 
-def _tiling(
-    target: Target, gemm: Routine, window: Window, fused_add: bool, pixels: int, channels: int
-) -> Tiling:
+def int8_gemms(isa: str, window: Window, matrix: Bytes) -> list[Routine]:
+    gemms = gemms_for_shape([gemm for gemm in GEMMS if gemm.isa == isa], window)
+    exact = [gemm for gemm in gemms if gemm.layout.encoding != "borrowed"]
+    return gemms if exact == gemms or _can_borrow(matrix) else exact
+
+
+def _tiling(gemm: Routine, window: Window, fused_add: bool, pixels: int, channels: int) -> Tiling:
     depth, outputs = gemm.layout.padded_depth(window.depth), window.output_channels // window.groups
     gathered = pixels
     if window.is_pointwise:  # only the last few pixels are copied, if any
@@ -258,19 +279,8 @@ def _tiling(
     patches_offset = 4 * pixels * channels
     work_offset = patches_offset + round_up(gathered * depth, 4)
     result_offset = work_offset + gemm["work_per_depth"] * depth
-
-    tiles, passes = parts_of(window.pixels, pixels) * window.groups, parts_of(outputs, channels)
-    counts = {
-        "gather.tile": tiles * (not window.is_pointwise),
-        "micro.call": tiles * passes,
-        "gemm.channel": tiles * outputs,
-        # Every pass over the channels takes in its pixels afresh.
-        "gemm.pixel": passes * window.pixels,
-        "gemm.reloaded": passes * window.pixels * depth,
-    }
     return Tiling(
         scratch_bytes=result_offset + pixels * channels * fused_add,
-        cycles=cycles(target, counts),
         fields={
             "tile_pixels": pixels,
             "tile_channels": channels,
@@ -280,36 +290,26 @@ def _tiling(
             "result_offset": result_offset,
         },
         # A tile is read whole before it is written, unless its channels take several passes.
-        lookback=0 if passes * window.groups == 1 else pixels,
+        lookback=0 if channels >= outputs and window.groups == 1 else pixels,
     )
 
 
-@lru_cache(maxsize=4096)
-def _tilings(target: Target, gemm: Routine, window: Window, fused_add: bool) -> tuple[Tiling, ...]:
-    most = min(MOST_PIXELS, round_up(window.pixels, gemm["pixels"]))
-    return worth_having(
-        [
-            _tiling(target, gemm, window, fused_add, pixels, channels)
-            for pixels in range(gemm["pixels"], most + 1, gemm["pixels"])
-            for channels in even_splits(window.output_channels // window.groups, 8, 512)
-        ]
-    )
+def tile_sizes(make: Callable[[int, int], Tiling], gemm: Routine, window: Window) -> TileSizes:
+    step = gemm["pixels"]
+    pixels = range(step, min(MOST_PIXELS, round_up(window.pixels, step)) + 1, step)
+    return TileSizes(make, pixels, even_splits(window.output_channels // window.groups, 8, 512))
 
 
-@kernel(Conv2d, Linear)
-def matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | None:
-    if not op.widths(layer.input).are_plain:
-        return None
+def _call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fields) -> Call:
     (x, residual), window = layer.operands, op.window(layer.input.shape)
-    gemm = choose_gemm(target.isa, window, op.weights.matrix)
     depth = gemm.layout.padded_depth(window.depth)
-    groups = [gemm.layout.pack(part) for part in np.split(op.weights.matrix, window.groups)]
-    constants = {"weights": np.concatenate(groups), "rescale": rescale_fields(op, window.groups)}
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
+        groups = [gemm.layout.pack(part) for part in np.split(op.weights.matrix, window.groups)]
         fields = {
             "window": window_fields(window, layer, strides, op.input_zero_point),
-            **constants,
+            "weights": np.concatenate(groups),
+            "rescale": rescale,
             **tiling.fields,
             "groups": window.groups,
             "group_inputs": window.input_channels // window.groups,
@@ -325,23 +325,41 @@ def matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | None:
             fields["residual_stride"] = stride_of(residual, strides)
         return fields
 
-    outputs = layer.output.count
-    call = Call(
-        layer=layer,
-        function=CONV2D,
-        arguments=[x, residual, layer.output, Slot.SCRATCH, Slot.FIRST_ROW, Slot.ROWS],
-        describe=describe,
-        kernel=gemm.short_name,
-        readings=[Reading(layer.input, window)],
-        tilings=_tilings(target, gemm, window, op.add is not None),
-        cycles=cycles(target, {"gemm.product": outputs * depth, "rescale.output": outputs}),
-        restart_cycles=cycles(target, {"restart.call": 1, "restart.channel": op.channels}),
-        tile_multiple=gemm["pixels"],
-    )
+    function, readings = CONV2D, [Reading(layer.input, window)]
+    arguments = [x, residual, layer.output, Slot.SCRATCH, Slot.FIRST_ROW, Slot.ROWS]
     if op.add and residual:
         same = Window.of_pixels(window.output_shape)
-        call.readings.append(Reading(residual, same, elementwise=True, ordered=False))
+        readings.append(Reading(residual, same, elementwise=True, ordered=False))
     elif window.pixels == window.groups == 1 and window.is_pointwise:
-        call.function = LINEAR_ROW
-        call.arguments = [x, layer.output, Slot.SCRATCH]
-    return call
+        function, arguments = LINEAR_ROW, [x, layer.output, Slot.SCRATCH]
+    add = add_span(op.add) if op.add else None
+
+    def finishing(tiles: int, passes: int, pixels: int, channels: int) -> Counts:
+        counts = rescale_counts(target, rescale, tiles, passes, pixels, channels)
+        if add:
+            spans = tiles if window.groups == passes == 1 else passes * pixels
+            counts["residual.pass"], counts["residual.span"] = tiles * passes, spans
+            counts |= span_counts(target, add, spans, pixels * channels / spans)
+        return counts
+
+    counter = ConvolutionCounter(function.short_name, window, gemm, Staging(target), finishing)
+    return Call(
+        layer=layer,
+        function=function,
+        arguments=arguments,
+        describe=describe,
+        kernel=gemm.short_name,
+        readings=readings,
+        tilings=tile_sizes(partial(_tiling, gemm, window, add is not None), gemm, window),
+        cost=Cost(target, counter),
+    )
+
+
+@kernel(Conv2d, Linear)
+def matrix_product(op: Weighted, layer: Layer, target: Target) -> list[Call]:
+    if not op.widths(layer.input).are_plain:
+        return []
+    window = op.window(layer.input.shape)
+    rescale = rescale_fields(op, window.groups)
+    gemms = int8_gemms(target.isa, window, op.weights.matrix)
+    return [_call(op, layer, target, gemm, rescale) for gemm in gemms]

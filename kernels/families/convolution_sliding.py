@@ -1,21 +1,23 @@
 """Convolution of int16 by windows three wide at stride 1. Sharing columns saves Helium loads."""
 
-from functools import lru_cache
+from functools import partial
 
 import torch
 
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
+    Cost,
     Fields,
     Reading,
     Slot,
     Strides,
+    TileSizes,
     Tiling,
     window_fields,
-    worth_having,
 )
-from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.costs import Counts, add_counts
+from cortex_m.kernels.counting.copying import copy_counts, fill_counts
 from cortex_m.kernels.families import shared, wide
 from cortex_m.kernels.families.rescale import LARGEST_TILE
 from cortex_m.kernels.formulas import all_of, it, rounded_up
@@ -38,9 +40,9 @@ from cortex_m.kernels.interface import (
 )
 from cortex_m.kernels.packing import WideLayout
 from cortex_m.kernels.registry import kernel
-from cortex_m.kernels.tiles import MOST_PIXELS, even_splits, parts_of
+from cortex_m.kernels.tiles import MOST_PIXELS, even_splits, mean_taps, parts_of, whole_windows
 from cortex_m.ops.convolution import Conv2d, Widths
-from cortex_m.ops.geometry import Window, round_up
+from cortex_m.ops.geometry import Window
 from cortex_m.targets import Target
 
 # ---- The interface ----
@@ -140,33 +142,38 @@ CONV2D_SLIDING = Function(
 # ---- From layers to calls ----
 
 
-def _tiling(target: Target, window: Window, pixels: int, channels: int) -> Tiling:
+def _tiling(window: Window, pixels: int, channels: int) -> Tiling:
     staged_offset = 4 * pixels * channels
     column = window.y.kernel * window.input_channels
-    tiles = window.batch * window.y.output * parts_of(window.x.output, pixels)
-    counts = {
-        "gather.tile": tiles,
-        "gather_s16.element": (window.pixels + 2 * tiles) * column,
-        "micro.call": tiles * parts_of(window.output_channels, channels),
-        "gemm.channel": tiles * window.output_channels,
-    }
     return Tiling(
         scratch_bytes=staged_offset + 2 * (pixels + 2) * column,
-        cycles=cycles(target, counts),
         fields={"tile_pixels": pixels, "tile_channels": channels, "staged_offset": staged_offset},
         lookback=0,  # a tile is staged whole before any of it is written
     )
 
 
-@lru_cache(maxsize=4096)
-def _tilings(target: Target, window: Window) -> tuple[Tiling, ...]:
-    return worth_having(
-        [
-            _tiling(target, window, pixels, channels)
-            for pixels in even_splits(window.x.output, HELIUM_SLIDING["pixels"], MOST_PIXELS)
-            for channels in even_splits(window.output_channels, 8, 512)
-        ]
-    )
+def _count_events(
+    target: Target, window: Window, rescale: Fields, tiling: Tiling, rows: int
+) -> Counts:
+    x, outputs, rows_inside = window.x, window.output_channels, mean_taps(window.y)
+    tile, planes = tiling.fields["tile_pixels"], window.input_channels // SLIDING_PLANE.value
+    across, passes = parts_of(x.output, tile), parts_of(outputs, tiling.fields["tile_channels"])
+    tiles, sweeps = rows * across, rows * parts_of(x.output, HELIUM_SLIDING["pixels"])
+    blocks, whole = sweeps * parts_of(outputs, 2), whole_windows(x)
+    column_bytes, columns = 2 * SLIDING_PLANE.value, max(x.input + 2 * (across - 1), 1) / across
+    fills = rows * min(across, (whole.start > 0) + (whole.stop < x.output))
+    counts = fill_counts(fills, rows_inside * planes * (tile + 2) * column_bytes)
+    add_counts(counts, copy_counts(target, planes, columns, column_bytes, 0), tiles * rows_inside)
+    return {
+        **counts,
+        **wide.rescale_counts(target, rescale, tiles, passes, rows * x.output, outputs),
+        "sliding.call": 1,
+        "sliding.tile": tiles,
+        "sliding.pass": tiles * passes,
+        "sliding.sweep": sweeps * passes,
+        "sliding.block": blocks,
+        "sliding.block_plane": blocks * rows_inside * planes,
+    }
 
 
 @kernel(Conv2d)
@@ -180,22 +187,19 @@ def sliding_convolution(op: Conv2d, layer: Layer, target: Target) -> Call | None
         or window.input_channels % SLIDING_PLANE.value
     ):
         return None
-    by_eights = op.weights.matrix.reshape(op.channels, window.y.kernel, 3, -1, 8).swapaxes(2, 3)
-    constants = {
-        "output_bytes": widths.output.itemsize,
-        "weights": HELIUM_SLIDING.layout.pack(by_eights.reshape(op.channels, -1)),
-        "slide": HELIUM_SLIDING,
-        "rescale": wide.rescale_fields(op, widths, 1),
-    }
+    rescale = wide.rescale_fields(op, widths, 1)
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
-        return {"window": window_fields(window, layer, strides, 0), **constants, **tiling.fields}
+        by_eights = op.weights.matrix.reshape(op.channels, window.y.kernel, 3, -1, 8).swapaxes(2, 3)
+        return {
+            "window": window_fields(window, layer, strides, 0),
+            "output_bytes": widths.output.itemsize,
+            "weights": HELIUM_SLIDING.layout.pack(by_eights.reshape(op.channels, -1)),
+            "slide": HELIUM_SLIDING,
+            "rescale": rescale,
+            **tiling.fields,
+        }
 
-    pixels = window.batch * window.y.output * round_up(x.output, HELIUM_SLIDING["pixels"])
-    counts = {
-        "sliding.product": pixels * op.weights.matrix.size,
-        wide.rescale_event(widths): layer.output.count,
-    }
     return Call(
         layer=layer,
         function=CONV2D_SLIDING,
@@ -203,7 +207,10 @@ def sliding_convolution(op: Conv2d, layer: Layer, target: Target) -> Call | None
         describe=describe,
         kernel=HELIUM_SLIDING.short_name,
         readings=[Reading(layer.input, window)],
-        tilings=_tilings(target, window),
-        cycles=cycles(target, counts),
-        restart_cycles=cycles(target, {"restart.call": 1, "restart.channel": op.channels}),
+        tilings=TileSizes(
+            partial(_tiling, window),
+            even_splits(x.output, HELIUM_SLIDING["pixels"], MOST_PIXELS),
+            even_splits(window.output_channels, 8, 512),
+        ),
+        cost=Cost(target, partial(_count_events, target, window, rescale)),
     )

@@ -1,6 +1,6 @@
 """Convolutions and linear layers whose input, weights or output is int16."""
 
-from functools import lru_cache
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,17 +8,17 @@ import numpy as np
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
+    Cost,
     Fields,
     Reading,
     Slot,
     Strides,
     Tiling,
     window_fields,
-    worth_having,
 )
-from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.counting.convolution import ConvolutionCounter
 from cortex_m.kernels.families import shared, wide
-from cortex_m.kernels.families.convolution import GEMM_FN, choose_gemm
+from cortex_m.kernels.families.convolution import GEMM_FN, gemms_for_shape, int8_gemms, tile_sizes
 from cortex_m.kernels.families.rescale import LARGEST_TILE
 from cortex_m.kernels.formulas import Term, all_of, choose, implies, it, rounded_up
 from cortex_m.kernels.interface import (
@@ -38,7 +38,6 @@ from cortex_m.kernels.interface import (
 )
 from cortex_m.kernels.packing import WideLayout
 from cortex_m.kernels.registry import kernel
-from cortex_m.kernels.tiles import MOST_PIXELS, even_splits, parts_of
 from cortex_m.ops.convolution import Conv2d, Linear, Weighted, Widths
 from cortex_m.ops.geometry import Window, round_up
 from cortex_m.targets import Target
@@ -224,42 +223,25 @@ CONV2D_WIDE = Function(
 
 # ---- From layers to calls ----
 
-_GEMMS = {routine.name: routine for routine in WIDE_GEMMS}
 
-
-def _choose_gemm(isa: str, window: Window, widths: Widths, matrix: np.ndarray) -> Routine:
+def _gemms(isa: str, window: Window, widths: Widths, matrix: np.ndarray) -> list[Routine]:
     if wide.multiplies_int8(widths):
-        return choose_gemm(isa, window, matrix)
-    arithmetic = widths.weights.itemsize, wide.sum_words(widths)
-    gemm = _GEMMS[_gemm_name(isa, "gemm", *arithmetic)]
-    if 2 * round_up(window.pixels, gemm["pixels"]) >= 3 * window.pixels:  # a third would be wasted
-        return _GEMMS[_gemm_name(isa, "gemv", *arithmetic)]
-    depth = round_up(window.depth, gemm["depth_multiple"])
-    return _GEMMS.get(_gemm_name(isa, "gemm", *arithmetic, depth), gemm)
+        return int8_gemms(isa, window, matrix)
+    needed = isa, widths.weights.itemsize, wide.sum_words(widths)
+    gemms = [x for x in WIDE_GEMMS if (x.isa, x["weight_bytes"], x["sum_words"]) == needed]
+    return gemms_for_shape(gemms, window)
 
 
-def _tiling(
-    target: Target, gemm: Routine, window: Window, widths: Widths, pixels: int, channels: int
-) -> Tiling:
+def _tiling(gemm: Routine, window: Window, widths: Widths, pixels: int, channels: int) -> Tiling:
     depth = round_up(window.depth, gemm["depth_multiple"])
     outputs = window.output_channels // window.groups
-    gathered, gathers = pixels, not _reads_in_place(window, widths)
-    if not gathers:  # only the last few pixels are copied, if any
+    gathered = pixels
+    if _reads_in_place(window, widths):  # only the last few pixels are copied, if any
         gathered = 0 if gemm["pixels"] == 1 and depth == window.depth else gemm["pixels"]
     patches_offset = 4 * wide.sum_words(widths) * pixels * channels
     work_offset = patches_offset + round_up(gathered * depth * wide.staged_bytes(widths), 4)
-
-    tiles, passes = parts_of(window.pixels, pixels) * window.groups, parts_of(outputs, channels)
-    counts = {
-        "gather.tile": tiles * gathers,
-        "micro.call": tiles * passes,
-        "gemm.channel": tiles * outputs,
-        "gemm.pixel": passes * window.pixels,
-        "gemm.reloaded": passes * window.pixels * depth,
-    }
     return Tiling(
         scratch_bytes=work_offset + gemm["work_per_depth"] * depth,
-        cycles=cycles(target, counts),
         fields={
             "tile_pixels": pixels,
             "tile_channels": channels,
@@ -267,7 +249,7 @@ def _tiling(
             "patches_offset": patches_offset,
             "work_offset": work_offset,
         },
-        lookback=0 if passes * window.groups == 1 else pixels,
+        lookback=0 if channels >= outputs and window.groups == 1 else pixels,
     )
 
 
@@ -275,54 +257,28 @@ def _reads_in_place(window: Window, widths: Widths) -> bool:
     return window.is_pointwise and widths.input.itemsize == wide.staged_bytes(widths)
 
 
-@lru_cache(maxsize=4096)
-def _tilings(target: Target, gemm: Routine, window: Window, widths: Widths) -> tuple[Tiling, ...]:
-    step = gemm["pixels"]
-    return worth_having(
-        [
-            _tiling(target, gemm, window, widths, pixels, channels)
-            for pixels in range(step, min(MOST_PIXELS, round_up(window.pixels, step)) + 1, step)
-            for channels in even_splits(window.output_channels // window.groups, 8, 512)
-        ]
-    )
-
-
-@kernel(Conv2d, Linear)
-def wide_matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | None:
+def _call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fields) -> Call:
     window, widths = op.window(layer.input.shape), op.widths(layer.input)
-    if widths.are_plain:
-        return None
-    gemm = _choose_gemm(target.isa, window, widths, op.weights.matrix)
-    depth = gemm.layout.padded_depth(window.depth)
-    groups = [gemm.layout.pack(part) for part in np.split(op.weights.matrix, window.groups)]
-    constants = {
-        "widths": wide.widths_fields(widths, widths.weights.itemsize),
-        "groups": window.groups,
-        "group_inputs": window.input_channels // window.groups,
-        "group_outputs": window.output_channels // window.groups,
-        "weights": np.concatenate(groups),
-        "depth": depth,
-        "group_weight_bytes": len(groups[0]),
-        "int8_gemm" if wide.multiplies_int8(widths) else "gemm": gemm,
-        "gemm_pixels": gemm["pixels"],
-        "rescale": wide.rescale_fields(op, widths, window.groups),
-        "pointwise": int(window.is_pointwise),
-    }
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
-        geometry = window_fields(window, layer, strides, op.input_zero_point)
-        return {"window": geometry, **constants, **tiling.fields}
+        groups = [gemm.layout.pack(part) for part in np.split(op.weights.matrix, window.groups)]
+        return {
+            "window": window_fields(window, layer, strides, op.input_zero_point),
+            "widths": wide.widths_fields(widths, widths.weights.itemsize),
+            "groups": window.groups,
+            "group_inputs": window.input_channels // window.groups,
+            "group_outputs": window.output_channels // window.groups,
+            "weights": np.concatenate(groups),
+            "depth": gemm.layout.padded_depth(window.depth),
+            "group_weight_bytes": len(groups[0]),
+            "int8_gemm" if wide.multiplies_int8(widths) else "gemm": gemm,
+            "gemm_pixels": gemm["pixels"],
+            "rescale": rescale,
+            "pointwise": int(window.is_pointwise),
+            **tiling.fields,
+        }
 
-    products = round_up(window.pixels, gemm["pixels"]) * op.channels * depth
-    counts = {wide.rescale_event(widths): layer.output.count}
-    if wide.multiplies_int8(widths):
-        counts["gemm.product"] = products
-    else:
-        counts["gemm_long.product" if wide.sum_words(widths) == 2 else "gemm_s16.product"] = (
-            products
-        )
-        if not _reads_in_place(window, widths):
-            counts["gather_s16.element"] = window.pixels * window.groups * window.depth
+    staging, finishing = wide.staging(target, widths), partial(wide.rescale_counts, target, rescale)
     return Call(
         layer=layer,
         function=CONV2D_WIDE,
@@ -330,8 +286,16 @@ def wide_matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | No
         describe=describe,
         kernel=gemm.short_name,
         readings=[Reading(layer.input, window)],
-        tilings=_tilings(target, gemm, window, widths),
-        cycles=cycles(target, counts),
-        restart_cycles=cycles(target, {"restart.call": 1, "restart.channel": op.channels}),
-        tile_multiple=gemm["pixels"],
+        tilings=tile_sizes(partial(_tiling, gemm, window, widths), gemm, window),
+        cost=Cost(target, ConvolutionCounter("conv2d_wide", window, gemm, staging, finishing)),
     )
+
+
+@kernel(Conv2d, Linear)
+def wide_matrix_product(op: Weighted, layer: Layer, target: Target) -> list[Call]:
+    window, widths = op.window(layer.input.shape), op.widths(layer.input)
+    if widths.are_plain:
+        return []
+    rescale = wide.rescale_fields(op, widths, window.groups)
+    gemms = _gemms(target.isa, window, widths, op.weights.matrix)
+    return [_call(op, layer, target, gemm, rescale) for gemm in gemms]

@@ -1,22 +1,24 @@
 """Depthwise convolution: stage a tile of one row's windows with their padding, filter, rescale."""
 
-from functools import lru_cache
+from functools import partial
 from typing import Literal
 
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
+    Cost,
     Fields,
     Reading,
     Slot,
     Strides,
+    TileSizes,
     Tiling,
     window_fields,
-    worth_having,
 )
-from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.counting.copying import Staging
+from cortex_m.kernels.counting.depthwise import DepthwiseCounter
 from cortex_m.kernels.families import shared
-from cortex_m.kernels.families.rescale import LARGEST_TILE, RESCALE, rescale_fields
+from cortex_m.kernels.families.rescale import LARGEST_TILE, RESCALE, rescale_counts, rescale_fields
 from cortex_m.kernels.formulas import all_of, choose, implies, it, rounded_up
 from cortex_m.kernels.interface import (
     INT8,
@@ -36,7 +38,10 @@ from cortex_m.kernels.interface import (
 )
 from cortex_m.kernels.packing import Bytes, Layout
 from cortex_m.kernels.registry import kernel
-from cortex_m.kernels.tiles import MOST_PIXELS, even_splits, parts_of
+from cortex_m.kernels.tiles import (
+    MOST_PIXELS,
+    even_splits,
+)
 from cortex_m.ops.convolution import DepthwiseConv2d
 from cortex_m.ops.geometry import Window, round_up
 from cortex_m.targets import Target
@@ -175,39 +180,26 @@ DEPTHWISE_CONV2D = Function(
 # ---- From layers to calls ----
 
 
-_FILTER_NAMED = {routine.short_name: routine for routine in FILTERS}
+def int8_filters(isa: str, window: Window, matrix: Bytes) -> list[Routine]:
+    """From the most specialised."""
+    is_3x3 = (window.y.kernel, window.x.kernel, window.x.dilation) == (3, 3, 1)
+
+    def applies(micro: Routine) -> bool:
+        if micro["only_3x3_stride"]:
+            return is_3x3 and window.x.stride == micro["only_3x3_stride"]
+        return micro.isa != "helium" or matrix.min() > -128  # two such products overflow 16 bits
+
+    return [micro for micro in reversed(FILTERS) if micro.isa in (None, isa) and applies(micro)]
 
 
-def choose_filter(isa: str, window: Window, matrix: Bytes) -> Routine:
-    x = window.x
-    special = f"{isa}_filter_3x3_s{x.stride}"
-    if (window.y.kernel, x.kernel, x.dilation) == (3, 3, 1) and special in _FILTER_NAMED:
-        return _FILTER_NAMED[special]
-    if isa == "helium" and matrix.min() == -128:  # two such products overflow its 16 bits
-        return _FILTER_NAMED["portable_filter"]
-    return _FILTER_NAMED[f"{isa}_filter"]
-
-
-def _tiling(target: Target, micro: Routine, window: Window, pixels: int, channels: int) -> Tiling:
+def _tiling(micro: Routine, window: Window, pixels: int, channels: int) -> Tiling:
     x, outputs = window.x, window.output_channels
     tap_offsets = 0 if micro["only_3x3_stride"] else micro.layout.padded_depth(window.taps)
     pitch = round_up(((pixels - 1) * x.stride + x.span) * channels, 16)
     staged_offset = 4 * (pitch + channels if micro["interleaves"] else pixels * channels)
     staged_end = staged_offset + window.y.kernel * pitch
-
-    tiles = window.batch * window.y.output * parts_of(x.output, pixels)
-    passes = parts_of(outputs, channels)
-    # Staging part of the channels is slower, and slower still in part of a vector.
-    scattered = 0 if channels == outputs else 0.5 + (channels % 16 != 0)
-    counts = {
-        "gather.tile": tiles,
-        "micro.call": 2 * tiles * passes,
-        "filter.channel": tiles * outputs,
-        "filter.scattered": scattered * window.pixels * outputs,
-    }
     return Tiling(
         scratch_bytes=staged_end + 4 * tap_offsets,
-        cycles=cycles(target, counts),
         fields={
             "tile_pixels": pixels,
             "tile_channels": channels,
@@ -215,41 +207,28 @@ def _tiling(target: Target, micro: Routine, window: Window, pixels: int, channel
             "staged_offset": staged_offset,
             "taps_offset": staged_end if tap_offsets else 0,
         },
-        lookback=0 if passes == 1 else pixels,
+        lookback=0 if channels >= outputs else pixels,
     )
 
 
-@lru_cache(maxsize=4096)
-def _tilings(target: Target, micro: Routine, window: Window) -> tuple[Tiling, ...]:
-    return worth_having(
-        [
-            _tiling(target, micro, window, pixels, channels)
-            for pixels in even_splits(window.x.output, micro["pixels"], MOST_PIXELS)
-            for channels in even_splits(window.output_channels, 8, 256)
-        ]
-    )
-
-
-@kernel(DepthwiseConv2d)
-def staged_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> Call | None:
-    if not op.widths(layer.input).are_plain:
-        return None
+def _call(
+    op: DepthwiseConv2d, layer: Layer, target: Target, micro: Routine, rescale: Fields
+) -> Call:
     window = op.window(layer.input.shape)
-    micro = choose_filter(target.isa, window, op.weights.matrix)
     taps, multiplier = micro.layout.padded_depth(window.taps), op.channels // window.input_channels
-    constants = {"weights": micro.layout.pack(op.weights.matrix), "rescale": rescale_fields(op, 1)}
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
         return {
             "window": window_fields(window, layer, strides, op.input_zero_point),
-            **constants,
+            "weights": micro.layout.pack(op.weights.matrix),
+            "rescale": rescale,
             **tiling.fields,
             "depth_multiplier": multiplier,
             "taps": taps,
             "filter": micro,
         }
 
-    outputs = layer.output.count
+    finishing = partial(rescale_counts, target, rescale)
     return Call(
         layer=layer,
         function=DEPTHWISE_CONV2D,
@@ -257,8 +236,19 @@ def staged_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> Call 
         describe=describe,
         kernel=micro.short_name,
         readings=[Reading(layer.input, window, channelwise=multiplier == 1)],
-        tilings=_tilings(target, micro, window),
-        cycles=cycles(target, {"filter.product": outputs * taps, "rescale.output": outputs}),
-        restart_cycles=cycles(target, {"restart.call": 1, "restart.channel": op.channels}),
-        tile_multiple=micro["pixels"],
+        tilings=TileSizes(
+            partial(_tiling, micro, window),
+            even_splits(window.x.output, micro["pixels"], MOST_PIXELS),
+            even_splits(window.output_channels, 8, 256),
+        ),
+        cost=Cost(target, DepthwiseCounter("depthwise", window, micro, Staging(target), finishing)),
     )
+
+
+@kernel(DepthwiseConv2d)
+def staged_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> list[Call]:
+    if not op.widths(layer.input).are_plain:
+        return []
+    rescale = rescale_fields(op, 1)
+    filters = int8_filters(target.isa, op.window(layer.input.shape), op.weights.matrix)
+    return [_call(op, layer, target, micro, rescale) for micro in filters]

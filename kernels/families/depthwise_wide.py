@@ -1,6 +1,6 @@
 """Depthwise convolution whose input, weights or output is int16."""
 
-from functools import lru_cache
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,17 +8,18 @@ import numpy as np
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
+    Cost,
     Fields,
     Reading,
     Slot,
     Strides,
+    TileSizes,
     Tiling,
     window_fields,
-    worth_having,
 )
-from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.counting.depthwise import DepthwiseCounter
 from cortex_m.kernels.families import shared, wide
-from cortex_m.kernels.families.depthwise import FILTER_FN, choose_filter
+from cortex_m.kernels.families.depthwise import FILTER_FN, int8_filters
 from cortex_m.kernels.families.rescale import LARGEST_TILE
 from cortex_m.kernels.formulas import Term, all_of, choose, implies, it, rounded_up
 from cortex_m.kernels.interface import (
@@ -37,7 +38,7 @@ from cortex_m.kernels.interface import (
 )
 from cortex_m.kernels.packing import WideLayout
 from cortex_m.kernels.registry import kernel
-from cortex_m.kernels.tiles import MOST_PIXELS, even_splits, parts_of
+from cortex_m.kernels.tiles import MOST_PIXELS, even_splits
 from cortex_m.ops.convolution import DepthwiseConv2d, Widths
 from cortex_m.ops.geometry import Window, round_up
 from cortex_m.targets import Target
@@ -82,7 +83,7 @@ def _tap_by_tap(channels: int) -> WideLayout:
 
 _COLUMN_PAIRS = WideLayout(1, 1, 10, weight_bytes=2, arrangement="column pairs")
 
-# The first that suits a core and a layer is the fastest.
+# From the most specialised.
 WIDE_FILTERS = [
     _filter("helium", "", _tap_by_tap(8)),
     _filter("helium", "_long", _tap_by_tap(4), sum_words=2, most_taps=1 << 16),
@@ -182,28 +183,22 @@ DEPTHWISE_CONV2D_WIDE = Function(
 # ---- From layers to calls ----
 
 
-def _choose_filter(isa: str, window: Window, widths: Widths, matrix: np.ndarray) -> Routine:
+def _filters(isa: str, window: Window, widths: Widths, matrix: np.ndarray) -> list[Routine]:
     if wide.multiplies_int8(widths):
-        return choose_filter(isa, window, matrix)
+        return int8_filters(isa, window, matrix)
     x = window.x
     stride_if_3x3 = x.stride if (window.y.kernel, x.kernel, x.dilation) == (3, 3, 1) else 0
-    return next(
+    return [
         routine
         for routine in WIDE_FILTERS
         if routine.isa in (isa, None)
         and routine["sum_words"] == wide.sum_words(widths)
         and routine["only_3x3_stride"] in (0, stride_if_3x3)
         and window.taps <= (routine["most_taps"] or window.taps)
-    )
+    ]
 
 
-def _tile_pixels(micro: Routine) -> int:
-    return micro.properties.get("pixels", 1)
-
-
-def _tiling(
-    target: Target, micro: Routine, window: Window, widths: Widths, pixels: int, channels: int
-) -> Tiling:
+def _tiling(micro: Routine, window: Window, widths: Widths, pixels: int, channels: int) -> Tiling:
     x, outputs = window.x, window.output_channels
     tap_offsets = 0 if micro["only_3x3_stride"] else round_up(window.taps, micro["tap_multiple"])
     column = channels * wide.staged_bytes(widths)
@@ -211,20 +206,8 @@ def _tiling(
     sums = pitch + channels if micro.properties.get("interleaves") else pixels * channels
     staged_offset = 4 * wide.sum_words(widths) * sums
     staged_end = staged_offset + window.y.kernel * pitch
-
-    tiles = window.batch * window.y.output * parts_of(x.output, pixels)
-    passes = parts_of(outputs, channels)
-    # Staging part of the channels is slower, and slower still in part of a vector.
-    scattered = 0 if channels == outputs else 0.5 + (column % 16 != 0)
-    counts = {
-        "gather.tile": tiles,
-        "micro.call": 2 * tiles * passes,
-        "filter.channel": tiles * outputs,
-        "filter.scattered": scattered * window.pixels * outputs,
-    }
     return Tiling(
         scratch_bytes=staged_end + 4 * tap_offsets,
-        cycles=cycles(target, counts),
         fields={
             "tile_pixels": pixels,
             "tile_channels": channels,
@@ -232,46 +215,29 @@ def _tiling(
             "staged_offset": staged_offset,
             "taps_offset": staged_end if tap_offsets else 0,
         },
-        lookback=0 if passes == 1 else pixels,
+        lookback=0 if channels >= outputs else pixels,
     )
 
 
-@lru_cache(maxsize=4096)
-def _tilings(target: Target, micro: Routine, window: Window, widths: Widths) -> tuple[Tiling, ...]:
-    return worth_having(
-        [
-            _tiling(target, micro, window, widths, pixels, channels)
-            for pixels in even_splits(window.x.output, _tile_pixels(micro), MOST_PIXELS)
-            for channels in even_splits(window.output_channels, 8, 256)
-        ]
-    )
-
-
-@kernel(DepthwiseConv2d)
-def wide_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> Call | None:
+def _call(
+    op: DepthwiseConv2d, layer: Layer, target: Target, micro: Routine, rescale: Fields
+) -> Call:
     window, widths = op.window(layer.input.shape), op.widths(layer.input)
-    if widths.are_plain:
-        return None
-    micro = _choose_filter(target.isa, window, widths, op.weights.matrix)
-    taps, multiplier = micro.layout.padded_depth(window.taps), op.channels // window.input_channels
-    constants = {
-        "widths": wide.widths_fields(widths, weight_bytes=wide.staged_bytes(widths)),
-        "depth_multiplier": multiplier,
-        "weights": micro.layout.pack(op.weights.matrix),
-        "taps": taps,
-        "int8_filter" if wide.multiplies_int8(widths) else "filter": micro,
-        "rescale": wide.rescale_fields(op, widths, 1),
-    }
+    multiplier = op.channels // window.input_channels
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
-        geometry = window_fields(window, layer, strides, op.input_zero_point)
-        return {"window": geometry, **constants, **tiling.fields}
+        return {
+            "window": window_fields(window, layer, strides, op.input_zero_point),
+            "widths": wide.widths_fields(widths, weight_bytes=wide.staged_bytes(widths)),
+            "depth_multiplier": multiplier,
+            "weights": micro.layout.pack(op.weights.matrix),
+            "taps": micro.layout.padded_depth(window.taps),
+            "int8_filter" if wide.multiplies_int8(widths) else "filter": micro,
+            "rescale": rescale,
+            **tiling.fields,
+        }
 
-    product = "filter_long.product" if wide.sum_words(widths) == 2 else "filter_s16.product"
-    counts = {
-        "filter.product" if wide.multiplies_int8(widths) else product: layer.output.count * taps,
-        wide.rescale_event(widths): layer.output.count,
-    }
+    staging, finishing = wide.staging(target, widths), partial(wide.rescale_counts, target, rescale)
     channelwise = multiplier == 1 and widths.input == widths.output
     return Call(
         layer=layer,
@@ -280,8 +246,20 @@ def wide_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> Call | 
         describe=describe,
         kernel=micro.short_name,
         readings=[Reading(layer.input, window, channelwise=channelwise)],
-        tilings=_tilings(target, micro, window, widths),
-        cycles=cycles(target, counts),
-        restart_cycles=cycles(target, {"restart.call": 1, "restart.channel": op.channels}),
-        tile_multiple=_tile_pixels(micro),
+        tilings=TileSizes(
+            partial(_tiling, micro, window, widths),
+            even_splits(window.x.output, micro.properties.get("pixels", 1), MOST_PIXELS),
+            even_splits(window.output_channels, 8, 256),
+        ),
+        cost=Cost(target, DepthwiseCounter("depthwise_wide", window, micro, staging, finishing)),
     )
+
+
+@kernel(DepthwiseConv2d)
+def wide_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> list[Call]:
+    window, widths = op.window(layer.input.shape), op.widths(layer.input)
+    if widths.are_plain:
+        return []
+    rescale = wide.rescale_fields(op, widths, 1)
+    filters = _filters(target.isa, window, widths, op.weights.matrix)
+    return [_call(op, layer, target, micro, rescale) for micro in filters]

@@ -6,16 +6,18 @@ from typing import Any
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
+    Cost,
     Fields,
     Reading,
     Slot,
     Strides,
     Tiling,
+    fixed_cost,
     is_narrow,
     stride_of,
     whole_call,
 )
-from cortex_m.kernels.costs import cycles, whole_cycles
+from cortex_m.kernels.costs import Counts
 from cortex_m.kernels.families.shared import MULTIPLIER, SCALING, SHIFT, pixels_bytes
 from cortex_m.kernels.formulas import choose, given, it
 from cortex_m.kernels.interface import (
@@ -46,6 +48,7 @@ from cortex_m.kernels.interface import (
 )
 from cortex_m.kernels.registry import kernel
 from cortex_m.kernels.short_add import find_short_form
+from cortex_m.ops.affine import WidePRelu
 from cortex_m.ops.elementwise import Add, Lookup, Maximum, Minimum, Mul, PRelu
 from cortex_m.ops.geometry import Window
 from cortex_m.ops.quantization import Requantize
@@ -221,9 +224,19 @@ DEQUANTIZE = Function(
 # ---- From layers to calls ----
 
 
+def span_counts(target: Target, span: Routine, spans: float, elements: float) -> Counts:
+    """Of `spans` calls, each on that many elements."""
+    lanes = 1
+    if target.isa == "helium":
+        lanes = 16 if span in (SPAN_MIN, SPAN_MAX, SPAN_LOOKUP) else 4
+    name = span.short_name
+    return {f"{name}.call": spans, f"{name}.step": spans * -(-elements // lanes)}
+
+
 def walk_call(layer: Layer, target: Target, span: Routine, parameters: Any) -> Call:
     a, b = layer.inputs[0], layer.inputs[-1]
     window, broadcasts = Window.of_pixels(a.shape), b.shape != a.shape
+    per_pixel = int(isinstance(layer.operator, PRelu | WidePRelu))
 
     def describe(strides: Strides, _: Tiling) -> Fields:
         b_stride = stride_of(b, strides)
@@ -240,8 +253,19 @@ def walk_call(layer: Layer, target: Target, span: Routine, parameters: Any) -> C
             "output_stride": stride_of(layer.output, strides),
             "b_row_stride": b_row_stride,
         }
-        per_pixel = int(isinstance(layer.operator, PRelu))
         return {"walk": walk, "span": span, "parameters": parameters, "per_pixel": per_pixel}
+
+    def count_events(_: Tiling, rows: int) -> Counts:
+        width, walked_rows = window.x.output, rows
+        if per_pixel or (broadcasts and b.shape[1] == 1):
+            spans = rows * width
+        elif broadcasts:
+            spans = rows
+        else:
+            spans = walked_rows = 1
+        elements = rows * width * window.output_channels // spans
+        walk = {"walk.call": 1, "walk.row": walked_rows, "walk.span": spans}
+        return walk | span_counts(target, span, spans, elements)
 
     by_rows = [a] if broadcasts else layer.inputs
     return Call(
@@ -251,10 +275,7 @@ def walk_call(layer: Layer, target: Target, span: Routine, parameters: Any) -> C
         describe=describe,
         kernel=span.name.removeprefix("cm_span_"),
         readings=[Reading(operand, window, elementwise=True) for operand in by_rows],
-        cycles=cycles(target, {"walk.element": a.count}),
-        restart_cycles=cycles(
-            target, {"restart.call": 1, "restart.channel": window.output_channels}
-        ),
+        cost=Cost(target, count_events),
     )
 
 
@@ -309,4 +330,5 @@ def _requantize(op: Requantize, layer: Layer, target: Target) -> Call:
         "input_zero_point": op.input_zero_point,
         "output": asdict(op.output),
     }
-    return whole_call(layer, REQUANTIZE, fields, whole_cycles(target, layer))
+    counts: Counts = {"requantize.call": 1, "requantize.element": layer.input.count}
+    return whole_call(layer, REQUANTIZE, fields, fixed_cost(target, counts))

@@ -6,7 +6,6 @@ from typing import Any
 
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import Call, Fields, Strides, Tiling
-from cortex_m.kernels.costs import cycles
 from cortex_m.kernels.families.elementwise import MUL_PARAMETERS, WALK, mul_fields, walk_call
 from cortex_m.kernels.families.shared import pixels_bytes
 from cortex_m.kernels.formulas import Formula, Term, all_of, choose, every, given, it, larger
@@ -219,45 +218,43 @@ ELEMENTWISE = Function(
 
 
 def _call(
-    layer: Layer, target: Target, spans: dict[Widths, Routine], parameters: Any, event: str
+    layer: Layer, target: Target, spans: dict[Widths, Routine], parameters: Any
 ) -> Call | None:
     if (span := spans.get(widths_of(layer))) is None:
         return None
     walk = walk_call(layer, target, span, parameters)
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
-        per_pixel = int(isinstance(layer.operator, WidePRelu))
-        return walk.describe(strides, tiling) | dict(span.properties) | {"per_pixel": per_pixel}
+        return walk.describe(strides, tiling) | dict(span.properties)
 
     return replace(
         walk,
         function=ELEMENTWISE,
         describe=describe,
         kernel=span.name.removeprefix("cm_wide_span_"),
-        cycles=cycles(target, {f"{event}.element": layer.output.count}),
     )
 
 
 @kernel(Affine)
 def _affine(op: Affine, layer: Layer, target: Target) -> Call | None:
     fields = {"factor": op.factor, "output": asdict(op.output)}
-    return _call(layer, target, AFFINE, fields, "affine")
+    return _call(layer, target, AFFINE, fields)
 
 
 @kernel(WideAdd)
 def _add(op: WideAdd, layer: Layer, target: Target) -> Call | None:
     fields = {"a_factor": op.a_factor, "b_factor": op.b_factor, "output": asdict(op.output)}
-    return _call(layer, target, ADD, fields, "wide_add")
+    return _call(layer, target, ADD, fields)
 
 
 @kernel(Mul)
 def _mul(op: Mul, layer: Layer, target: Target) -> Call | None:
-    return _call(layer, target, MUL, mul_fields(op), "wide_mul")
+    return _call(layer, target, MUL, mul_fields(op))
 
 
 @kernel(Minimum, Maximum)
 def _extreme(op: Minimum | Maximum, layer: Layer, target: Target) -> Call | None:
-    return _call(layer, target, MIN if isinstance(op, Minimum) else MAX, None, "wide_extreme")
+    return _call(layer, target, MIN if isinstance(op, Minimum) else MAX, None)
 
 
 @kernel(WidePRelu)
@@ -268,12 +265,12 @@ def _prelu(op: WidePRelu, layer: Layer, target: Target) -> Call | None:
         "input_zero_point": op.input_zero_point,
         "output": asdict(op.output),
     }
-    return _call(layer, target, PRELU, fields, "wide_prelu")
+    return _call(layer, target, PRELU, fields)
 
 
 @kernel(Lookup)
 def _lookup(op: Lookup, layer: Layer, target: Target) -> Call | None:
-    return _call(layer, target, LOOKUP, op.table.numpy(), "wide_lookup")
+    return _call(layer, target, LOOKUP, op.table.numpy())
 
 
 @kernel(Interpolate)
@@ -284,4 +281,4 @@ def _interpolate(op: Interpolate, layer: Layer, target: Target) -> Call | None:
         "page_count": len(op.pages),
         "knot_count": len(op.knots),
     }
-    return _call(layer, target, INTERPOLATE, fields, "interpolate")
+    return _call(layer, target, INTERPOLATE, fields)

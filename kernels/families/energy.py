@@ -3,8 +3,8 @@
 import numpy as np
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, Fields, Reading, Slot, Strides, Tiling, stride_of
-from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.calls import Call, Cost, Fields, Reading, Slot, Strides, Tiling, stride_of
+from cortex_m.kernels.costs import Counts, lane_steps
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.formulas import choose, every, given, it, total
 from cortex_m.kernels.interface import (
@@ -173,6 +173,24 @@ def bands_fields(bands: Bands) -> Fields:
     }
 
 
+def _counts(op: SumOfSquares, target: Target, rows: int) -> Counts:
+    bands, times = op.bands, rows * op.inner
+    lengths = bands.runs[:, 1].numpy()
+    in_lanes = (lengths > 2) & (target.isa == "helium" and op.inner == 1)
+    kind = "plain" if bands.weights is None else "weighted"
+    level_steps = rows * lane_steps(target, bands.count * op.inner)
+    return {
+        "squares.call": 1,
+        "squares.row": rows,
+        "squares.band": rows * bands.count,
+        "squares.sum": times * bands.count,
+        f"squares.{kind}_run": times * len(lengths),
+        f"squares.{kind}_term": times * int(lengths[~in_lanes].sum()),
+        f"squares.{kind}_step": times * sum(lane_steps(target, int(n)) for n in lengths[in_lanes]),
+        "level.power_step" if op.level.is_power else "level.logarithm_step": level_steps,
+    }
+
+
 @kernel(SumOfSquares)
 def _sum_of_squares(op: SumOfSquares, layer: Layer, target: Target) -> Call:
     x, y = layer.input, layer.output
@@ -196,5 +214,5 @@ def _sum_of_squares(op: SumOfSquares, layer: Layer, target: Target) -> Call:
         describe=describe,
         readings=[Reading(x, op.window(x.shape))],
         overlaps=False,
-        cycles=cycles(target, {"squares.term": layer.macs, "level.output": y.count}),
+        cost=Cost(target, lambda _, rows: _counts(op, target, rows)),
     )

@@ -1,12 +1,14 @@
 """The copies that remain where a view cannot stand in for data movement."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from math import prod
 
 from cortex_m.ir import Layer, Value
-from cortex_m.kernels.calls import Call, Fields, Strides, Tiling, whole_call
-from cortex_m.kernels.costs import cycles, whole_cycles
+from cortex_m.kernels.calls import Call, Cost, Fields, Strides, Tiling, fixed_cost, whole_call
+from cortex_m.kernels.costs import Counts, add_counts, lane_steps
+from cortex_m.kernels.counting.copying import copy_counts, fill_counts
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.formulas import (
     Formula,
@@ -204,6 +206,38 @@ def _copy_fields(loops: list[_Loop], run: int, offset: int = 0) -> Fields:
     return fields
 
 
+def _copy_cost(target: Target, fields: Fields) -> Cost:
+    block, loops = fields["block"], fields.get("loops", [])
+    offsets = fields["input_offset"]
+    for stride in ("from_plane", "from_row", "to_plane", "to_row"):
+        offsets |= block[stride]
+    for loop in loops:
+        offsets |= loop["input_stride"] | loop["output_stride"]
+    blocks = prod(loop["count"] for loop in loops)
+    counts: Counts = {"rearrange.call": 1, "rearrange.block": blocks if loops else 0}
+    each = copy_counts(target, block["planes"], block["rows"], block["bytes"], offsets)
+    add_counts(counts, each, blocks)
+    return fixed_cost(target, counts)
+
+
+def _gather_cost(target: Target, op: Gather, width: int) -> Cost:
+    fills_by_lanes = width == 2 and op.fill != 0
+    name = "gather_s16" if fills_by_lanes else "gather"
+    counts: Counts = {f"{name}.call": 1, f"{name}.run": op.repeats * len(op.runs)}
+    offsets, lengths = op.runs.numpy().T * width
+    places = lengths.cumsum() - lengths
+    for repeat in range(min(op.repeats, 4)):  # every fourth is aligned as this one is
+        read, written = offsets + repeat * op.repeat_stride * width, places + repeat * lengths.sum()
+        skews = (read | written) % 4
+        runs = zip((offsets < 0).tolist(), lengths.tolist(), skews.tolist(), strict=True)
+        for (fills, size, skew), times in Counter(runs).items():
+            each = fill_counts(1, size) if fills else copy_counts(target, 1, 1, size, skew)
+            if fills and fills_by_lanes:
+                each = {"gather_s16.fill": 1, "gather_s16.fill_step": lane_steps(target, size // 2)}
+            add_counts(counts, each, times * len(range(repeat, op.repeats, 4)))
+    return fixed_cost(target, counts)
+
+
 @kernel(Reshape, Rearrange)
 def _copy(op: Reshape | Rearrange, layer: Layer, target: Target) -> Call:
     if isinstance(op, Reshape):
@@ -214,7 +248,7 @@ def _copy(op: Reshape | Rearrange, layer: Layer, target: Target) -> Call:
         for i, (count, stride) in enumerate(zip(op.sizes, op.strides, strict=True))
     ]
     fields = _copy_fields(loops, width, op.offset * width)
-    return whole_call(layer, COPY, fields, whole_cycles(target, layer))
+    return whole_call(layer, COPY, fields, _copy_cost(target, fields))
 
 
 @kernel(Gather)
@@ -228,9 +262,9 @@ def _gather(op: Gather, layer: Layer, target: Target) -> Call:
     }
     width = layer.input.dtype.itemsize
     if width == 2 and op.fill:
-        return whole_call(layer, WIDE_GATHER, fields, whole_cycles(target, layer))
+        return whole_call(layer, WIDE_GATHER, fields, _gather_cost(target, op, width))
     fields["element_bytes"] = width
-    return whole_call(layer, GATHER, fields, whole_cycles(target, layer))
+    return whole_call(layer, GATHER, fields, _gather_cost(target, op, width))
 
 
 def part_call(op: Cat, layer: Layer, part: Value, piece: Value, target: Target) -> Call:
@@ -246,7 +280,7 @@ def part_call(op: Cat, layer: Layer, part: Value, piece: Value, target: Target) 
         function=COPY,
         arguments=[part, piece],
         describe=describe,
-        cycles=cycles(target, {"copy.byte": part.nbytes}),
+        cost=_copy_cost(target, describe({piece: layer.output.nbytes // runs}, Tiling())),
         inputs=[part],
         outputs=[piece],
     )

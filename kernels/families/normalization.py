@@ -1,8 +1,8 @@
 """Softmax and layer normalisation."""
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, Fields, whole_call
-from cortex_m.kernels.costs import whole_cycles
+from cortex_m.kernels.calls import Call, Cost, Fields, fixed_cost, whole_call
+from cortex_m.kernels.costs import lane_steps
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.formulas import it
 from cortex_m.kernels.interface import (
@@ -84,6 +84,13 @@ def row_fields(layer: Layer) -> Fields:
     return {"rows": layer.input.count // length, "length": length}
 
 
+def row_cost(layer: Layer, target: Target, function: Function) -> Cost:
+    name, length = function.short_name, layer.input.shape[-1]
+    rows = layer.input.count // length
+    steps = rows * lane_steps(target, length)
+    return fixed_cost(target, {f"{name}.call": 1, f"{name}.row": rows, f"{name}.step": steps})
+
+
 @kernel(Softmax, LogSoftmax)
 def _softmax(op: Softmax | LogSoftmax, layer: Layer, target: Target) -> Call:
     fields = {
@@ -95,7 +102,7 @@ def _softmax(op: Softmax | LogSoftmax, layer: Layer, target: Target) -> Call:
         fields["input_step"], fields["octave_step"] = op.input_step, op.octave_step
         fields["output_zero_point"] = op.output_zero_point
     function = LOG_SOFTMAX if isinstance(op, LogSoftmax) else SOFTMAX
-    return whole_call(layer, function, fields, whole_cycles(target, layer))
+    return whole_call(layer, function, fields, row_cost(layer, target, function))
 
 
 def layer_norm_fields(op: LayerNorm | WideLayerNorm) -> Fields:
@@ -113,4 +120,4 @@ def layer_norm_fields(op: LayerNorm | WideLayerNorm) -> Fields:
 @kernel(LayerNorm)
 def _layer_norm(op: LayerNorm, layer: Layer, target: Target) -> Call:
     fields = layer_norm_fields(op) | row_fields(layer)
-    return whole_call(layer, LAYER_NORM, fields, whole_cycles(target, layer))
+    return whole_call(layer, LAYER_NORM, fields, row_cost(layer, target, LAYER_NORM))

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import Call, Fields, whole_call
-from cortex_m.kernels.costs import cycles
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.families.elementwise_wide import (
     NARROWING,
@@ -15,7 +14,7 @@ from cortex_m.kernels.families.elementwise_wide import (
     wide_mixes,
     widths_of,
 )
-from cortex_m.kernels.families.normalization import layer_norm_fields, row_fields
+from cortex_m.kernels.families.normalization import layer_norm_fields, row_cost, row_fields
 from cortex_m.kernels.families.pooling_wide import REGION_MAX
 from cortex_m.kernels.formulas import it, product
 from cortex_m.kernels.interface import (
@@ -118,9 +117,9 @@ def _call(
 ) -> Call | None:
     if (function := functions.get(widths_of(layer))) is None:
         return None
-    name, rows = layer.operator.name, row_fields(layer)["rows"]
-    counts = {f"{name}.element": layer.input.count, f"{name}.row": rows}
-    return whole_call(layer, function, fields | row_fields(layer), cycles(target, counts))
+    return whole_call(
+        layer, function, fields | row_fields(layer), row_cost(layer, target, function)
+    )
 
 
 @kernel(WideSoftmax)

@@ -7,16 +7,19 @@ import torch
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import (
     Call,
+    Cost,
     Fields,
     Reading,
     Slot,
     Strides,
     Tiling,
+    fixed_cost,
     is_narrow,
     whole_call,
     window_fields,
 )
-from cortex_m.kernels.costs import cycles, whole_cycles
+from cortex_m.kernels.costs import Counts, lane_steps
+from cortex_m.kernels.counting.regions import region_counts
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.formulas import (
     Formula,
@@ -47,6 +50,7 @@ from cortex_m.kernels.interface import (
     int8_value,
 )
 from cortex_m.kernels.registry import kernel
+from cortex_m.kernels.tiles import mean_taps
 from cortex_m.ops.geometry import Pair
 from cortex_m.ops.pooling import Argmax, AvgPool2d, MaxPool2d, Pool, ResizeBilinear, Sum
 from cortex_m.targets import Target
@@ -182,7 +186,7 @@ def counted_padding(op: Pool) -> Pair:
     return op.sliding.after if isinstance(op, AvgPool2d) and op.counts_padding else (-1, -1)
 
 
-def pool_call(op: Pool, layer: Layer, target: Target) -> Call:
+def pool_call(op: Pool, layer: Layer, target: Target, function: Function) -> Call:
     window, (bottom, right) = op.window(layer.input.shape), counted_padding(op)
     zero_point, divisor = (op.zero_point, op.divisor) if isinstance(op, AvgPool2d) else (0, 0)
 
@@ -194,22 +198,31 @@ def pool_call(op: Pool, layer: Layer, target: Target) -> Call:
             "divisor": divisor,
         }
 
+    def count_events(_: Tiling, rows: int) -> Counts:
+        name, channels, is_wide = function.short_name, window.input_channels, not is_narrow(layer)
+        pixels, inside = rows * window.x.output, (mean_taps(window.y), mean_taps(window.x))
+        counts: Counts = {f"{name}.call": 1, f"{name}.row": rows, f"{name}.pixel": pixels}
+        if isinstance(op, AvgPool2d):
+            counts[f"{name}.mean"] = pixels * (
+                lane_steps(target, channels) if is_wide else channels
+            )
+        routine = ("sum" if isinstance(op, AvgPool2d) else "max") + "_s16" * is_wide
+        return counts | region_counts(target, routine, pixels, *inside, channels)
+
     return Call(
         layer=layer,
-        function=AVG_POOL2D if isinstance(op, AvgPool2d) else MAX_POOL2D,
+        function=function,
         arguments=[layer.input, layer.output, Slot.FIRST_ROW, Slot.ROWS],
         describe=describe,
         readings=[Reading(layer.input, window)],
-        cycles=cycles(target, {"pool.element": layer.input.count}),
-        restart_cycles=cycles(
-            target, {"restart.call": 1, "restart.channel": window.output_channels}
-        ),
+        cost=Cost(target, count_events),
     )
 
 
 @kernel(MaxPool2d, AvgPool2d)
 def _pool(op: Pool, layer: Layer, target: Target) -> Call | None:
-    return pool_call(op, layer, target) if is_narrow(layer) else None
+    function = AVG_POOL2D if isinstance(op, AvgPool2d) else MAX_POOL2D
+    return pool_call(op, layer, target, function) if is_narrow(layer) else None
 
 
 def reduce_fields(op: Sum | Argmax, layer: Layer) -> Fields:
@@ -225,8 +238,14 @@ def _reduce(op: Sum | Argmax, layer: Layer, target: Target) -> Call | None:
     if not (is_narrow(layer) if isinstance(op, Sum) else layer.input.dtype == torch.int8):
         return None
     fields = reduce_fields(op, layer)
+    outer, length, inner = layer.input.shape
+    counts: Counts = {f"{op.name}.call": 1, f"{op.name}.output": outer * inner}
+    if isinstance(op, Sum):
+        counts |= region_counts(target, "sum", outer, 1, length, inner)
+    else:
+        counts["argmax.element"] = layer.input.count
     function = SUM if isinstance(op, Sum) else ARGMAX
-    return whole_call(layer, function, fields, whole_cycles(target, layer))
+    return whole_call(layer, function, fields, fixed_cost(target, counts))
 
 
 def resize_fields(op: ResizeBilinear, layer: Layer) -> Fields:
@@ -243,9 +262,21 @@ def resize_fields(op: ResizeBilinear, layer: Layer) -> Fields:
     }
 
 
+def resize_cost(layer: Layer, target: Target, function: Function) -> Cost:
+    (batches, height, width, channels), name = layer.output.shape, function.short_name
+    pixels = batches * height * width
+    counts: Counts = {
+        f"{name}.call": 1,
+        f"{name}.row": batches * height,
+        f"{name}.pixel": pixels,
+        f"{name}.step": pixels * lane_steps(target, channels),
+    }
+    return fixed_cost(target, counts)
+
+
 @kernel(ResizeBilinear)
 def _resize(op: ResizeBilinear, layer: Layer, target: Target) -> Call | None:
     if not is_narrow(layer):
         return None
     fields = resize_fields(op, layer)
-    return whole_call(layer, RESIZE_BILINEAR, fields, whole_cycles(target, layer))
+    return whole_call(layer, RESIZE_BILINEAR, fields, resize_cost(layer, target, RESIZE_BILINEAR))

@@ -5,8 +5,9 @@ from dataclasses import replace
 import torch
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, is_narrow, whole_call
-from cortex_m.kernels.costs import cycles
+from cortex_m.kernels.calls import Call, fixed_cost, is_narrow, whole_call
+from cortex_m.kernels.costs import Counts, lane_steps
+from cortex_m.kernels.counting.regions import region_counts
 from cortex_m.kernels.families import pooling, shared
 from cortex_m.kernels.families.elementwise_wide import element_bytes
 from cortex_m.kernels.formulas import Formula, Reference, all_of, choose, it, product
@@ -143,10 +144,8 @@ RESIZE_BILINEAR = Function(
 def _pool(op: Pool, layer: Layer, target: Target) -> Call | None:
     if layer.input.dtype != torch.int16:
         return None
-    counts = {"wide_pool.element": layer.input.count, "wide_pool.output": layer.output.count}
     function = AVG_POOL2D if isinstance(op, AvgPool2d) else MAX_POOL2D
-    call = pooling.pool_call(op, layer, target)
-    return replace(call, function=function, cycles=cycles(target, counts))
+    return pooling.pool_call(op, layer, target, function)
 
 
 @kernel(Sum)
@@ -158,16 +157,27 @@ def _sum(op: Sum, layer: Layer, target: Target) -> Call | None:
         "output_bytes": op.dtype.itemsize,
         "dropped_bits": op.dropped_bits,
     }
-    counts = {"wide_pool.element": layer.input.count, "wide_pool.output": layer.output.count}
     function = SUM_OF_INT8 if layer.input.dtype == torch.int8 else SUM_OF_INT16
-    return whole_call(layer, function, fields, cycles(target, counts))
+    (outer, length, inner), name = layer.input.shape, function.short_name
+    steps = outer * lane_steps(target, inner)
+    routine = "sum" if function is SUM_OF_INT8 else "sum_s16"
+    counts = region_counts(target, routine, outer, 1, length, inner)
+    counts |= {f"{name}.call": 1, f"{name}.row": outer, f"{name}.step": steps}
+    return whole_call(layer, function, fields, fixed_cost(target, counts))
 
 
 @kernel(Argmax)
 def _argmax(op: Argmax, layer: Layer, target: Target) -> Call | None:
     if layer.input.dtype != torch.int16:
         return None
-    cost = cycles(target, {"wide_argmax.element": layer.input.count})
+    outer, length, inner = layer.input.shape
+    passes = outer * lane_steps(target, inner)
+    counts: Counts = {"argmax_s16.call": 1, "argmax_s16.pass": passes}
+    if target.isa == "helium" and inner == 1:
+        counts["argmax_s16.step_along_row"] = passes * lane_steps(target, length)
+    else:
+        counts["argmax_s16.step"] = passes * length
+    cost = fixed_cost(target, counts)
     return whole_call(layer, ARGMAX, pooling.reduce_fields(op, layer), cost)
 
 
@@ -175,5 +185,5 @@ def _argmax(op: Argmax, layer: Layer, target: Target) -> Call | None:
 def _resize(op: ResizeBilinear, layer: Layer, target: Target) -> Call | None:
     if layer.input.dtype != torch.int16:
         return None
-    cost = cycles(target, {"wide_resize.output": layer.output.count})
+    cost = pooling.resize_cost(layer, target, RESIZE_BILINEAR)
     return whole_call(layer, RESIZE_BILINEAR, pooling.resize_fields(op, layer), cost)

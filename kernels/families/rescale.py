@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from cortex_m.kernels.calls import Fields
+from cortex_m.kernels.costs import Counts
 from cortex_m.kernels.families.shared import HIGHEST_SHIFT, LOWEST_SHIFT
 from cortex_m.kernels.formulas import (
     choose,
@@ -24,8 +25,10 @@ from cortex_m.kernels.interface import (
     flag,
     int8_value,
 )
+from cortex_m.kernels.tiles import parts_of
 from cortex_m.ops.arithmetic import Clamp
 from cortex_m.ops.convolution import Weighted
+from cortex_m.targets import Target
 
 # ---- The interface ----
 
@@ -123,6 +126,29 @@ class Rescale(IntEnum):
     @property
     def routine(self) -> Routine:
         return (RESCALE_ANY, RESCALE_CLAMPED, RESCALE_SIGNED, RESCALE_RELU)[self]
+
+
+def rescale_counts(
+    target: Target, rescale: Fields, tiles: int, passes: int, pixels: int, channels: int
+) -> Counts:
+    """Of a `cm_rescale`, on `pixels` in all, in `tiles` that each take `passes` over `channels`."""
+    if target.isa == "portable" or rescale["run"] is RESCALE_ANY:
+        name = "rescale_rectified" if rescale["min"] == rescale["zero_point"] else "rescale_any"
+        return {
+            "rescale_any.call": tiles * passes,
+            f"{name}.channel": tiles * channels,
+            f"{name}.output": pixels * channels,
+        }
+    name = rescale["run"].short_name
+    groups = parts_of(channels, 8 if target.isa == "helium" else 2)
+    setting_up = "rescale.own_scales" if rescale.get("per_channel") else "rescale.one_scale"
+    if target.isa == "helium" and pixels == tiles and not rescale.get("per_channel"):
+        setting_up = "rescale.one_pixel"
+    return {
+        f"{name}.call": tiles * passes,
+        setting_up: tiles * groups,
+        f"{name}.step": pixels * groups,
+    }
 
 
 def rescale_fields(op: Weighted, groups: int) -> Fields:

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, Fields, is_narrow, whole_call
-from cortex_m.kernels.costs import whole_cycles
+from cortex_m.kernels.calls import Call, Cost, Fields, fixed_cost, is_narrow, whole_call
+from cortex_m.kernels.costs import Counts, add_counts, lane_steps
 from cortex_m.kernels.families import shared
-from cortex_m.kernels.families.rescale import RESCALE, Rescale
+from cortex_m.kernels.families.rescale import RESCALE, Rescale, rescale_counts
 from cortex_m.kernels.formulas import choose, given, it, rounded_up
 from cortex_m.kernels.interface import (
     INT8,
@@ -30,6 +30,7 @@ from cortex_m.kernels.interface import (
     int8_value,
 )
 from cortex_m.kernels.registry import kernel
+from cortex_m.kernels.tiles import parts_of
 from cortex_m.ops.convolution import Weights
 from cortex_m.ops.sequence import LARGEST_PRODUCT, Gru, Lstm, Matmul, Recurrent, sigmoid_table
 from cortex_m.targets import Target
@@ -144,6 +145,22 @@ def matmul_rescale(op: Matmul, depth: int) -> Rescale:
     return Rescale.choose(np.array([to.shift]), depth * LARGEST_PRODUCT, to.zero_point, to.clamp)
 
 
+def _matvec_counts(target: Target, rows: int, depth: int) -> Counts:
+    """Of one `cm_matvec`, which passes along the vector for a few rows together or for one."""
+    together, alone, steps, last_steps = 0, rows, depth, 0
+    if target.isa == "helium":
+        (together, alone), steps = divmod(rows, 4), parts_of(depth, 8)
+    elif target.isa == "dsp":
+        together, alone, (steps, last_steps) = parts_of(rows, 2), 0, divmod(depth, 4)
+    return {
+        "matvec.rows": together,
+        "matvec.rows_step": together * steps,
+        "matvec.rows_last_step": together * last_steps,
+        "matvec.row": alone,
+        "matvec.row_step": alone * steps,
+    }
+
+
 @kernel(Matmul)
 def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
     if not is_narrow(layer):
@@ -164,7 +181,15 @@ def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
         "b_zero_point": op.b_zero_point,
         "rescale": rescale,
     }
-    return whole_call(layer, MATMUL, fields, whole_cycles(target, layer))
+    rows *= batches
+    counts = rescale_counts(target, rescale, rows, 1, rows, columns) | {
+        "matmul.call": 1,
+        "matmul.row": rows,
+        "matmul.widening": rows * lane_steps(target, depth),
+        "matmul.correction": rows * lane_steps(target, columns),
+    }
+    add_counts(counts, _matvec_counts(target, columns, depth), rows)
+    return whole_call(layer, MATMUL, fields, fixed_cost(target, counts))
 
 
 def _projection(weights: Weights) -> Fields:
@@ -193,10 +218,28 @@ def recurrent_fields(op: Recurrent, layer: Layer) -> Fields:
     }
 
 
+def recurrent_cost(op: Recurrent, layer: Layer, target: Target, function: Function) -> Cost:
+    (batches, length, features), name = layer.input.shape, function.short_name
+    steps = batches * length
+    counts: Counts = {
+        f"{name}.call": 1,
+        f"{name}.state": batches * op.units,
+        f"{name}.step": steps,
+        f"{name}.widening": steps * lane_steps(target, features),
+        f"{name}.update": steps * lane_steps(target, op.units),
+    }
+    for weights, depth in ((op.from_input, features), (op.from_hidden, op.units)):
+        gates = op.gates * op.units
+        add_counts(counts, _matvec_counts(target, gates, depth), steps)
+        if weights.is_per_channel:
+            add_counts(counts, {"recurrent.own_scales": lane_steps(target, gates)}, steps)
+    return fixed_cost(target, counts)
+
+
 @kernel(Lstm, Gru)
 def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call | None:
     if torch.int16 in (layer.input.dtype, op.dtype):
         return None
     fields = recurrent_fields(op, layer)
     function = LSTM if isinstance(op, Lstm) else GRU
-    return whole_call(layer, function, fields, whole_cycles(target, layer))
+    return whole_call(layer, function, fields, recurrent_cost(op, layer, target, function))

@@ -5,8 +5,9 @@ from dataclasses import asdict
 import torch
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, is_narrow, whole_call
-from cortex_m.kernels.costs import cycles, whole_cycles
+from cortex_m.kernels.calls import Call, fixed_cost, is_narrow, whole_call
+from cortex_m.kernels.costs import Counts, lane_steps
+from cortex_m.kernels.counting.regions import region_counts
 from cortex_m.kernels.families import sequence, shared
 from cortex_m.kernels.families.elementwise_wide import element_bytes
 from cortex_m.kernels.families.pooling_wide import REGION_SUM
@@ -27,6 +28,7 @@ from cortex_m.kernels.interface import (
     int8_value,
 )
 from cortex_m.kernels.registry import kernel
+from cortex_m.kernels.tiles import parts_of
 from cortex_m.ops.sequence import DEEPEST_WIDE_PRODUCT, Gru, Lstm, Matmul, Recurrent
 from cortex_m.targets import Target
 
@@ -122,6 +124,31 @@ GRU = _recurrent_function("cm_gru_wide", 3, ("hidden",))
 # ---- From layers to calls ----
 
 
+def _matmul_counts(layer: Layer, target: Target) -> Counts:
+    a, b = layer.inputs
+    rows, (_, columns, depth) = a.shape[0] * a.shape[1], b.shape
+    # `cm_long_matvec_*` passes along the vector for one column of the result, or for two.
+    passes, steps, last_steps = rows * columns, depth, 0
+    if target.isa == "helium":
+        passes, steps = rows * parts_of(columns, 2), parts_of(depth, 8)
+    elif target.isa == "dsp":
+        steps, last_steps = divmod(depth, 4)
+    matvec = f"long_matvec_s{8 * b.dtype.itemsize}"
+    counts: Counts = {
+        "matmul_wide.call": 1,
+        "matmul_wide.row": rows,
+        "matmul_wide.widening": rows * lane_steps(target, depth) * (a.dtype == torch.int8),
+        "matmul_wide.output_step": rows * lane_steps(target, columns),
+        f"{matvec}.call": rows,
+        f"{matvec}.pass": passes,
+        f"{matvec}.step": passes * steps,
+        f"{matvec}.last_step": passes * last_steps,
+    }
+    if b.dtype == torch.int8:
+        counts |= region_counts(target, "sum_s16", rows, 1, depth, 1)
+    return counts
+
+
 @kernel(Matmul)
 def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
     if is_narrow(layer):
@@ -141,8 +168,7 @@ def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
         "dropped_bits": op.dropped_bits,
         "output": asdict(op.output),
     }
-    counts = {"wide_matmul.product": layer.macs, "wide_matmul.output": layer.output.count}
-    return whole_call(layer, MATMUL, fields, cycles(target, counts))
+    return whole_call(layer, MATMUL, fields, fixed_cost(target, _matmul_counts(layer, target)))
 
 
 @kernel(Lstm, Gru)
@@ -155,4 +181,4 @@ def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call | None:
         "output_bytes": op.dtype.itemsize,
     }
     function = LSTM if isinstance(op, Lstm) else GRU
-    return whole_call(layer, function, fields, whole_cycles(target, layer))
+    return whole_call(layer, function, fields, sequence.recurrent_cost(op, layer, target, function))

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 
 from cortex_m.kernels.calls import Fields
+from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.counting.copying import Staging
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.formulas import Formula, Term, all_of, choose, given, implies, it
 from cortex_m.kernels.interface import (
@@ -24,8 +26,10 @@ from cortex_m.kernels.interface import (
     int8_value,
     int16_value,
 )
+from cortex_m.kernels.tiles import parts_of
 from cortex_m.ops.arithmetic import HIGHEST_LONG_SHIFT, Rounding
 from cortex_m.ops.convolution import Weighted, Widths
+from cortex_m.targets import Target
 
 # ---- The interface ----
 
@@ -175,8 +179,26 @@ def staged_bytes(widths: Widths) -> int:
     return 1 if multiplies_int8(widths) else 2
 
 
-def rescale_event(widths: Widths) -> str:
-    return "rescale_long.output" if widths.rounding is Rounding.LONG else "rescale_wide.output"
+def staging(target: Target, widths: Widths) -> Staging:
+    return Staging(target, widths.input.itemsize, staged_bytes(widths))
+
+
+def rescale_counts(
+    target: Target, rescale: Fields, tiles: int, passes: int, pixels: int, channels: int
+) -> Counts:
+    """Of a `cm_wide_rescale`, on `pixels` in all, in `tiles` that take `passes` over `channels`."""
+    run = rescale["run"]
+    name, lanes = run.short_name, 4 if target.isa == "helium" else 1
+    if target.isa == "portable" and run["sum_words"] == 1:
+        name = "rescale_wide" + "_rectified" * (rescale["min"] == rescale["zero_point"])
+    elif lanes > 1 and run in (RESCALE_S16_SIGNED, RESCALE_S16_RELU) and rescale["shift"].max() < 0:
+        name, lanes = f"{name}_by_8", 8
+    groups = parts_of(channels, lanes)
+    return {
+        f"{name}.call": tiles * passes,
+        f"{name}.channels": tiles * groups,
+        f"{name}.step": pixels * groups,
+    }
 
 
 def choose_rescale(op: Weighted) -> Routine:

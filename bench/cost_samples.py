@@ -1,0 +1,181 @@
+"""Single calls of kernels: what the cost model counts in each, and its cycles by QEMU's trace."""
+
+import hashlib
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from cortex_m.codegen.c_data import CData
+from cortex_m.ir import OPERATORS, InvalidGraph, Layer, Value
+from cortex_m.kernels import families, sources  # noqa: F401 - importing registers the kernels
+from cortex_m.kernels.calls import Call, Slot, Tiling
+from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.registry import KERNELS, candidates
+from cortex_m.ops.drawing import Draw
+from cortex_m.ops.geometry import Sliding, round_up
+from cortex_m.simulator import board
+from cortex_m.simulator.profile import profile
+from cortex_m.targets import TARGETS, Target
+
+# The first core with each timing model stands for the others.
+TARGET_OF_TIMING = {target.timing: target for target in reversed(TARGETS.values())}
+
+_MOST_BYTES = 1 << 17  # of a tensor, or of scratch
+# Tracing takes time in proportion to the work, so a large layer runs only some of its rows.
+_MOST_PRODUCTS, _MOST_ELEMENTS = 150_000, 3_000
+_SAMPLES_AN_IMAGE = 400
+
+
+class _Realistic(Draw):
+    """Makes an operator's `example` draw what networks have: round sizes and ordinary windows."""
+
+    def size(self, most: int) -> int:
+        sizes = [size for size in (3, 8, 16, 16, 24, 32, 32, 48, 64, 64, 128) if size <= 4 * most]
+        return self.pick(*sizes, self.between(1, most)) if most >= 16 else self.between(1, most)
+
+    def sliding(self) -> tuple[tuple[int, int, int], Sliding]:
+        tall, wide = self.pick((1, 1), (1, 1), (3, 3), (3, 3), (3, 3), (5, 5), (2, 2), (1, 5))
+        stride = 1 if wide == 1 else self.pick(1, 1, 2)
+        before, after = ((tall - 1) // 2, (wide - 1) // 2), (tall // 2, wide // 2)
+        sliding = Sliding((tall, wide), (stride, stride), (1, 1), before, after)
+        return (1, self.between(3, 24), self.pick(3, 5, 6, 7, 12, 14, 16, 24, 32, 48)), sliding
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`code` is C that finds its constants at DATA, and any input at `noise`."""
+
+    title: str
+    counts: Counts
+    code: str
+    constants: bytes
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.code.encode() + self.constants).hexdigest()[:16]
+
+
+class _InBinary(CData):
+    """The assembler takes in a binary file much sooner than the compiler reads its numbers."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.constants = b""
+
+    def array(self, name: str, values: np.ndarray) -> str:
+        offset = len(self.constants)
+        self.constants += values.tobytes().ljust(round_up(values.nbytes, 4), b"\0")
+        return f"(const void *)(DATA + {offset})"
+
+
+def _sample(call: Call, tiling: Tiling, first: int, rows: int) -> Sample:
+    data = _InBinary()
+    structure = data.structure("layer", call.function.structure, call.describe({}, tiling))
+    slots = {Slot.SCRATCH: "arena", Slot.FIRST_ROW: first, Slot.ROWS: rows, None: "NULL"}
+
+    def pointer(value: Value) -> str:
+        if value in call.outputs:
+            return f"(void *)(arena + {(1 + call.outputs.index(value)) * _MOST_BYTES})"
+        return f"(const void *)(noise + {call.inputs.index(value) * 1024})"
+
+    arguments = [pointer(x) if isinstance(x, Value) else str(slots[x]) for x in call.arguments]
+    code = f"{''.join(data.structures)}{call.function.name}({structure}, {', '.join(arguments)});"
+    shapes = " to ".join(str(x.shape) for x in (call.inputs[0], call.output))
+    title = f"{call.layer.operator.title} {call.kernel} {shapes}, {rows} rows, {tiling.fields}"
+    counts = {event: count for event, count in call.counts(tiling, rows).items() if count}
+    return Sample(title, counts, code, data.constants)
+
+
+@cache
+def _example(operator: str, is_realistic: bool, seed: int) -> Layer | None:
+    try:
+        layer: Layer = OPERATORS[operator].example((_Realistic if is_realistic else Draw)(seed))
+    except InvalidGraph:  # the sizes were enlarged past what the operator takes
+        if not is_realistic:
+            raise
+        return None
+    return layer if all(x.nbytes <= _MOST_BYTES for x in (*layer.inputs, *layer.outputs)) else None
+
+
+def _invocations(
+    operator: str, is_realistic: bool, seed: int, target: Target
+) -> Iterator[tuple[Call, Tiling, int, int]]:
+    """For each kernel that can run an example: a tiling, a first row and a number of rows."""
+    if not (layer := _example(operator, is_realistic, seed)):
+        return
+    draw, elements = Draw(seed), max(x.count for x in (*layer.inputs, *layer.outputs))
+    share = min(_MOST_PRODUCTS / max(layer.macs, 1), _MOST_ELEMENTS / elements, 1)
+    for call in candidates(layer, target):
+        tiling = call.tilings[draw.pick(-1, *[draw.between(0, len(call.tilings) - 1)] * 3)]
+        most = int(call.rows * share) if call.readings else int(share > 0.5)
+        if most and tiling.scratch_bytes <= _MOST_BYTES:
+            rows = draw.pick(most, draw.between(1, most))
+            yield call, tiling, draw.between(0, call.rows - rows), rows
+
+
+def draw_samples(target: Target, seeds: range, each: int) -> Iterator[Sample]:
+    """From every operator's examples, small and realistic, until `each` of them count each event.
+
+    Skipping those that count only what is well covered leaves time for the rare micro-kernels.
+    """
+    covered = tuple(kind for kernel in KERNELS for kind in kernel.covers)
+    operators = [name for name, kind in OPERATORS.items() if issubclass(kind, covered)]
+    for is_realistic in (False, True):
+        seen: Counter[str] = Counter()
+        for operator in operators:
+            enough = 3 * each  # draws; an operator that keeps showing new events gets more
+            for drawn, seed in enumerate(seeds):
+                if drawn > enough:
+                    break
+                for call, tiling, first, rows in _invocations(operator, is_realistic, seed, target):
+                    events = [event for event, count in call.counts(tiling, rows).items() if count]
+                    if any(seen[event] < each for event in events):
+                        seen.update(events)
+                        enough = max(enough, 2 * drawn)
+                        yield _sample(call, tiling, first, rows)
+
+
+def _write_program(samples: Sequence[Sample], folder: Path) -> Path:
+    """In the shape of a model, with a layer for each sample, as the harness and profiler expect."""
+    constants = bytearray(np.random.RandomState(0).bytes(2 * _MOST_BYTES))
+    lines = [
+        '#include "cm_kernels.h"',
+        '__asm__(".section .rodata\\n.balign 4\\n"',
+        f'        "noise: .incbin \\"{folder}/constants\\"\\n.text");',
+        "extern const uint8_t noise[];",
+        f"static _Alignas(16) uint8_t arena[{4 * _MOST_BYTES}];",
+        "void samples_layer_done(int layer);",
+        "void *samples_input(void *own, int index) { return own; }",
+        "void *samples_output(void *own, int index) { return own; }",
+        "int samples_run(void *own) {",
+    ]
+    for number, sample in enumerate(samples):
+        code = sample.code.replace("DATA", f"noise + {len(constants)}")
+        lines += [f"{{\n{code}\n}}", f"samples_layer_done({number});"]
+        constants += sample.constants
+    (folder / "constants").write_bytes(constants)
+    (folder / "inputs").write_bytes(bytes(4))
+    (folder / "samples.c").write_text("\n".join([*lines, "return 0;", "}\n"]))
+    return folder / "samples.c"
+
+
+def trace_samples(
+    samples: Sequence[Sample], target: Target, kernels: Sequence[Path]
+) -> Iterator[float]:
+    """Each one's cycles, as simulator/profile.py estimates them. `kernels` are built already."""
+    flags = [f"-I{sources.ROOT / 'include'}", "-w", "-DMODEL(suffix)=samples_##suffix"]
+    flags += [f"-D{size}_BYTES=4" for size in ("ARENA", "INPUT", "OUTPUT")]
+    support = [board.SUPPORT / "board_start.c", board.SUPPORT / "board_harness.c"]
+    for first in range(0, len(samples), _SAMPLES_AN_IMAGE):
+        some = samples[first : first + _SAMPLES_AN_IMAGE]
+        with tempfile.TemporaryDirectory(prefix="cortex_m_") as name:
+            folder = Path(name)
+            program = [*support, _write_program(some, folder)]
+            objects = board.compile_sources(target, program, folder, flags)
+            image = board.link(target, [*objects, *kernels], folder / "image")
+            yield from (x.estimated_cycles for x in profile(target, image, "samples", len(some)))
