@@ -23,6 +23,8 @@ _MOST_ELEMENTS = 40_000_000
 _FEWEST_TO_HOLD_OUT, _FEWEST_TO_VARY, _FEWEST_IN_A_FEATURE = 40, 4, 16
 # Float's choice counts as a tie if it leads by less than this share of the scores' spread.
 _NEAR_TIE = 0.1
+# Among features that share a unit, none counts as varying less than this share of their mean.
+_QUIETEST = 0.25
 
 
 def decibels(signal: float, noise: float) -> float:
@@ -144,7 +146,7 @@ def _feature_variances(exact: Tensor, variance: Tensor, axis: int) -> Tensor:
     # scale of the others.
     is_mostly_off = (rows == rows.median(1, keepdim=True).values).double().mean(1) > 0.9
     shares_a_unit = is_mostly_off | are_probabilities(exact)
-    return own.where(~shares_a_unit, own.clamp(min=own.mean())).where(~is_constant, math.inf)
+    return own.where(~shares_a_unit, own.clamp(min=_QUIETEST * own.mean())).where(~is_constant, math.inf)
 
 
 def _choices(exact: Tensor, rounded: Tensor) -> dict[str, Any]:
