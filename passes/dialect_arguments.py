@@ -25,6 +25,7 @@ from cortex_m.ops.movement import Cat
 from cortex_m.ops.pooling import Pool
 from cortex_m.ops.quantization import Dequantize, Quantize, Requantize
 from cortex_m.ops.sequence import Matmul, Recurrent, sigmoid_table
+from cortex_m.passes.dialect_forms import has_dialect_form
 from cortex_m.targets import Target
 
 # ExecuTorch plans these operators' memory, so a tiling cannot know how much is free.
@@ -46,11 +47,6 @@ def _window(sliding: Sliding) -> dict[str, Any]:
 
 
 def _weighted(op: Weighted, layer: Layer, target: Target) -> dict[str, Any]:
-    if not op.widths(layer.input).are_plain:
-        raise CompileError(
-            f"cm::{op.name} computes in int8 only, and {layer.module or 'a layer'} needs 16 bits; "
-            "use cortex_m.compile or CortexMPartitioner"
-        )
     call = choose_call(layer, target)
     tiling = _modest_tiling(call)
     packed = call.describe({}, tiling)
@@ -124,6 +120,11 @@ def _as_argument(item: Any) -> Any:
 def dialect_arguments(layer: Layer, target: Target) -> Arguments:
     """In the schema's order, with weights packed for `target`. Activations stay Values."""
     op = layer.operator
+    if not has_dialect_form(layer):
+        raise CompileError(
+            f"no cm:: operator can hold the {op.name} of {layer.module or 'the model'}, which "
+            "needs more than int8; use CortexMPartitioner"
+        )
     found = vars(op) | dict(zip(op.operands, layer.operands, strict=False))
     found |= _respelled(layer, target)
     return {name: _as_argument(found[name]) for name in SCHEMAS[op.name].names}

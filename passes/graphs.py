@@ -2,6 +2,7 @@
 
 import copy
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,7 +24,8 @@ from torch.fx.node import map_aggregate
 
 from cortex_m.frontends.dialect import MODULE, PORTS
 from cortex_m.frontends.programs import constants_of, user_inputs
-from cortex_m.ir import Graph, Layer, Value
+from cortex_m.ir import Graph, Layer, TensorType, Value
+from cortex_m.ir.values import Shape
 from cortex_m.ops import aten
 from cortex_m.ops.dialect import SCHEMAS
 from cortex_m.ops.movement import Reshape
@@ -46,26 +48,39 @@ def _only_relabels(layer: Layer, graph: Graph) -> bool:
     return is_same and layer.output not in graph.outputs
 
 
+def faker_for(module: GraphModule) -> Callable[[Shape, torch.dtype], Tensor]:
+    """Makes fake tensors that can mix with `module`'s."""
+    values = [node.meta.get("val") for node in module.graph.nodes]
+    fake_mode = detect_fake_mode(values) or FakeTensorMode()
+
+    def fake(shape: Shape, dtype: torch.dtype) -> Tensor:
+        with fake_mode:
+            return torch.empty(shape, dtype=dtype)
+
+    return fake
+
+
+def copy_placeholders(
+    old: GraphModule, graph: torch.fx.Graph, inputs: dict[Node, TensorType]
+) -> list[Node]:
+    """Copies them all into `graph`, and returns the copies of `inputs`, with their new types."""
+    copies = {node: graph.node_copy(node) for node in old.graph.find_nodes(op="placeholder")}
+    fake = faker_for(old)
+    for node, type_ in inputs.items():
+        if type_.dtype != node.meta["val"].dtype:
+            copies[node].meta = {"val": fake(*type_)}
+    return [copies[node] for node in inputs]
+
+
 def write_dialect(
     ours: Graph, target: Target, exported: ExportedProgram, old: GraphModule
 ) -> GraphModule:
     """A graph with `old`'s placeholders, so that the signature holds, and constants as buffers."""
     graph, root = torch.fx.Graph(), torch.nn.Module()
-    values = [node.meta.get("val") for node in old.graph.nodes]
-    fake_mode = detect_fake_mode(values) or FakeTensorMode()
-    inputs = dict(zip(user_inputs(exported, old), ours.inputs, strict=True))
-    nodes: dict[Value | Tensor, Node] = {}  # both hash by identity
-
-    def fake(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-        with fake_mode:
-            return torch.empty(shape, dtype=dtype)
-
-    for placeholder in old.graph.find_nodes(op="placeholder"):
-        node = graph.node_copy(placeholder)
-        if value := inputs.get(placeholder):
-            nodes[value] = node
-            if value.dtype != node.meta["val"].dtype:
-                node.meta = {"val": fake(value.shape, value.dtype)}
+    fake = faker_for(old)
+    types = dict(zip(user_inputs(exported, old), (x.type for x in ours.inputs), strict=True))
+    inputs = zip(ours.inputs, copy_placeholders(old, graph, types), strict=True)
+    nodes: dict[Value | Tensor, Node] = dict(inputs)  # both hash by identity
 
     def argument(item: Any) -> Any:
         if isinstance(item, Value) and item.data is None:
@@ -105,7 +120,7 @@ def write_dialect(
 
 
 def with_graph(exported: ExportedProgram, module: GraphModule) -> ExportedProgram:
-    """`exported` around a graph from `write_dialect`, holding only the constants that it uses."""
+    """`exported` around a graph from one of our passes, holding only the constants that it uses."""
     graph, kept = module.graph, user_inputs(exported, module)
     constants = constants_of(exported, module)
     state, specs = {}, []
@@ -113,6 +128,8 @@ def with_graph(exported: ExportedProgram, module: GraphModule) -> ExportedProgra
         if node not in kept:
             graph.erase_node(node)
     for node in graph.find_nodes(op="get_attr"):
+        if node not in constants:  # a delegate's module
+            continue
         with graph.inserting_before(kept[0]):
             placeholder = graph.placeholder(f"b_{node.target}")
         placeholder.target, placeholder.meta = placeholder.name, dict(node.meta)

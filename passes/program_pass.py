@@ -6,6 +6,7 @@ from torch.fx.passes.infra.pass_base import PassBase, PassResult
 
 from cortex_m.frontends.dialect import read_dialect
 from cortex_m.ir import Graph, verify
+from cortex_m.passes.delegating import is_delegated
 from cortex_m.passes.graphs import packed_for, write_dialect
 
 
@@ -23,6 +24,8 @@ class ProgramPass(CortexMPass):
         raise NotImplementedError
 
     def call(self, graph_module: GraphModule) -> PassResult:
+        if is_delegated(graph_module):  # it was optimised before it was scheduled
+            return PassResult(graph_module, False)
         graph = read_dialect(self.exported_program, graph_module)
         if not self.rewrite(graph):
             return PassResult(graph_module, False)
