@@ -17,6 +17,7 @@ from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import Calls, evaluate, is_constant, watch
 from cortex_m.quantizer.layers import WeightedLayer
 from cortex_m.quantizer.observers import RangeObserver
+from cortex_m.quantizer.pcm import pcm_quantization
 from cortex_m.quantizer.ranges import Observed
 from cortex_m.quantizer.scale_plan import ScalePlan
 
@@ -90,6 +91,9 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
             if fixed == SOFTMAX_OUTPUT and first not in inputs:
                 activation.fixed[torch.int16] = WIDE_SOFTMAX_OUTPUT
         activation.input = inputs.index(first) if first in inputs else None
+        if first in inputs and activation.observed:
+            if pcm := pcm_quantization(first, activation.observed):
+                activation.fixed[torch.int16] = pcm
         leaders = [plan.leader(result) for result in output.args[0]]
         activation.outputs = [i for i, leader in enumerate(leaders) if leader is plan.leader(first)]
         activation.is_only_output = bool(activation.outputs) and plan.only_feeds(first, output)

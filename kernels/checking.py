@@ -95,7 +95,7 @@ class _Scope:
             return int(value or 0) if isinstance(here, interface.Int) else int(value is not None)
         step, *rest = steps
         if isinstance(here, Array):
-            return np.ravel(value).astype(np.int64)[self.value(step)]
+            return np.ravel([] if value is None else value).astype(np.int64)[self.value(step)]
         if isinstance(here, interface.RoutinePointer):
             return value[step] if value else 0
         if isinstance(here, interface.PointerToList):

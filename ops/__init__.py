@@ -14,6 +14,7 @@ from cortex_m.ops import (
     pooling,
     quantization,
     sequence,
+    spectrum,
     wide_normalization,
 )
 
@@ -31,5 +32,6 @@ __all__ = [
     "pooling",
     "quantization",
     "sequence",
+    "spectrum",
     "wide_normalization",
 ]

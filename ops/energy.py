@@ -29,14 +29,17 @@ class Bands:
     weights: Tensor | None
 
     @classmethod
-    def of(cls, columns: Tensor, weights: Tensor) -> tuple["Bands", float]:
+    def of(
+        cls, columns: Tensor, weights: Tensor, always_weighted: bool = False
+    ) -> tuple["Bands", float]:
         """From [bands, terms] in any order and with repeats. Also returns what a 1 is worth."""
         places = torch.stack([torch.arange(len(columns))[:, None].expand_as(columns), columns])
         (bands, columns), slots = places.flatten(1).unique(dim=1, return_inverse=True)
         real = torch.zeros(len(bands)).double().index_add(0, slots, weights.double().flatten())
         peaks = torch.zeros(len(weights)).double().scatter_reduce(0, bands, real, "amax")
         largest, most = float(peaks.max()) or 1.0, (1 << WEIGHT_BITS) - 1
-        if is_uniform := bool(((real == 0) | (real > largest * (1 - 1e-6))).all()):
+        is_uniform = not always_weighted and ((real == 0) | (real > largest * (1 - 1e-6))).all()
+        if is_uniform:
             most = 1
         exponents = (peaks / largest).log2().ceil().clamp(LOWEST_EXPONENT, 0)
         integers = (real / largest * most / 2 ** exponents[bands]).round()
@@ -85,7 +88,9 @@ class Bands:
             require(self.terms <= MOST_WEIGHTS, f"it has more than {MOST_WEIGHTS:,} weights")
 
     @classmethod
-    def drawn(cls, draw: Draw, columns: int) -> tuple["Bands", float]:
+    def drawn(
+        cls, draw: Draw, columns: int, always_weighted: bool = False
+    ) -> tuple["Bands", float]:
         """Also returns the sum of a typical band's weights."""
         count = draw.size(45)
         matrix = torch.from_numpy(draw.random.rand(count, columns))
@@ -95,7 +100,7 @@ class Bands:
         apart = torch.arange(columns) - torch.from_numpy(draw.random.rand(count, 1)) * columns
         kept = torch.from_numpy(draw.random.rand(count, columns)) < draw.pick(1, 1, 0.8)
         matrix = matrix * (kept & (apart.abs() < draw.size(columns)))
-        bands, unit = cls.of(torch.arange(columns).expand_as(matrix), matrix)
+        bands, unit = cls.of(torch.arange(columns).expand_as(matrix), matrix, always_weighted)
         return bands, max(float(matrix.sum(1).mean()) / unit, 1)
 
 

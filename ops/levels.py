@@ -78,6 +78,10 @@ def true_log(rough: Tensor) -> Tensor:
     return rough + _correction(rough, to_logarithm=True)
 
 
+def log_of(real: float) -> int:
+    return int(true_log(torch.tensor(rough_log_of(real))))
+
+
 def power_of_two(log: Tensor) -> Tensor:
     """Rounded to a whole number, which stops growing at 2^28."""
     log = log.clamp(-2 * OCTAVE, 28 * OCTAVE)
@@ -140,7 +144,7 @@ class Level:
         distinct = offsets[:1] if (offsets == offsets[0]).all() else offsets
         return cls(
             torch.tensor([rough_log_of(x / unit) for x in distinct.tolist()], dtype=torch.int32),
-            int(true_log(torch.tensor(rough_log_of(curve.floor / unit)))),
+            log_of(curve.floor / unit),
             origin,
             1 if slope > 0 else -1,
             *fixed_point(abs(slope)),

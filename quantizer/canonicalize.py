@@ -11,10 +11,12 @@ from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
+from cortex_m.quantizer.complex_numbers import remove_complex_numbers
 from cortex_m.quantizer.editing import is_constant, replace
 from cortex_m.quantizer.folding import fold_affine_maps
 from cortex_m.quantizer.masks import remove_masks
 from cortex_m.quantizer.mutation import remove_mutation
+from cortex_m.quantizer.phases import cancel_phases
 from cortex_m.quantizer.spellings import RULES
 from cortex_m.quantizer.squares import fuse_sums_of_squares
 
@@ -128,6 +130,8 @@ def canonicalize(model: GraphModule) -> GraphModule:
     _record_origins(model)
     for step in (
         remove_mutation,
+        cancel_phases,
+        remove_complex_numbers,
         _respell,
         remove_masks,
         fuse_sums_of_squares,

@@ -63,6 +63,8 @@ ADVICE = {
     "rnn_tanh": "use GRU or LSTM",
     "rnn_relu": "use GRU or LSTM",
     "lstm": "leave out proj_size, and put a Linear after it",
+    "complex": "a complex tensor can only be moved, added, multiplied, given to irfft or istft, "
+    "or made real; to keep its phases, multiply it by a mask",
     "cumsum": "multiply by a constant triangular matrix",
     "topk": _OUTSIDE,
     "sort": _OUTSIDE,

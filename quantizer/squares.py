@@ -4,6 +4,7 @@ Squaring doubles a tensor's range in decibels, and a root or logarithm then magn
 values that one scale would lose.
 """
 
+import dataclasses
 import math
 from dataclasses import astuple, dataclass
 from itertools import combinations
@@ -16,10 +17,12 @@ from torch.fx import GraphModule, Node
 from cortex_m.ops import aten
 from cortex_m.ops.energy import MOST_WEIGHTS
 from cortex_m.ops.float_energy import float_sum_of_squares
+from cortex_m.ops.float_spectrum import float_spectrogram
+from cortex_m.ops.levels import Curve
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import example_shape, replace
 from cortex_m.quantizer.spellings import Replacement, rule
-from cortex_m.quantizer.sums import Finder, Sums, numbered
+from cortex_m.quantizer.sums import BinCurve, Finder, Sums, numbered, without_zeros
 
 
 @rule("hypot")
@@ -124,7 +127,37 @@ def _of_one_sample(sums: Sums, starts: dict[Node, int], samples: int, batched: b
         if not is_own.all() or any((part != part[0]).any() for part in parts):
             return None
         parts = [part[0] for part in parts]
-    return Sums(parts[0], parts[1], parts[2], sums.curve)
+    return dataclasses.replace(sums, index=parts[0], weight=parts[1], offset=parts[2])
+
+
+def _fuse_with_spectrum(node: Node, sums: Sums, spectrum: Node, batched: bool) -> bool:
+    """If the sums are of whole bins within each frame, the spectrum need not be rounded either."""
+    *frames, bins, _ = example_shape(spectrum)[batched:]
+    rows = as_rows(sums, numbered([math.prod(frames), 2 * bins]))
+    if rows is None:
+        return False
+    bands = len(rows.offsets)
+    parts = torch.zeros(bands, 2 * bins).scatter_add(1, rows.columns, rows.weights)
+    matrix = parts[:, 0::2]
+    if not torch.equal(matrix, parts[:, 1::2]) or matrix.count_nonzero() > MOST_WEIGHTS:
+        return False
+    columns = without_zeros(matrix, 1).contiguous()
+    frame_of = rows.picks[:, 0] // (2 * bins)
+    places = frame_of[rows.places // bands] * bands + rows.places % bands
+    each, (signal, taper, *framing) = sums.each or BinCurve(), spectrum.args
+    constants = (
+        *framing,
+        batched,
+        places,
+        each.offset,
+        list(astuple(Curve(each.floor, each.power))),
+        columns,
+        matrix.gather(1, columns),
+        rows.offsets,
+        list(astuple(sums.curve)),
+    )
+    replace(node, lambda *inputs: float_spectrogram(*inputs, *constants), [signal, taper])
+    return True
 
 
 def _fuse(node: Node, sums: Sums, all_starts: dict[Node, int]) -> None:
@@ -137,6 +170,11 @@ def _fuse(node: Node, sums: Sums, all_starts: dict[Node, int]) -> None:
         return
     one = _of_one_sample(sums, starts, sums.shape[0] if batched else 1, batched)
     if one is None:
+        return
+    if sums.of_spectrum and len(starts) == 1:
+        if _fuse_with_spectrum(node, one, next(iter(starts)), batched):
+            return
+    if sums.each:
         return
     rows = _with_most_rows(one, [example_shape(x)[batched:] for x in starts])
     weights = rows.weights[rows.weights > 0]

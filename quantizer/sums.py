@@ -25,6 +25,12 @@ def numbered(shape: list[int] | torch.Size) -> Tensor:
     return torch.arange(math.prod(shape)).reshape(shape)
 
 
+def without_zeros(weights: Tensor, least: int) -> Tensor:
+    """Positions along the last axis: all that are not zero, and others to make up the number."""
+    most = max(int((weights != 0).sum(-1).max()), least)
+    return (weights == 0).byte().argsort(dim=-1, stable=True)[..., :most]
+
+
 def example_value(item: Any) -> Any:
     """A constant argument, with any size that training may vary as it was at export."""
     if not isinstance(item, Node) or item.op == "get_attr":
@@ -55,12 +61,24 @@ def scalar(item: Any) -> float | None:
     return float(values) if len(values) == 1 and values.isfinite().all() else None
 
 
+@dataclass(frozen=True)
+class BinCurve:
+    """max(power of a bin + offset, floor)^power"""
+
+    offset: float = 0.0
+    floor: float = 0.0
+    power: float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Sums:
     """A tensor that is `curve(offset + sum(weight * element[index]^2))`, along one more axis.
 
     The elements are those of the tensors that were squared, as `Finder.starts` numbers them. No
     weight or offset is negative.
+
+    In place of the squares of its two parts, a bin of a spectrum may count as `each` makes of its
+    power: as its magnitude, say. Both parts then carry the bin's weight.
     """
 
     index: Tensor
@@ -68,6 +86,8 @@ class Sums:
     offset: Tensor
     curve: Curve = field(default_factory=Curve)
     is_summed: bool = False
+    of_spectrum: bool = False
+    each: BinCurve | None = None
 
     @property
     def shape(self) -> torch.Size:
@@ -83,17 +103,33 @@ class Sums:
     def linear(self) -> "Sums | None":
         """The same with no curve, so that it can be summed further."""
         if self.curve.power != 1 or self.curve.floor:
-            return None
+            return self._by_bins()
         gain = self.curve.gain
         return replace(self, weight=self.weight * gain, offset=self.offset * gain, curve=Curve())
+
+    def _by_bins(self) -> "Sums | None":
+        """If each element is one whole bin, its curve can be that of every bin."""
+        curve, weight = self.curve, self.weight[..., 0]
+        if not self.of_spectrum or self.each or self.index.shape[-1] != 2:
+            return None
+        is_bin = (self.index[..., 0] ^ self.index[..., 1] == 1) & (self.weight[..., 1] == weight)
+        offset, floor = scalar(self.offset / weight), scalar(curve.floor / weight)
+        if not (is_bin.all() and 0 < curve.power <= 1) or offset is None or floor is None:
+            return None
+        return replace(
+            self,
+            weight=self.weight**curve.power * curve.gain,
+            offset=torch.zeros_like(weight),
+            curve=Curve(),
+            each=BinCurve(offset, floor, curve.power),
+        )
 
     def combined(self, picks: Tensor, weights: Tensor) -> "Sums | None":
         """The weighted sum of its elements at `picks`, along their last axis."""
         x, weights = self.linear(), weights.double().expand(picks.shape)
         if x is None or not (weights.isfinite() & (weights >= 0)).all():
             return None
-        kept = (weights == 0).byte().argsort(dim=-1, stable=True)
-        kept = kept[..., : max(int((weights != 0).sum(-1).max()), 1)]
+        kept = without_zeros(weights, 1)
         if kept.numel() * x.index.shape[-1] > _MOST_TERMS:
             return None
         x, weights = x.picked(picks.gather(-1, kept)), weights.gather(-1, kept)
@@ -111,6 +147,9 @@ class Sums:
             return replace(
                 self, curve=replace(curve, gain=curve.gain * one, shift=curve.shift * one)
             )
+        return self.reweighted(factor)
+
+    def reweighted(self, factor: Tensor) -> "Sums | None":
         return self.combined(numbered(self.shape)[..., None], factor[..., None])
 
     def plus(self, addend: Tensor) -> "Sums | None":
@@ -149,6 +188,9 @@ def _added(a: Sums | None, b: Sums | None) -> Sums | None:
     a, b = a and a.linear(), b and b.linear()
     if a is None or b is None or a.index.numel() + b.index.numel() > _MOST_TERMS:
         return None
+    if a.each != b.each:
+        return None
+    a = replace(a, of_spectrum=a.of_spectrum and b.of_spectrum)
     index, weight = torch.cat([a.index, b.index], -1), torch.cat([a.weight, b.weight], -1)
     return replace(a, index=index, weight=weight, offset=a.offset + b.offset, is_summed=True)
 
@@ -181,8 +223,7 @@ def _by_matrix(x: Sums, rows: Tensor, matrix: Tensor) -> Sums | None:
     """`rows` is [..., depth], of x's elements. `matrix` is [outputs, depth]."""
     if (matrix < 0).any():
         return None
-    kept = (matrix == 0).byte().argsort(dim=1, stable=True)
-    kept = kept[:, : max(int((matrix != 0).sum(1).max()), 2)]
+    kept = without_zeros(matrix, 2)  # so that it counts as a sum
     if rows[..., 0].numel() * kept.numel() > _MOST_TERMS:
         return None
     picks = rows[..., kept]
@@ -223,6 +264,15 @@ def _multiplied(node: Node, x: Sums) -> Sums | None:
     return _rearranged(y, lambda index: (index.mT if turned else index).reshape(shape))
 
 
+def _picked(node: Node, known: dict[Node, Sums]) -> Sums | None:
+    """For a node that only moves one of those that are `known`."""
+    mover = node.args[0] if aten.name_of(node) == "getitem" else node
+    x = known.get(mover.args[0]) if aten.name_of(mover) in aten.MOVEMENT else None
+    if x is None or (picks := moved(mover, numbered(x.shape))) is None:
+        return None
+    return x.picked(picks if mover is node else picks[node.args[1]])
+
+
 class Finder:
     """Give `visit` each node in order. `found` then has those that are sums of squares."""
 
@@ -230,10 +280,13 @@ class Finder:
         self.found: dict[Node, Sums] = {}
         self.starts: dict[Node, int] = {}  # of each squared tensor, in a numbering of them all
         self._count = 0
+        self._parts: dict[Node, Sums] = {}  # the squares of tensors that hold parts of a spectrum
 
     def visit(self, node: Node) -> None:
         if not roles.is_float(node):
             return
+        if parts := self._parts_of_spectrum(node):
+            self._parts[node] = parts
         try:
             sums = self._follow(node) or self._start(node)
         except OverflowError:  # a gain beyond any float
@@ -245,9 +298,35 @@ class Finder:
         if _power_of(node) != 2 or not math.prod(example_shape(node)) <= _MOST_TERMS:
             return None
         x = node.args[0]
-        return self.squares_of(x.args[0] if aten.name_of(x) == "abs" else x)
+        return self._squares_of(x.args[0] if aten.name_of(x) == "abs" else x)
 
-    def squares_of(self, x: Node) -> Sums | None:
+    def _parts_of_spectrum(self, node: Node) -> Sums | None:
+        name, sources = aten.name_of(node), activations_of(node)
+        if name == "float_spectrum":
+            squares = self._squares_of(node)
+            return squares and replace(squares, of_spectrum=True)
+        if picked := _picked(node, self._parts):
+            return picked
+        if not sources or not all(source in self._parts for source in sources):
+            return None
+        x, constants = self._parts[sources[0]], [item for item in node.args if is_constant(item)]
+        if name == "cat" and len(sources) == len(node.all_input_nodes):
+            parts = [self._parts[item] for item in node.args[0]]
+            axis = aten.arguments_of(node)["dim"] % len(x.shape)
+            index = torch.cat([part.index for part in parts], axis)
+            weight = torch.cat([part.weight for part in parts], axis)
+            return replace(x, index=index, weight=weight, offset=0 * weight[..., 0])
+        if name in ("mul", "div") and len(constants) == 1 and not _varies(constants[0]):
+            if name == "mul" or (
+                is_constant(node.args[1]) and not node.kwargs.get("rounding_mode")
+            ):
+                factor = _constant(constants[0]) ** (2 if name == "mul" else -2)
+                return x.expanded(example_shape(node)).reweighted(factor)
+        return x if name == "neg" else None
+
+    def _squares_of(self, x: Node) -> Sums | None:
+        if x in self._parts:
+            return self._parts[x]
         if not roles.is_float(x):
             return None
         index = numbered(example_shape(x))[..., None]
@@ -258,10 +337,8 @@ class Finder:
 
     def _follow(self, node: Node) -> Sums | None:
         name, sources = aten.name_of(node), activations_of(node)
-        if name == "getitem" and aten.name_of(whole := sources[0]) in aten.MOVEMENT:
-            x = self.found.get(whole.args[0])
-            parts = x and moved(whole, numbered(x.shape))
-            return x.picked(parts[node.args[1]]) if x and parts else None
+        if name == "getitem" or name in aten.MOVEMENT:
+            return _picked(node, self.found)
         if not sources or not all(source in self.found for source in sources):
             return None
         x, a = self.found[sources[0]], aten.arguments_of(node)
@@ -272,9 +349,6 @@ class Finder:
             return None
         if aten.is_pointwise(node):
             return _pointwise(node, x.expanded(example_shape(node)))
-        if name in aten.MOVEMENT and node.args[0] is sources[0]:
-            picks = moved(node, numbered(x.shape))
-            return None if picks is None else x.picked(picks)
         if name in ("sum", "mean") and x.shape:
             return _reduced(node, x)
         if name in ("avg_pool2d", "adaptive_avg_pool2d"):

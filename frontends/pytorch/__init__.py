@@ -8,6 +8,7 @@ from cortex_m.frontends.pytorch import (
     normalization,
     pooling,
     sequence,
+    spectrum,
 )
 from cortex_m.frontends.pytorch.driver import convert
 from cortex_m.frontends.pytorch.registry import CONVERTERS, EXPORTED_AS
@@ -23,4 +24,5 @@ __all__ = [
     "normalization",
     "pooling",
     "sequence",
+    "spectrum",
 ]

@@ -22,6 +22,13 @@ def _reach(given: Quantization) -> float:
     return given.scale * max(given.zero_point - low, high - given.zero_point)
 
 
+def as_int16(builder: Builder, x: Stored) -> Stored:
+    """With nothing lost."""
+    if x.quantization.dtype == torch.int16:
+        return x
+    return builder.requantize(x, Quantization(x.quantization.scale / 128, 0, torch.int16))
+
+
 def end_to_end(builder: Builder, parts: list[Stored]) -> Stored:
     """The parts flattened and joined. If their scales differ, int16 holds them all."""
     if len({x.quantization for x in parts}) > 1:
@@ -47,7 +54,7 @@ def _inner(index: Tensor) -> int:
 
 @converter("float_sum_of_squares", to=SumOfSquares)
 def _sum_of_squares(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
-    parts = [x if isinstance(x, Stored) else builder.operand(x) for x in a.inputs]
+    parts = [builder.operand(x) for x in a.inputs]
     samples, module = parts[0].shape[0] if a.batched else 1, builder.module
     x = end_to_end(builder, parts)
     each = x.index.split([part.index.numel() for part in parts])

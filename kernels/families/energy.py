@@ -95,6 +95,7 @@ BANDS = Structure(
             "a run is empty, or leaves its input",
         ),
     ],
+    assembly_prefix="BANDS",
     note="A matrix without its zeros. Each band is a row, whose weights are worth 2^exponent.",
 )
 
@@ -166,7 +167,7 @@ def bands_fields(bands: Bands) -> Fields:
         "run_counts": bands.run_counts.numpy(),
         "runs": np.ascontiguousarray(bands.runs.numpy()).ravel() if len(bands.runs) else None,
         "exponents": bands.exponents.numpy(),
-        "weights": None if bands.weights is None else bands.weights.numpy(),
+        "weights": bands.weights.numpy() if bands.weights is not None and bands.terms else None,
         "count": bands.count,
         "run_count": len(bands.runs),
         "weighted": int(bands.weights is not None),

@@ -104,11 +104,15 @@ WINDOW = Structure(
     ],
 )
 
+
+def rows_in_range(window: Reference) -> Requires:
+    images = given.first_row // window.y.output
+    return Requires(images <= _MOST_STEPS, "the first row is out of range")
+
+
 # For a function whose structure has a `window`: its last arguments, and what they must meet.
 ROW_ARGUMENTS = (offset("first_row"), count("rows"))
-ROWS_IN_RANGE = Requires(
-    given.first_row // it.window.y.output <= _MOST_STEPS, "the first row is out of range"
-)
+ROWS_IN_RANGE = rows_in_range(it.window)
 HAS_KERNEL = Requires((it.window.y.kernel > 0) & (it.window.x.kernel > 0), "the kernel is empty")
 
 

@@ -207,6 +207,14 @@ const cm_rescale_fn_row cm_rescale_fn_rows[] = {
     {0xee8e403c, nullptr, cm_rescale_signed, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
 };
 
+const cm_fourier_stage_fn_row cm_fourier_stage_fn_rows[] = {
+    {0x5b95fcc5, nullptr, cm_fourier_radix_odd, 0, 0},
+    {0xf8d26d1e, nullptr, cm_fourier_radix_2, 0, 2},
+    {0xf9d26eb1, nullptr, cm_fourier_radix_3, 0, 3},
+    {0xfad27044, nullptr, cm_fourier_radix_4, 0, 4},
+    {0xfbd271d7, nullptr, cm_fourier_radix_5, 0, 5},
+};
+
 const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[] = {
     {0x04babb73, nullptr, cm_rescale_s16_clamped, 0, 1, 2},
     {0x22a57f5f, nullptr, cm_rescale_s16_signed, 0, CM_PORTABLE ? 1 : 1, CM_PORTABLE ? 2 : 2},
@@ -1677,6 +1685,190 @@ bool check(Checker &c, const cm_wide_recurrent_layer &it, Number given_gates) {
   if (!c.in_range("input_bytes", it.input_bytes, 1, 2)) return false;
   if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
   if (!check(c, it.recurrent, given_gates)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_fourier_stage &it) {
+  it.run = or_zero(d.named(cm_fourier_stage_fn_rows, words[0])).run;
+  it.radix = words[1];
+  it.rows = words[2];
+  it.columns = words[3];
+}
+
+bool check(Checker &c, const cm_fourier_stage &it) {
+  if (!c.is_given("run", it.run)) return false;
+  if (!c.in_range("radix", it.radix, 2, 16384)) return false;
+  if (!c.in_range("rows", it.rows, 1, 16384)) return false;
+  if (!c.in_range("columns", it.columns, 1, 16384)) return false;
+  if (!c.require(choose(Number(row_of(cm_fourier_stage_fn_rows, it.run).radix), Number(it.radix) ==
+      Number(row_of(cm_fourier_stage_fn_rows, it.run).radix), Number(it.radix) % 2),
+      "cm_fourier_stage", "it has another radix")) return false;
+  if (!c.require(choose(Number(it.columns) == 1, choose(Number(it.radix) == 4, (Number(it.rows) % 2)
+      == 0, 1), choose(Number(row_of(cm_fourier_stage_fn_rows, it.run).radix), (Number(it.columns) %
+      2) == 0, 1)), "cm_fourier_stage", "its routine needs pairs of rows or columns")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_fourier &it) {
+  it.stage_tables = d.array<int32_t>(words[1]);
+  it.split_table = d.array<int32_t>(words[2]);
+  it.stage_count = words[3];
+  it.length = words[4];
+  it.points = words[5];
+  it.buffer_words = words[6];
+  it.stages = d.structures<cm_fourier_stage>(words[0], 4, fill, it.stage_count, 9);
+}
+
+bool check(Checker &c, const cm_fourier &it) {
+  if (!c.in_range("stage_count", it.stage_count, 0, 9)) return false;
+  if (!c.in_range("length", it.length, 2, 16384)) return false;
+  if (!c.in_range("points", it.points, 1, 268435456)) return false;
+  if (!c.in_range("buffer_words", it.buffer_words, 1, 268435456)) return false;
+  if (it.stage_count && !c.is_given("stages", it.stages)) return false;
+  for (int32_t i = 0; i < it.stage_count; i++) {
+    if (!check(c, it.stages[i])) return false;
+  }
+  if (!c.array("stage_tables", it.stage_tables, c.fold(operator+, 0, Number(it.stage_count),
+      [&]([[maybe_unused]] Number i1) { return 2 * ((Number(item(it.stages, it.stage_count,
+      i1).radix) * (Number(item(it.stages, it.stage_count, i1).radix) % 2)) +
+      (((Number(item(it.stages, it.stage_count, i1).radix) - 1) * Number(item(it.stages,
+      it.stage_count, i1).rows)) * (Number(item(it.stages, it.stage_count, i1).rows) > 1))); }) * 4,
+      4)) return false;
+  if (!c.array("split_table", it.split_table, (((1 - (Number(it.length) % 2)) * 2) *
+      ((Number(it.points) / 2) + 1)) * 4, 4)) return false;
+  if (!c.require((Number(it.points) * (2 - (Number(it.length) % 2))) == Number(it.length),
+      "cm_fourier", "the points do not suit the length")) return false;
+  if (!c.require(c.fold(operator&&, 1, Number(it.stage_count), [&]([[maybe_unused]] Number i2) {
+      return ((Number(item(it.stages, it.stage_count, i2).radix) * Number(item(it.stages,
+      it.stage_count, i2).rows)) * Number(item(it.stages, it.stage_count, i2).columns)) ==
+      Number(it.points); }), "cm_fourier", "a stage does not cover the points")) return false;
+  if (!c.require(Number(it.buffer_words) >= ((2 * Number(it.points)) + 8), "cm_fourier",
+      "the buffers are too small")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_framing &it) {
+  fill(d, words + 0, it.window);
+  it.taper = d.array<int16_t>(words[17]);
+  it.taper_length = words[18];
+  it.reflects = words[19];
+  fill(d, words + 20, it.fourier);
+}
+
+bool check(Checker &c, const cm_framing &it) {
+  if (!c.in_range("taper_length", it.taper_length, 1, 268435456)) return false;
+  if (!c.in_range("reflects", it.reflects, 0, 1)) return false;
+  if (!check(c, it.window)) return false;
+  if (!c.array("taper", it.taper, Number(it.taper_length) * 2, 2)) return false;
+  if (!check(c, it.fourier)) return false;
+  if (!c.require(((Number(it.window.x.input) == 1) && (Number(it.window.x.output) == 1)) &&
+      (Number(it.window.input_channels) == 1), "cm_framing", "the samples are not one column"))
+      return false;
+  if (!c.require((Number(it.window.y.kernel) == (Number(it.taper_length) + (2 *
+      Number(it.reflects)))) && (Number(it.window.y.dilation) == 1), "cm_framing",
+      "the window is not the taper's")) return false;
+  if (!c.require(choose(Number(it.reflects), ((Number(it.window.y.padding) > 0) &&
+      ((((((Number(it.window.y.output) - 1) * Number(it.window.y.stride)) +
+      (((Number(it.window.y.kernel) - 1) * Number(it.window.y.dilation)) + 1)) -
+      Number(it.window.y.padding)) - Number(it.window.y.input)) <= Number(it.window.y.padding))) &&
+      (Number(it.window.y.padding) <= smaller(Number(it.window.y.input), (Number(it.taper_length) /
+      2) + 1)), 1), "cm_framing", "a reflection leaves its window")) return false;
+  if (!c.require(Number(it.taper_length) <= Number(it.fourier.length), "cm_framing",
+      "the taper is too long")) return false;
+  if (!c.require((Number(it.window.input_stride) % 2) == 0, "cm_framing",
+      "a stride is not of whole samples")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_spectrum_layer &it) {
+  fill(d, words + 0, it.framing);
+  fill(d, words + 27, it.output);
+  it.output_bytes = words[32];
+}
+
+bool check(Checker &c, const cm_spectrum_layer &it) {
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!check(c, it.framing)) return false;
+  if (!check(c, it.output)) return false;
+  if (!c.require(Number(it.framing.window.output_channels) == (2 *
+      ((Number(it.framing.fourier.length) / 2) + 1)), "cm_spectrum_layer",
+      "the channels are not the bins' parts")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_spectrogram_layer &it) {
+  fill(d, words + 0, it.framing);
+  it.half_power = words[27];
+  it.bin_offset = words[28];
+  it.bin_floor = words[29];
+  it.from_logarithm = d.array<int16_t>(words[30]);
+  it.bands = d.structures<cm_bands>(words[31], 7, fill);
+  fill(d, words + 32, it.level);
+}
+
+bool check(Checker &c, const cm_spectrogram_layer &it) {
+  if (!c.in_range("half_power", it.half_power, 0, 1073741824)) return false;
+  if (!c.in_range("bin_offset", it.bin_offset, -536870912, 536870912)) return false;
+  if (!c.in_range("bin_floor", it.bin_floor, -536870912, 536870912)) return false;
+  if (!check(c, it.framing)) return false;
+  const Number t1 = (Number(it.half_power) > 0) * 129;
+  if (!c.array("from_logarithm", it.from_logarithm, t1 * 2, 2)) return false;
+  if (!c.elements("from_logarithm", it.from_logarithm, t1, 0, INT64_MAX)) return false;
+  const Number t2 = (Number(it.framing.fourier.length) / 2) + 1;
+  if (it.bands && !check(c, *it.bands, t2)) return false;
+  if (!check(c, it.level, Number(it.framing.window.output_channels))) return false;
+  if (!c.require(choose(Number(it.bands != nullptr), Number(or_zero(it.bands).weighted) &&
+      (Number(or_zero(it.bands).count) == Number(it.framing.window.output_channels)),
+      Number(it.framing.window.output_channels) == t2), "cm_spectrogram_layer",
+      "the channels are neither weighted bands nor the bins")) return false;
+  if (!c.require(Number(it.framing.fourier.buffer_words) >=
+      Number(it.framing.window.output_channels), "cm_spectrogram_layer",
+      "the buffers are too small")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_inverse_spectrum_layer &it) {
+  fill(d, words + 0, it.fourier);
+  it.taper = d.array<int16_t>(words[7]);
+  it.edge_multipliers = d.array<int32_t>(words[8]);
+  it.edge_shifts = d.array<int8_t>(words[9]);
+  it.batches = words[10];
+  it.frames = words[11];
+  it.hop = words[12];
+  it.overlap_bits = words[13];
+  it.skipped = words[14];
+  it.samples = words[15];
+  it.head = words[16];
+  it.edge_count = words[17];
+  fill(d, words + 18, it.output);
+  it.output_bytes = words[23];
+}
+
+bool check(Checker &c, const cm_inverse_spectrum_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("frames", it.frames, 1, 268435456)) return false;
+  if (!c.in_range("hop", it.hop, 1, 268435456)) return false;
+  if (!c.in_range("overlap_bits", it.overlap_bits, 0, 14)) return false;
+  if (!c.in_range("skipped", it.skipped, 0, 16384)) return false;
+  if (!c.in_range("samples", it.samples, 1, 268435456)) return false;
+  if (!c.in_range("head", it.head, 0, 268435456)) return false;
+  if (!c.in_range("edge_count", it.edge_count, 0, 268435456)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!check(c, it.fourier)) return false;
+  if (!c.array("taper", it.taper, Number(it.fourier.length) * 2, 2)) return false;
+  if (!c.elements("taper", it.taper, Number(it.fourier.length), -32767, INT64_MAX)) return false;
+  if (!c.array("edge_multipliers", it.edge_multipliers, Number(it.edge_count) * 4, 4)) return false;
+  if (!c.elements("edge_multipliers", it.edge_multipliers, Number(it.edge_count), 0, INT64_MAX))
+      return false;
+  if (!c.array("edge_shifts", it.edge_shifts, Number(it.edge_count), 1)) return false;
+  if (!c.elements("edge_shifts", it.edge_shifts, Number(it.edge_count), -31, 30)) return false;
+  if (!check(c, it.output)) return false;
+  if (!c.require(Number(it.hop) <= Number(it.fourier.length), "cm_inverse_spectrum_layer",
+      "the frames leave gaps")) return false;
+  if (!c.require((Number(it.head) <= Number(it.edge_count)) && (Number(it.edge_count) <=
+      Number(it.samples)), "cm_inverse_spectrum_layer", "the edges are wrong")) return false;
+  if (!c.require((Number(it.batches) * Number(it.frames)) <= 268435456, "cm_inverse_spectrum_layer",
+      "there are too many frames")) return false;
   return true;
 }
 
@@ -3276,6 +3468,133 @@ bool check_arguments_of_cm_gru_wide(Checker &c, const void *layer, Argument *arg
   return c.apart(arguments, 5, true);
 }
 
+const void *decode_cm_spectrum(Decoder &d, uint32_t record) {
+  return d.structures<cm_spectrum_layer>(record, 33, fill);
+}
+
+inline void run_cm_spectrum(const void *layer, const intptr_t *arguments) {
+  cm_spectrum(static_cast<const cm_spectrum_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_spectrum(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_spectrum_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require((Number(it.framing.window.output_stride) % Number(it.output_bytes)) == 0,
+      "cm_spectrum", "a stride is not of whole outputs")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_spectrum(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_spectrum_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.framing.window.y.output)) <= 65536, "cm_spectrum",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.framing.window.y.output);
+  const Number t3 = given_first_row % Number(it.framing.window.y.output);
+  const Number t4 = ((((t1 / Number(it.framing.window.y.output)) - (given_first_row /
+      Number(it.framing.window.y.output))) * Number(it.framing.window.y.input)) +
+      choose(Number(it.framing.window.y.kernel) == 0, ((((t2 + 1) *
+      Number(it.framing.window.y.input)) + Number(it.framing.window.y.output)) - 1) /
+      Number(it.framing.window.y.output), smaller(larger(((t2 * Number(it.framing.window.y.stride))
+      - Number(it.framing.window.y.padding)) + (((Number(it.framing.window.y.kernel) - 1) *
+      Number(it.framing.window.y.dilation)) + 1), 0), Number(it.framing.window.y.input)))) -
+      choose(Number(it.framing.window.y.kernel) == 0, (t3 * Number(it.framing.window.y.input)) /
+      Number(it.framing.window.y.output), smaller(larger((t3 * Number(it.framing.window.y.stride)) -
+      Number(it.framing.window.y.padding), 0), Number(it.framing.window.y.input)));
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.framing.window.input_stride)) + 2, 0), 2)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(given_rows > 0, ((given_rows - 1) *
+      Number(it.framing.window.output_stride)) + (Number(it.framing.window.output_channels) *
+      Number(it.output_bytes)), 0), Number(it.output_bytes))) return false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, 8 *
+      Number(it.framing.fourier.buffer_words), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_spectrogram(Decoder &d, uint32_t record) {
+  return d.structures<cm_spectrogram_layer>(record, 46, fill);
+}
+
+inline void run_cm_spectrogram(const void *layer, const intptr_t *arguments) {
+  cm_spectrogram(static_cast<const cm_spectrogram_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_spectrogram(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_spectrogram_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require((Number(it.framing.window.output_stride) % Number(it.level.output_bytes)) == 0,
+      "cm_spectrogram", "a stride is not of whole outputs")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_spectrogram(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_spectrogram_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.framing.window.y.output)) <= 65536, "cm_spectrogram",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.framing.window.y.output);
+  const Number t3 = given_first_row % Number(it.framing.window.y.output);
+  const Number t4 = ((((t1 / Number(it.framing.window.y.output)) - (given_first_row /
+      Number(it.framing.window.y.output))) * Number(it.framing.window.y.input)) +
+      choose(Number(it.framing.window.y.kernel) == 0, ((((t2 + 1) *
+      Number(it.framing.window.y.input)) + Number(it.framing.window.y.output)) - 1) /
+      Number(it.framing.window.y.output), smaller(larger(((t2 * Number(it.framing.window.y.stride))
+      - Number(it.framing.window.y.padding)) + (((Number(it.framing.window.y.kernel) - 1) *
+      Number(it.framing.window.y.dilation)) + 1), 0), Number(it.framing.window.y.input)))) -
+      choose(Number(it.framing.window.y.kernel) == 0, (t3 * Number(it.framing.window.y.input)) /
+      Number(it.framing.window.y.output), smaller(larger((t3 * Number(it.framing.window.y.stride)) -
+      Number(it.framing.window.y.padding), 0), Number(it.framing.window.y.input)));
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.framing.window.input_stride)) + 2, 0), 2)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(given_rows > 0, ((given_rows - 1) *
+      Number(it.framing.window.output_stride)) + (Number(it.framing.window.output_channels) *
+      Number(it.level.output_bytes)), 0), Number(it.level.output_bytes))) return false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, 8 *
+      Number(it.framing.fourier.buffer_words), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_inverse_spectrum(Decoder &d, uint32_t record) {
+  return d.structures<cm_inverse_spectrum_layer>(record, 24, fill);
+}
+
+inline void run_cm_inverse_spectrum(const void *layer, const intptr_t *arguments) {
+  cm_inverse_spectrum(static_cast<const cm_inverse_spectrum_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<void *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]));
+}
+
+bool check_layer_of_cm_inverse_spectrum(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_inverse_spectrum_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_inverse_spectrum(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_inverse_spectrum_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((4 * Number(it.batches)) * Number(it.frames)) *
+      ((Number(it.fourier.length) / 2) + 1), 2)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (Number(it.batches) * Number(it.samples)) *
+      Number(it.output_bytes), Number(it.output_bytes))) return false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, (8 * Number(it.fourier.buffer_words)) + (4
+      * Number(it.fourier.length)), 4)) return false;
+  return c.apart(arguments, 3, true);
+}
+
 }  // namespace
 
 const Function kFunctions[] = {
@@ -3306,6 +3625,8 @@ const Function kFunctions[] = {
     {0x39f49d61, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_softmax), decode_cm_cmsis_nn_softmax,
         check_layer_of_cm_cmsis_nn_softmax, check_arguments_of_cm_cmsis_nn_softmax, 2, 0x0},
+    {0x4e57cbbb, nullptr, run_cm_spectrogram, decode_cm_spectrogram, check_layer_of_cm_spectrogram,
+        check_arguments_of_cm_spectrogram, 5, 0x18},
     {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
         check_arguments_of_cm_sum_s16, 2, 0x0},
     {0x5b8095a8, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
@@ -3363,6 +3684,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_sum_of_squares, check_arguments_of_cm_sum_of_squares, 3, 0x4},
     {0xd77ce6c1, nullptr, run_cm_layer_norm_s8_s16, decode_cm_layer_norm_s8_s16,
         check_layer_of_cm_layer_norm_s8_s16, check_arguments_of_cm_layer_norm_s8_s16, 2, 0x0},
+    {0xe1e013e4, nullptr, run_cm_inverse_spectrum, decode_cm_inverse_spectrum,
+        check_layer_of_cm_inverse_spectrum, check_arguments_of_cm_inverse_spectrum, 3, 0x0},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,
         check_arguments_of_cm_matmul, 4, 0x0},
     {0xec5b6cad, nullptr, run_cm_argmax_s16, decode_cm_argmax_s16, check_layer_of_cm_argmax_s16,
@@ -3378,6 +3701,8 @@ const Function kFunctions[] = {
     {0xf7ba27c9, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_conv2d), decode_cm_cmsis_nn_conv2d,
         check_layer_of_cm_cmsis_nn_conv2d, check_arguments_of_cm_cmsis_nn_conv2d, 3, 0x0},
+    {0xf9ce4eb1, nullptr, run_cm_spectrum, decode_cm_spectrum, check_layer_of_cm_spectrum,
+        check_arguments_of_cm_spectrum, 5, 0x18},
     {0xfa0f9f4e, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_max_pool2d), decode_cm_cmsis_nn_max_pool2d,
         check_layer_of_cm_cmsis_nn_max_pool2d, check_arguments_of_cm_cmsis_nn_max_pool2d, 3, 0x0},

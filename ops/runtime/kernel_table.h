@@ -126,6 +126,14 @@ struct cm_rescale_fn_row {
 };
 extern const cm_rescale_fn_row cm_rescale_fn_rows[4];
 
+struct cm_fourier_stage_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_fourier_stage_fn *run;
+  int32_t parameters, radix;
+};
+extern const cm_fourier_stage_fn_row cm_fourier_stage_fn_rows[5];
+
 struct cm_wide_rescale_fn_row {
   uint32_t id;
   const char *needs;
@@ -134,7 +142,7 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[50];
+extern const Function kFunctions[53];
 constexpr size_t kMostArguments = 7;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
@@ -150,7 +158,10 @@ constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>, pooled<cm_reduce_layer>,
     pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>, pooled<cm_wide_resize_layer>,
     pooled<cm_matmul_layer>, pooled<cm_recurrent_layer>, pooled<cm_wide_matmul_layer>,
-    pooled<cm_wide_recurrent_layer>});
+    pooled<cm_wide_recurrent_layer>, pooled<cm_spectrum_layer> + 9 *
+    std::max({pooled<cm_fourier_stage>}), pooled<cm_spectrogram_layer> + 9 *
+    std::max({pooled<cm_fourier_stage>}) + std::max({pooled<cm_bands>}),
+    pooled<cm_inverse_spectrum_layer> + 9 * std::max({pooled<cm_fourier_stage>})});
 
 /* clang-format on */
 /* End of generated text. */

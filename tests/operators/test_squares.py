@@ -55,7 +55,8 @@ def on_the_grid(count, seed, dtype):
     """Columns from loud to nearly silent, which lose nothing as an input of that type."""
     generator, most = torch.Generator().manual_seed(seed), torch.iinfo(dtype).max
     loudness = most ** torch.rand(count, 1, 1, SHAPE[-1], generator=generator)
-    x = (torch.rand(count, *SHAPE, generator=generator) * 2 - 1) * loudness
+    x = (torch.rand(count, *SHAPE, generator=generator) * 2 - 1) * loudness / 2
+    x[0, 0, 0, 0] = (most + 1) / 2  # int16 leaves as much again to spare
     return [(sample,) for sample in x.round() / (most + 1)]
 
 
@@ -66,16 +67,21 @@ def worst_error(exact, rounded):
     )
 
 
-@pytest.mark.parametrize("target", ["cortex-m55", "cortex-m4"])
-def test_spellings_are_right_to_a_step(target):
+@pytest.mark.parametrize(
+    ("target", "dtype", "options", "step"),
+    [
+        ("cortex-m4", torch.int8, {"input_quantization": (1 / 128, 0)}, 1.01 / 255),
+        ("cortex-m55", torch.int16, {"io": "int16"}, 4 / 32768),  # log1p of little is the worst
+    ],
+)
+def test_spellings_are_right_to_a_step_or_two(target, dtype, options, step):
     model = Lambda(lambda m, x: [spell(m, x) for spell in SPELLINGS.values()], **LAYERS)
-    calls = on_the_grid(8, 0, torch.int8)
-    options = {"input_quantization": (1 / 128, 0), "robust_ranges": False}
-    compiled = cortex_m.compile(model, calls, target, **options)
+    calls = on_the_grid(8, 0, dtype)
+    compiled = cortex_m.compile(model, calls, target, robust_ranges=False, **options)
     assert operators(compiled).count("sum_of_squares") == len(SPELLINGS)
     results = zip(float_outputs(model, calls), assert_all_agree(compiled, calls), strict=True)
     errors = {name: worst_error(*pair) for name, pair in zip(SPELLINGS, results, strict=True)}
-    assert max(errors.values()) < 1.01 / 255, errors
+    assert max(errors.values()) < step, errors
 
 
 def test_parts_with_other_scales_and_squares_with_other_readers():
