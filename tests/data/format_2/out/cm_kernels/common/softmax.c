@@ -1,0 +1,73 @@
+/* Softmax and log-softmax. The compiler tabulates the exponential, so only the division is left. */
+#include "../include/cm_kernels.h"
+#include "../include/cm_lanes.h"
+#include "../include/cm_reciprocal.h"
+
+#define SUM_BITS 19 /* fraction bits of a row's sum */
+
+/* A row's sum is (1 + fraction / 2^31) * 2^octaves. */
+typedef struct {
+  int32_t largest, fraction, octaves;
+} row_summary;
+
+static row_summary summarise(const cm_softmax_layer *layer, const int8_t *row) {
+  int8_t largest;
+  const cm_region region = {1, layer->length, 0, 1, 1};
+  cm_region_max(row, &region, &largest);
+
+  uint64_t sum = 0;
+  CM_FOR_LANES(i, active, layer->length) {
+    const cm_lanes exponential = cm_look_up32(layer->exponentials, layer->exponential_count,
+                                              (int32_t)largest - cm_load(row + i, active), active);
+    sum += (uint32_t)cm_total(cm_round_right(exponential, 31 - SUM_BITS));
+  }
+  int32_t dropped = 0;
+  for (; sum >> 32; sum >>= 1) dropped++;
+  const int32_t headroom = __builtin_clz((uint32_t)sum | 1);
+  return (row_summary){largest, (int32_t)(((uint32_t)sum << headroom) & INT32_MAX),
+                       31 - SUM_BITS - headroom + dropped};
+}
+
+CM_KERNEL void cm_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output) {
+  const int32_t length = layer->length, size = layer->exponential_count;
+  const int32_t *const table = layer->exponentials;
+  for (int32_t row = 0; row < layer->rows; row++, input += length, output += length) {
+    const row_summary summary = summarise(layer, input);
+    const cm_lanes inverse = cm_splat(cm_reciprocal(summary.fraction));
+    const int32_t bits = cm_min(23 + summary.octaves, 32);
+    CM_FOR_LANES(i, active, length) {
+      const cm_lanes below = summary.largest - cm_load(input + i, active);
+      const cm_lanes share = cm_lanes_multiply(cm_look_up32(table, size, below, active), inverse);
+      cm_store(output + i, cm_lanes_clamp(cm_round_right(share, bits), 0, 255) - 128, active);
+    }
+  }
+}
+
+/* log2(1 + x) in Q16, a bit at a time: squaring doubles the logarithm. */
+static int32_t logarithm(int32_t x) {
+  uint32_t mantissa = ((uint32_t)x >> 16) + (1u << 15);
+  int32_t result = 0;
+  for (int bit = 0; bit < 16; bit++) {
+    mantissa = mantissa * mantissa >> 15;
+    const uint32_t carry = mantissa >> 16;
+    result = 2 * result + (int32_t)carry;
+    mantissa >>= carry;
+  }
+  return result;
+}
+
+CM_KERNEL void cm_log_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output) {
+  const int32_t length = layer->length, step = layer->input_step;
+  const int32_t zero_point = layer->output_zero_point;
+  for (int32_t row = 0; row < layer->rows; row++, input += length, output += length) {
+    const row_summary summary = summarise(layer, input);
+    const int64_t octaves = summary.octaves * 65536 + logarithm(summary.fraction);
+    const int64_t exact = octaves * layer->octave_step >> 16;
+    const int32_t log_sum = exact < (1 << 25) ? (int32_t)exact : 1 << 25; /* far past int8 */
+    CM_FOR_LANES(i, active, length) {
+      const cm_lanes x = (cm_load(input + i, active) - summary.largest) * step - log_sum;
+      cm_store(output + i, cm_lanes_clamp(cm_round_right(x, 16) + zero_point, INT8_MIN, INT8_MAX),
+               active);
+    }
+  }
+}
