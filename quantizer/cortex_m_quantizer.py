@@ -183,15 +183,16 @@ class CortexMQuantizer(Quantizer):
                 return specs.trained_spec(dtype)
             return specs.observed_spec(dtype, self._robust_ranges, calls, family)
 
+        inputs = model.graph.find_nodes(op="placeholder")
         makers: dict[Node | None, list[Node]] = defaultdict(list)
         for node in plan.fixed:
             makers[plan.leader(node)] += plan.makers(node)
         for node, fixed in plan.fixed.items():
-            if plan.leader(node) is not node:
-                _annotation(node).output_qspec = SharedQuantizationSpec(plan.leader(node))
+            if (leader := plan.leader(node)) is not node:
+                _annotation(node).output_qspec = SharedQuantizationSpec(leader)
                 continue
             dtype = self._width_of(makers[node])
-            if (fixed, dtype) == (SOFTMAX_OUTPUT, torch.int16) and node.op != "placeholder":
+            if (fixed, dtype) == (SOFTMAX_OUTPUT, torch.int16) and node not in inputs:
                 fixed = WIDE_SOFTMAX_OUTPUT
             _annotation(node).output_qspec = (
                 specs.fixed_spec(fixed) if fixed else observed(dtype, families[plan.family(node)])

@@ -13,7 +13,7 @@ BINS = 1 << 16
 _OUTLIER_RATIO, _FEWEST_TO_JUDGE = 4, 12
 _CANDIDATES = torch.linspace(0.3, 1.5, 121, dtype=torch.float64)
 # A 16-bit range is this many times the largest value seen. Outliers say less about the next one.
-_HEADROOM, _HEADROOM_FOR_OUTLIERS = 2, 4
+HEADROOM, _HEADROOM_FOR_OUTLIERS = 2, 4
 # A tensor takes the scale of those it is joined with, and saves a copy, if that is at most so
 # many times coarser than its own.
 _ALIKE = 3
@@ -113,7 +113,7 @@ class Observed:
         return Quantization(_as_float32(scale), round(below / scale) - 128)
 
     def _wide(self) -> Quantization:
-        headroom = _HEADROOM_FOR_OUTLIERS if self.outliers.any() else _HEADROOM
+        headroom = _HEADROOM_FOR_OUTLIERS if self.outliers.any() else HEADROOM
         scale = headroom * float(self.extremes.max()) / 32768 or 1.0
         if self.outliers.any():  # a glitch must not cost the other samples what int8 gives them
             scale = min(scale, self._narrow().scale)

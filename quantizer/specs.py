@@ -6,6 +6,7 @@ from torchao.quantization.pt2e.quantizer import FixedQParamsQuantizationSpec, Qu
 
 from cortex_m.ir import Quantization
 from cortex_m.quantizer.observers import RangeObserver
+from cortex_m.quantizer.ranges import HEADROOM
 
 # The observers' default of 1e-7 for the least scale would flush small weights to zero.
 _LEAST_SCALE = 1e-30
@@ -19,12 +20,18 @@ def observed_spec(
     return QuantizationSpec(dtype, observer, limits.min, limits.max, torch.per_tensor_affine)
 
 
+class _AverageWithHeadroom(pt2e.MovingAverageMinMaxObserver):
+    def calculate_qparams(self) -> tuple[torch.Tensor, torch.Tensor]:
+        scale, zero_point = super().calculate_qparams()
+        return HEADROOM * scale, zero_point
+
+
 def trained_spec(dtype: torch.dtype) -> QuantizationSpec:
-    moving = pt2e.FakeQuantize.with_args(observer=pt2e.MovingAverageMinMaxObserver)
     if dtype == torch.int8:
+        moving = pt2e.FakeQuantize.with_args(observer=pt2e.MovingAverageMinMaxObserver)
         return QuantizationSpec(dtype, moving, -128, 127, torch.per_tensor_affine)
-    # Training follows an average of the ranges, so it fills only half of the type's.
-    return QuantizationSpec(dtype, moving, -16384, 16383, torch.per_tensor_symmetric)
+    moving = pt2e.FakeQuantize.with_args(observer=_AverageWithHeadroom)
+    return QuantizationSpec(dtype, moving, -32768, 32767, torch.per_tensor_symmetric)
 
 
 def weight_spec(is_qat: bool, channel_axis: int | None) -> QuantizationSpec:

@@ -131,8 +131,9 @@ def test_compile_takes_a_graph_converted_at_16_bits():
 def test_training_at_16_bits_converts():
     graph = torch.export.export(model(), CALLS[0]).module(check_guards=False)
     prepared = prepare_qat_pt2e(graph, QUANTIZERS["int16"]())
-    prepared(*CALLS[0])  # one sample, since a moving average of ranges would clip others
+    for call in CALLS:
+        prepared(*call)
     edge = to_edge(torch.export.export(convert_pt2e(prepared), CALLS[0]))
-    (y,) = run_both_ways(CortexMPassManager(edge).transform(), SAMPLES[:1])
-    exact = model()(*CALLS[0])
-    assert decibels(exact, y[0]) > decibels(exact, by_passes("int8")[0]) + 10
+    (y,) = run_both_ways(CortexMPassManager(edge).transform(), SAMPLES)
+    exact = torch.stack([model()(*call) for call in CALLS])
+    assert decibels(exact, y) > decibels(exact, by_passes("int8")) + 10
