@@ -22,7 +22,7 @@ from cortex_m.kernels.choosing import choose_call
 from cortex_m.ops.drawing import Draw
 from cortex_m.simulator import board
 from cortex_m.simulator.tools import run_tool
-from cortex_m.tests.random_layers import any_layer, mixed_layers, wide_layers
+from cortex_m.tests.random_layers import WITH_KERNELS, any_layer, mixed_layers, wide_layers
 
 RUNNER = Path(__file__).with_name("run_cases.c")
 SLOTS, _SLOT_BYTES = 13, 1 << 16
@@ -137,6 +137,15 @@ def random_cases(seed, target, count):
 def wide_cases(seed, target):
     draw = Draw(seed)
     return [make_case(layer, draw, target) for layer in (*wide_layers(draw), *mixed_layers(draw))]
+
+
+def one_of_each(seed, target):
+    """A case for each function, since the random ones leave out a rare one now and then."""
+    draw = Draw(seed)
+    layers = (kind.example(draw) for kind in WITH_KERNELS for _ in range(24))
+    by_function = {choose_call(layer, target).function: layer for layer in layers}
+    cases = (make_case(layer, draw, target) for layer in by_function.values())
+    return [case for case in cases if all(len(data) <= _SLOT_BYTES for data, _ in case.buffers)]
 
 
 def write_cases(cases, folder):

@@ -23,7 +23,8 @@ ISAS = [TARGETS[name].isa for name in ONE_TARGET_PER_ISA]
 @cache
 def cases_for(isa):
     target = TARGETS[ONE_TARGET_PER_ISA[ISAS.index(isa)]]
-    return [*layer_cases.wide_cases(0, target), *layer_cases.random_cases(0, target, 1200)]
+    random = layer_cases.random_cases(0, target, 1150)
+    return [*layer_cases.wide_cases(0, target), *random, *layer_cases.one_of_each(0, target)]
 
 
 def build_kernels(target, folder, flags=(), root=sources.ROOT):
