@@ -146,7 +146,8 @@ def _feature_variances(exact: Tensor, variance: Tensor, axis: int) -> Tensor:
     # scale of the others.
     is_mostly_off = (rows == rows.median(1, keepdim=True).values).double().mean(1) > 0.9
     shares_a_unit = is_mostly_off | are_probabilities(exact)
-    return own.where(~shares_a_unit, own.clamp(min=_QUIETEST * own.mean())).where(~is_constant, math.inf)
+    floored = own.where(~shares_a_unit, own.clamp(min=_QUIETEST * own.mean()))
+    return floored.where(~is_constant, math.inf)
 
 
 def _choices(exact: Tensor, rounded: Tensor) -> dict[str, Any]:
