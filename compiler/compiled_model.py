@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -140,6 +141,8 @@ def load(folder: str | os.PathLike[str]) -> CompiledModel:
         graph = (read_pte if source == PTE_FILE else load_graph)(files[source])
     except Exception as error:
         raise CompileError(f"{source} is damaged; compile the model again") from error
+    if source == GRAPH_FILE and sha256(files[PTE_FILE]).hexdigest() != report.get("pte_sha256"):
+        raise CompileError(f"{PTE_FILE} is damaged, or is another model's; compile the model again")
     if source == PTE_FILE:
         graph.input_ports = list(map(_format_1_port, report["inputs"]))
         graph.output_ports = list(map(_format_1_port, report["outputs"]))

@@ -1,5 +1,6 @@
 """The contents of report.json."""
 
+from hashlib import sha256
 from typing import Any
 
 import cortex_m
@@ -143,6 +144,7 @@ def describe(
         "min_snr_db": float(options.min_snr_db),
         "ram_budget": options.ram_budget,
         "pte_bytes": len(files[PTE_FILE]),
+        "pte_sha256": sha256(files[PTE_FILE]).hexdigest(),
         "pte_arena_bytes": sum(schedule.regions.values()),
         "warnings": warnings,
         "arena_bytes": schedule.arena_bytes,

@@ -1,4 +1,5 @@
 /* Convolution and linear layers in int8, with a residual added on the way out. */
+#define CM_STAGES_ONLY_INT8
 #include "../include/cm_staging.h"
 
 typedef cm_conv2d_layer conv2d_layer;

@@ -135,9 +135,9 @@ def test_a_missing_tool(variable, advice, here, capsys, monkeypatch):
     [
         ("for (;;) {}", "did not end within 2 seconds"),
         ("__builtin_trap();", "faulted at address"),
-        ("memory[MODEL_ARENA_BYTES] = 0;", "outside its arena"),
+        ("arena[MODEL_ARENA_BYTES] = 0;", "outside its arena"),
         ("*(int8_t *)model_output(arena, 0) ^= 1;", "device and the host differ"),
-        ("static volatile char large[5 << 20]; large[*memory] = 1;", "too large for the simulated"),
+        ("static volatile char large[5 << 20]; large[*arena] = 1;", "too large for the simulated"),
     ],
 )
 def test_firmware_that_goes_wrong(statement, message, here, capsys):

@@ -66,7 +66,9 @@ def keys_of(item):
 
 def names_in_header(folder, name):
     """Macros of the first input and output, and functions with their parameters."""
+    argument = cortex_m.load(folder).report["inputs"][0]["name"].upper()
     text = re.sub(r"/\*.*?\*/", "", (folder / f"{name}.h").read_text(), flags=re.DOTALL)
+    text = text.replace(f"_INPUT_{argument}_", "_INPUT_NAMED_")
     found = re.findall(rf"#define {name.upper()}_(\w+)|{name}_(\w+\(.*?\))", text)
     return {macro or function for macro, function in found if not re.search("PUT[1-9]", macro)}
 

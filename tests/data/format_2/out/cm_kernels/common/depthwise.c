@@ -1,4 +1,5 @@
 /* Depthwise convolution in int8. */
+#define CM_STAGES_ONLY_INT8
 #include "../include/cm_staging.h"
 
 typedef cm_depthwise_layer depthwise_layer;

@@ -71,6 +71,14 @@
     .equ NARROWING_MIN, 8
     .equ NARROWING_MAX, 12
 
+    .equ BANDS_RUN_COUNTS, 0
+    .equ BANDS_RUNS, 4
+    .equ BANDS_EXPONENTS, 8
+    .equ BANDS_WEIGHTS, 12
+    .equ BANDS_COUNT, 16
+    .equ BANDS_RUN_COUNT, 20
+    .equ BANDS_WEIGHTED, 24
+
     .equ TILE_SUMS, 0
     .equ TILE_SUMS_STRIDE, 4
     .equ TILE_OUTPUT, 8
@@ -86,6 +94,11 @@
     .equ BLOCK_FROM_ROW, 16
     .equ BLOCK_TO_PLANE, 20
     .equ BLOCK_TO_ROW, 24
+
+    .equ STAGE_RUN, 0
+    .equ STAGE_RADIX, 4
+    .equ STAGE_ROWS, 8
+    .equ STAGE_COLUMNS, 12
 
     .equ WIDE_RESCALE_BIAS, 0
     .equ WIDE_RESCALE_MULTIPLIER, 4

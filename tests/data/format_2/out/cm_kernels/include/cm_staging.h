@@ -9,11 +9,15 @@
 /* `block->bytes` counts the input's. An input that is widened loses its zero point. */
 CM_INLINE void cm_stage(int8_t *to, const int8_t *from, const cm_block *block,
                         const cm_window *window, cm_widths widths) {
-  if (widths.input == widths.staged) {
-    cm_copy_block(to, from, block);
-  } else {
+#ifdef CM_STAGES_ONLY_INT8 /* an unoptimised build would keep the call, and fail to link */
+  (void)window, (void)widths;
+#else
+  if (widths.input != widths.staged) {
     cm_widen_block((int16_t *)to, from, block, window->input_zero_point);
+    return;
   }
+#endif
+  cm_copy_block(to, from, block);
 }
 
 CM_INLINE void cm_stage_padding(int8_t *to, int32_t bytes, const cm_window *window,
