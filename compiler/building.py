@@ -21,6 +21,7 @@ from cortex_m.compiler.upgrades import Activation, Upgrade
 from cortex_m.ir import Graph
 from cortex_m.ops import aten
 from cortex_m.passes.optimizing import optimize
+from cortex_m.quantizer.pcm import is_waveform
 from cortex_m.schedule import BudgetError, Schedule, schedule_graph
 
 _MOST_RETREATS = 3
@@ -60,7 +61,8 @@ def _quantized(source: Source, options: Options, earlier: Built | None) -> Quant
         return quantizing.as_given(source.captured, source.calibration, options)
     maps = FeatureMaps()
     if options.io == AUTO:
-        maps = choose_feature_maps(source.as_written, source.calibration, options)
+        waveforms = list(map(is_waveform, source.captured.graph.find_nodes(op="placeholder")))
+        maps = choose_feature_maps(source.as_written, source.calibration, options, waveforms)
     if earlier and not maps and not earlier.quantized.floats.maps:
         return earlier.quantized
     return quantizing.quantize(source.captured, source.calibration, maps, options)

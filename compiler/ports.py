@@ -48,9 +48,12 @@ def _usual_samples(calibration: Calibration) -> list[int]:
 
 
 def choose_feature_maps(
-    model: FloatModel, calibration: Calibration, options: Options
+    model: FloatModel, calibration: Calibration, options: Options, waveforms: list[bool]
 ) -> FeatureMaps:
-    """Tries each port's rounding alone on the float model, with one scale and with many."""
+    """Tries each port's rounding alone on the float model, with one scale and with many.
+
+    An input that `waveforms` marks keeps one scale along time, as its converter has.
+    """
     numbers, maps = _usual_samples(calibration), FeatureMaps()
     if len(numbers) < _FEWEST_SAMPLES:
         return maps
@@ -82,7 +85,8 @@ def choose_feature_maps(
     for position, parts in enumerate(zip(*(calibration[i] for i in numbers), strict=True)):
         if position not in options.fixed_inputs:
             if features := helpful_map(torch.stack(parts), position, with_input):
-                maps.inputs[position] = features
+                if not (waveforms[position] and features.axis == parts[0].dim() - 1):
+                    maps.inputs[position] = features
     for position, parts in enumerate(zip(*judge.exact.values(), strict=True)):
         values = torch.stack(parts)
         if values.is_floating_point() and not are_probabilities(values):

@@ -10,12 +10,13 @@ from cortex_m.quantizer.ranges import Observed
 
 # From -1 to 1, or as whole numbers.
 _SCALES = (1 / 32768, 1.0)
+# As exported, and in a canonical graph.
+_TRANSFORMS = ("stft", "fft_rfft", "fft_fft", "float_spectrum", "float_spectrogram")
 
 
 def is_waveform(node: Node) -> bool:
     """Whether a Fourier transform is made from this tensor."""
-    names = ("float_spectrum", "float_spectrogram")
-    return node in upstream(x for x in node.graph.nodes if aten.name_of(x) in names)
+    return node in upstream(x for x in node.graph.nodes if aten.name_of(x) in _TRANSFORMS)
 
 
 def pcm_quantization(node: Node, observed: Observed) -> Quantization | None:

@@ -129,6 +129,13 @@ def test_a_cats_scale_does_not_spread_back_to_its_parts():
     assert support.decibels(model(data)[1], compiled(data)[1]) > 35
 
 
+def test_a_waveform_never_gets_a_scale_for_each_sample():
+    loudness = torch.logspace(0, -3, 32)
+    model = Lambda(lambda _, x: torch.fft.rfft(x / loudness).abs())
+    compiled = cortex_m.compile(model, torch.randn(40, 32) * loudness, io="auto", min_snr_db=10)
+    assert compiled.report["inputs"][0]["scale_axis"] is None
+
+
 def test_the_budget_holds_and_is_blamed():
     lift = nn.Conv2d(1, 8, 1)
     lift.bias.data += 60
