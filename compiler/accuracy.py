@@ -9,11 +9,14 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from cortex_m.compiler.console import progress
+from cortex_m.compiler.eager import flat_results
 from cortex_m.compiler.judging import Judge, Score, decibels, least_margin
 from cortex_m.compiler.quantizing import FloatGraph
 from cortex_m.compiler.samples import Call
+from cortex_m.frontends.builder import covering
 from cortex_m.ir import Graph, Layer
 from cortex_m.ops import aten
+from cortex_m.ops.normalization import SOFTMAX_OUTPUT
 from cortex_m.quantizer.editing import watch
 
 
@@ -82,3 +85,21 @@ def measure(
     unseen = judge.run(second_opinion, samples.unseen) if second_opinion else {}
     layers = {layer: decibels(signal[layer], noise[layer]) for layer in signal}
     return Accuracy(layers, judge.scores(seen, unseen))
+
+
+def between_ports(floats: FloatGraph, graph: Graph, numbers: list[int]) -> dict[int, list[Tensor]]:
+    """The outputs of these samples if nothing were rounded but the graph's inputs and outputs."""
+    results = {}
+    for number in numbers:
+        given = zip(graph.input_ports, floats.call(number), strict=True)
+        rounded = [port.decode(port.encode(x[None]))[0] for port, x in given]
+        results[number] = flat_results(floats.module, rounded)
+    for position, port in enumerate(graph.output_ports):
+        if not port.is_index:
+            # A calibrated range may be too wide, through errors that better weights would remove.
+            needed = covering(torch.stack([y[position] for y in results.values()]).nan_to_num())
+            step = port.quantization.scale
+            step = step if port.quantization == SOFTMAX_OUTPUT else min(step, needed.scale)
+            for outputs in results.values():
+                outputs[position] = (outputs[position] / step).round() * step
+    return results

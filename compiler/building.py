@@ -108,7 +108,8 @@ def build(
 
     best = plain = finished([])
     excluded: list[Upgrade] = []
-    if plain.accuracy.margin(options.min_snr_db) < 0:
+    falls_short = plain.accuracy.margin(options.min_snr_db) < 0
+    if falls_short and not search.is_limited_by_ports(plain.schedule.graph, plain.accuracy.outputs):
         for _ in range(1 + _MOST_RETREATS):
             found = search.find(excluded)
             try:

@@ -15,7 +15,7 @@ MOST_DB = 99.0
 # How far the figures about the mean may fall short of the goal. They vary by about this much with
 # the choice of samples. The worst of hundreds of features is bound to lie further below the whole.
 ALLOWANCE_DB = 3.0
-_MANY_FEATURES, _DB_A_DOUBLING, _MOST_FOR_MANY_DB = 128, 2.0, 5.0
+_MANY_FEATURES, _DB_A_DOUBLING, _MOST_FOR_MANY_DB = 128, 4.0, 10.0
 LEAST_AGREEMENT = 0.9
 
 _MOST_SAMPLES, _MOST_UNSEEN, _MOST_RARE = 128, 32, 16

@@ -7,7 +7,9 @@ integer graphs then decide how many of them are needed, and which can go again.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
+from cortex_m.compiler.accuracy import between_ports
 from cortex_m.compiler.console import counter
 from cortex_m.compiler.judging import ALLOWANCE_DB, Judge, Score, spread
 from cortex_m.compiler.options import AUTO, Options
@@ -76,21 +78,35 @@ class Search:
         }
         return [x for x in self._quantized.finer_weights if x.node in free] if free else []
 
+    @cached_property
+    def _tried_samples(self) -> list[int]:
+        samples = self._judge.samples
+        most = max(_FEWEST_TRIED, _ELEMENTS_A_TRIAL // self._quantized.floats.elements_computed)
+        return sorted({*spread(samples.typical, most), *samples.rare, *samples.unseen})
+
     def _trial(self, chosen: Collection[Upgrade]) -> list[Score]:
         if (key := frozenset(chosen)) not in self._scores:
-            graph, samples = self.graph(chosen, second_opinion=True), self._judge.samples
-            most = max(_FEWEST_TRIED, _ELEMENTS_A_TRIAL // self._quantized.floats.elements_computed)
-            numbers = sorted({*spread(samples.typical, most), *samples.rare, *samples.unseen})
-            results = self._judge.run(graph, numbers)
+            results = self._judge.run(self.graph(chosen, second_opinion=True), self._tried_samples)
             self._scores[key] = self._judge.scores(results, results)
         return self._scores[key]
 
-    def _margins(self, chosen: Collection[Upgrade]) -> Margins:
+    def _margins_of(self, scores: list[Score]) -> Margins:
         return {
             (position, name): margin
-            for position, score in enumerate(self._trial(chosen))
+            for position, score in enumerate(scores)
             for name, margin in score.margins(self._options.min_snr_db).items()
         }
+
+    def _margins(self, chosen: Collection[Upgrade]) -> Margins:
+        return self._margins_of(self._trial(chosen))
+
+    def is_limited_by_ports(self, graph: Graph, scores: list[Score]) -> bool:
+        """Whether float between the `graph`'s fixed ports would be no real gain on its `scores`."""
+        if self._options.io == AUTO:
+            return False
+        results = between_ports(self._quantized.floats, graph, self._tried_samples)
+        now, best = self._margins_of(scores), self._margins_of(self._judge.scores(results, results))
+        return all(_aim(now[figure], best.get(figure, 0)) <= now[figure] for figure in now)
 
     def _benefits(self, candidates: list[Upgrade]) -> dict[Upgrade, float]:
         """The share of the noise that each should remove, on ordinary samples and on rare ones."""
