@@ -30,6 +30,8 @@ _SPARE_DB = 1
 _WORTHWHILE_DB, _NEAR_DB = 6, 3
 _FEWEST_TRIED, _ELEMENTS_A_TRIAL = 16, 1 << 21
 RANKING_SAMPLES = 12
+# What a byte of flash counts as, so that wider weights are never free.
+_CYCLES_A_BYTE = 0.25
 
 
 def width_asked(activation: Activation, options: Options) -> str:
@@ -157,7 +159,10 @@ class Search:
         wide = [x for x in candidates if isinstance(x, LayerWeights) and x.scheme is Scheme.INT16]
         slower = added_by(wide)
         made = {maker: x.nodes[0].name for x in activations for maker in x.makers}
-        return costs | {x: slower.get(made.get(x.node, ""), 0) for x in wide}
+        for x in wide:
+            extra_bytes = x.constants["weight"].value.numel()
+            costs[x] = slower.get(made.get(x.node, ""), 0) + extra_bytes * _CYCLES_A_BYTE
+        return costs
 
     def _cheapest(
         self, ranked: list[Upgrade], benefits: dict[Upgrade, float], suffices: Callable[..., bool]

@@ -303,7 +303,7 @@ def check_graph(seed, streamable=False, wide=False):
     model, choices = RandomGraph(seed, streamable), random.Random(seed)
     calls = support.noise_calls([model.shape], 12, seed)
     target = support.ONE_TARGET_PER_ISA[seed % 3]
-    options = {"weights": choices.choice(("per-tensor", "per-channel"))}
+    options = {"weights": choices.choice(("per-tensor", "per-channel")), **support.NO_SEARCH}
     if wide:
         modules = _convolutions_in_use(model, calls[0])
         narrow = {module: "int8" for module in modules if choices.random() < 0.3}

@@ -20,6 +20,8 @@ ROOT = Path(cortex_m.__file__).parent
 # Bazel's outputs lie among the sources in a test's runfiles. Outside one, set this to bazel-bin.
 BUILT = Path(os.environ.get("CORTEX_M_BUILT", ROOT)).absolute()
 ONE_TARGET_PER_ISA = ("cortex-m55", "cortex-m4", "cortex-m0plus")
+# A goal that every model meets, so that no search widens away the fault that a test looks for.
+NO_SEARCH = {"min_snr_db": -100}
 
 
 class Lambda(nn.Module):
@@ -116,7 +118,7 @@ def float_outputs(model, calls):
 
 def check(model, *shapes, least_db=25, targets=("cortex-m55",), **options):
     """Compiles on noise, and holds the result to float on other noise. Returns the last compile."""
-    calls = noise_calls(shapes, 6, seed=2)
+    calls, options = noise_calls(shapes, 6, seed=2), NO_SEARCH | options
     for target in targets:
         compiled = cortex_m.compile(model, noise_calls(shapes, 48, seed=1), target, **options)
         outputs = assert_all_agree(compiled, calls)
@@ -131,4 +133,4 @@ def check(model, *shapes, least_db=25, targets=("cortex-m55",), **options):
 
 def compile_ordinary(name, /, target="cortex-m55", **options):
     model, samples = ordinary_models.MODELS[name]()[0], ordinary_models.samples(name, 8, 0)
-    return cortex_m.compile(model, samples, target, **{"name": name} | options)
+    return cortex_m.compile(model, samples, target, **{"name": name} | NO_SEARCH | options)

@@ -12,7 +12,7 @@ from cortex_m.tests import support
 def test_reference_pte_and_device_agree(name, target):
     model, data = models.seeded(name, 8)
     weights = "per-channel" if target == "cortex-m4" else "per-tensor"
-    compiled = cortex_m.compile(model, data, target, weights=weights)
+    compiled = cortex_m.compile(model, data, target, weights=weights, **support.NO_SEARCH)
     support.assert_all_agree(compiled, [(x[None],) for x in data[:2]], own_kernels=True)
     expected = {"conv2d", "conv2d+add", "depthwise_conv2d", "linear", "avg_pool2d", "softmax"}
     assert set(support.operators(compiled)) <= expected
@@ -23,10 +23,11 @@ def test_reference_pte_and_device_agree(name, target):
 )
 def test_a_budget_changes_no_bit(name, budget):
     model, data = models.seeded(name, 8)
-    compiled = cortex_m.compile(model, data, ram_budget=budget)
+    compiled = cortex_m.compile(model, data, ram_budget=budget, **support.NO_SEARCH)
     assert compiled.report["arena_bytes"] <= budget
     assert any(layer["streamed"] for layer in compiled.report["layers"])
     (outputs,) = support.assert_all_agree(
         compiled, [(x[None],) for x in data[:2]], own_kernels=True
     )
-    assert outputs.flatten(0, 1).equal(cortex_m.compile(model, data)(data[:2]))
+    unbounded = cortex_m.compile(model, data, **support.NO_SEARCH)
+    assert outputs.flatten(0, 1).equal(unbounded(data[:2]))

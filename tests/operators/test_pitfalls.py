@@ -136,7 +136,7 @@ def test_groups_and_channel_counts_with_exact_buffers(name, tmp_path):
     layers = [Conv2d.drawn(draw, Value((1, 3, 5, 8)), 8, 4, sliding=pointwise, groups=2)]
     for channels in (*range(1, 18), 257, 300):
         x = Value((1, 3, 4, channels))
-        layers.append(Conv2d.drawn(draw, x, min(channels, 200), channels, sliding=pointwise))
+        layers.append(Conv2d.drawn(draw, x, min(channels, 100), channels, sliding=pointwise))
         layers.append(Conv2d.drawn(draw, Value((1, 3, 4, 3)), channels, 27, sliding=window))
         layers.append(DepthwiseConv2d.drawn(draw, x, channels, 9, sliding=window))
     # Wide rows of flat windows are read in place, which must stop short of the buffer's end.
