@@ -16,7 +16,7 @@ def test_compiles_as_written(name):
     calibration, calls = ordinary_models.samples(name, 32, 1), ordinary_models.samples(name, 4, 2)
     results = []
     for target in support.ONE_TARGET_PER_ISA:
-        compiled = cortex_m.compile(model, calibration, target)
+        compiled = cortex_m.compile(model, calibration, target, **support.NO_SEARCH)
         # One core in turn builds from the folder's own sources, to show that none is missing.
         own_kernels = target == support.ONE_TARGET_PER_ISA[len(name) % 3]
         results.append(support.assert_all_agree(compiled, calls, own_kernels))
@@ -33,6 +33,7 @@ def test_compiles_as_written(name):
         model = model.to(memory_format=torch.channels_last)
         if name != "lenet_view":  # PyTorch itself cannot run that `view` on such a tensor
             model = torch.export.export(model, channels_last(calls[0]))
-        compiled = cortex_m.compile(model, list(map(channels_last, calibration)))
+        calibration = list(map(channels_last, calibration))
+        compiled = cortex_m.compile(model, calibration, **support.NO_SEARCH)
         outputs = support.assert_all_agree(compiled, calls)
         assert all(support.decibels(a, b) >= 25 for a, b in zip(results[0], outputs, strict=True))
