@@ -28,13 +28,15 @@ def _compile(ctx):
         for name in names + ["model.pte", "report.json", "report.html"]
     }
     arguments = ["compile", ctx.file.model.path, "--name", symbol, "--target", ctx.attr.target]
-    arguments += ["--calibration"] + [file.path for file in ctx.files.calibration] + ctx.attr.options
+    if ctx.files.calibration:
+        arguments += ["--calibration"] + [file.path for file in ctx.files.calibration]
+    arguments += ctx.attr.options
     request = {"arguments": arguments, "copies": {name: file.path for name, file in files.items()}, "folder": folder.path}
     ctx.actions.run(
         executable = PYTHON,
         arguments = ["-sSP", ctx.file._actions.path, json.encode(request)],
         inputs = depset(
-            [ctx.file._actions, ctx.file.model] + ctx.files.calibration,
+            [ctx.file._actions, ctx.file.model] + ctx.files.model_data + ctx.files.calibration,
             transitive = [ctx.attr._compiler[DefaultInfo].default_runfiles.files],
         ),
         outputs = [folder] + files.values(),
@@ -63,7 +65,8 @@ _cortex_m_compile = rule(
     implementation = _compile,
     attrs = {
         "calibration": attr.label_list(allow_files = True),
-        "model": attr.label(allow_single_file = [".pt2"], mandatory = True),
+        "model": attr.label(allow_single_file = True, mandatory = True),
+        "model_data": attr.label_list(allow_files = True),
         "options": attr.string_list(),
         "symbol": attr.string(),
         "target": attr.string(values = CORES.keys()),
@@ -76,7 +79,7 @@ def _as_list(labels):
 def cortex_m_model(
         name,
         model,
-        calibration,
+        calibration = None,
         target = None,
         weights = "per-tensor",
         kernels = "native",
@@ -86,6 +89,9 @@ def cortex_m_model(
         module_activations = {},
         io = "int8",
         min_snr_db = 20,
+        input_shapes = {},
+        constants = {},
+        model_data = [],
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -93,8 +99,8 @@ def cortex_m_model(
 
     Args:
       name: the library's name, and the prefix of its C symbols.
-      model: a .pt2 file.
-      calibration: a data file, or a list with one for each input.
+      model: a .pt2, .tflite or .onnx file.
+      calibration: a data file, or a list with one for each input. A quantised model needs none.
       target: a core. By default it follows the platform, and is the Cortex-M55 on a host.
       weights: "per-tensor" or "per-channel".
       kernels: "native", or "cmsis-nn" with --@cortex_m//kernels:cmsis_nn=LABEL.
@@ -104,19 +110,25 @@ def cortex_m_model(
       module_activations: the same choice by module path, as {"head": "int16"}.
       io: "int8", "int16", or "auto", which may widen any port and give its features scales.
       min_snr_db: what "auto" aims at, and what warnings judge by.
+      input_shapes: fixes a .tflite's or .onnx's dynamic shapes, as {"audio": [1, 512]}.
+      constants: fixes the values of its inputs, as {"rate": 16000}.
+      model_data: the files beside an .onnx that hold its external data.
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
     budget = ["--ram-budget", str(ram_budget)] if ram_budget else []
     precision = ["--activations", activations, "--io", io, "--min-snr-db=%s" % min_snr_db]
     precision += ["--module-activations=%s=%s" % setting for setting in module_activations.items()]
+    fixed = ["--input-shapes=%s=%s" % (key, ",".join([str(n) for n in shape])) for key, shape in input_shapes.items()]
+    fixed += ["--constants=%s=%s" % (key, json.encode(value)) for key, value in constants.items()]
     _cortex_m_compile(
         name = name + "_folder",
         model = model,
-        calibration = _as_list(calibration),
+        model_data = model_data,
+        calibration = _as_list(calibration or []),
         symbol = name,
         target = target.lower() if type(target) == "string" else target or select(by_platform | {"//conditions:default": "cortex-m55"}),
-        options = ["--weights", weights, "--kernels", kernels] + budget + precision + options,
+        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + options,
         **common
     )
     for group in ["sources", "header", "pte", "report"]:

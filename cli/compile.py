@@ -19,7 +19,7 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
         warnings.simplefilter("ignore", AccuracyWarning)
         compiled = compiler.compile(
             options.model,
-            DataFiles(options.calibration),
+            DataFiles(options.calibration) if options.calibration else None,
             options.target,
             weights=options.weights,
             kernels=options.kernels,
@@ -31,6 +31,8 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             module_activations=dict(options.module_activations),
             io=options.io,
             min_snr_db=options.min_snr_db,
+            input_shapes=dict(options.input_shapes),
+            constants=dict(options.constants),
             dump=options.dump,
             **{switch: getattr(options, switch) for switch in SWITCHES},
         )

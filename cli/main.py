@@ -64,6 +64,44 @@ def _module_setting(form: str) -> Callable[[str], tuple[str, str]]:
     return parse
 
 
+def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, sizes = _module_setting("NAME=SIZES, as in audio=1,512")(text)
+    if not re.fullmatch(r"(\d+([,x]\d+)*)?", sizes):
+        raise argparse.ArgumentTypeError(f"{sizes!r} is not a shape; write it as 1,3,96,96")
+    return name, tuple(map(int, re.findall(r"\d+", sizes)))
+
+
+def _constant(text: str) -> tuple[str, object]:
+    name, value = _module_setting("NAME=VALUE, as in rate=16000")(text)
+    try:
+        return name, json.loads(value.lower())
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{value!r} is not a number, true, false, or a list such as [1,2]"
+        ) from None
+
+
+def _add_import_options(add: argparse.ArgumentParser) -> None:
+    add.add_argument(
+        "--input-shapes",
+        type=_input_shape,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=SIZES",
+        help="fix the dynamic shape of a .tflite's or .onnx's input, as in audio=1,512",
+    )
+    add.add_argument(
+        "--constants",
+        type=_constant,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=VALUE",
+        help="fix the value of such an input, as in rate=16000",
+    )
+
+
 def _add_precision_options(add: argparse.ArgumentParser) -> None:
     widths = ("auto", "int8", "int16")
     add.add_argument(
@@ -96,15 +134,18 @@ def _add_precision_options(add: argparse.ArgumentParser) -> None:
 
 
 def _add_compile_options(add: argparse.ArgumentParser) -> None:
-    add.add_argument("model", type=Path, help="a .pt2 file from torch.export.save")
+    add.add_argument(
+        "model", type=Path, help="a .pt2 from torch.export.save, a .tflite or an .onnx"
+    )
     add.add_argument(
         "--calibration",
         type=Path,
         nargs="+",
-        required=True,
         metavar="DATA",
-        help="typical samples, one for each input: .npy, .npz, .pt, .csv, or a folder of them",
+        help="typical samples, one for each input: .npy, .npz, .pt, .csv, or a folder of them; "
+        "a quantised model needs none",
     )
+    _add_import_options(add)
     add.add_argument(
         "-o", "--output", type=Path, default=Path("out"), metavar="FOLDER", help="default: out"
     )
@@ -173,7 +214,7 @@ def _add_run_options(add: argparse.ArgumentParser) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="cortex-m", description="Compile PyTorch models to integer code for Arm Cortex-M."
+        prog="cortex-m", description="Compile neural networks to integer code for Arm Cortex-M."
     )
     parser.add_argument("--version", action="version", version=f"cortex-m {cortex_m.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -19,11 +19,16 @@ from torch.utils._pytree import tree_leaves
 from cortex_m.compiler.calibration import FORMS, Calibration
 from cortex_m.compiler.eager import unchanged
 from cortex_m.errors import CompileError, first_line
+from cortex_m.frontends.imported import ImportedModule
 from cortex_m.ops import aten
 
 _EXPORT_LINE = 'torch.export.save(torch.export.export(model.eval(), (example,)), "model.pt2")'
 _MODE_DEPENDENT = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
 CALL_EVAL = "the model is in training mode; call model.eval() first"
+NEEDS_CALIBRATION = (
+    f"the model is not quantised yet, so it needs typical inputs: calibration must be {FORMS}; on "
+    "the command line, give --calibration"
+)
 
 
 def _load(path: Path) -> ExportedProgram:
@@ -31,7 +36,11 @@ def _load(path: Path) -> ExportedProgram:
         raise CompileError(f"there is no file {path}")
     if not zipfile.is_zipfile(path):
         with path.open("rb") as file:
-            cause = "is truncated or damaged" if file.read(2) == b"PK" else "is not a .pt2 file"
+            cause = (
+                "is truncated or damaged"
+                if file.read(2) == b"PK"
+                else "is not a .pt2, .tflite or .onnx file"
+            )
         raise CompileError(f"{path} {cause}; export the model with\n  {_EXPORT_LINE}")
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
@@ -144,16 +153,25 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     ) from cause
 
 
-def as_exported(model: Any, calibration: Calibration) -> tuple[ExportedProgram, nn.Module | None]:
+def as_exported(
+    model: Any, calibration: Calibration | None
+) -> tuple[ExportedProgram, nn.Module | None]:
     """Also the module that was exported, if there is one."""
     if isinstance(model, ExportedProgram):
         return model, None
     if isinstance(model, str | os.PathLike):
         return _load(Path(model)), None
+    if isinstance(model, ImportedModule):
+        with unchanged(model.module):
+            return torch.export.export(model.module, model.example), model.module
     if isinstance(model, nn.Module):
+        if calibration is None:
+            raise CompileError(NEEDS_CALIBRATION)
         module = _as_exportable(model)
         return _export(module, calibration), module
     kind = type(model).__name__
     if isinstance(model, dict):
         kind = "a state_dict; load it into your module"
-    raise CompileError(f"model must be an nn.Module, an ExportedProgram or a .pt2 path, not {kind}")
+    raise CompileError(
+        f"model must be an nn.Module, an ExportedProgram or a file's path, not {kind}"
+    )

@@ -1,5 +1,6 @@
 """The contents of report.json."""
 
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
@@ -19,6 +20,15 @@ from cortex_m.kernels.registry import NATIVE
 from cortex_m.ops.convolution import Weighted
 from cortex_m.report.stored import FORMAT_VERSION
 from cortex_m.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Names:
+    """Only an imported model's outputs have names."""
+
+    model: str
+    inputs: list[str]
+    outputs: list[str] | None = None
 
 
 def _score(score: Score, is_index: bool) -> dict[str, Any]:
@@ -114,31 +124,35 @@ def _arena(schedule: Schedule) -> list[dict[str, Any]]:
 
 
 def describe(
-    built: Built,
+    schedule: Schedule,
+    judged: Built | None,
     options: Options,
-    name: str,
-    input_names: list[str],
+    names: Names,
     emitted: Emitted,
     files: dict[str, bytes],
     warnings: list[str],
 ) -> dict[str, Any]:
-    schedule, graph = built.schedule, built.schedule.graph
-    layers = _layers(schedule, emitted, built.accuracy, options.kernels)
+    """`judged` is None for a model that came with its scales, and was not compared with float."""
+    graph = schedule.graph
+    accuracy = judged.accuracy if judged else Accuracy({}, [Score() for _ in graph.outputs])
+    layers = _layers(schedule, emitted, accuracy, options.kernels)
     inputs = [
         {"name": input_name, **port_facts(port)}
-        for input_name, port in zip(input_names, graph.input_ports, strict=True)
+        for input_name, port in zip(names.inputs, graph.input_ports, strict=True)
     ]
     outputs = [
         port_facts(port) | _score(score, port.is_index)
-        for port, score in zip(graph.output_ports, built.accuracy.outputs, strict=True)
+        for port, score in zip(graph.output_ports, accuracy.outputs, strict=True)
     ]
+    if names.outputs:
+        outputs = [{"name": n, **facts} for n, facts in zip(names.outputs, outputs, strict=True)]
     return {
         "format_version": FORMAT_VERSION,
         "compiler_version": cortex_m.__version__,
-        "name": name,
+        "name": names.model,
         "target": options.target.name,
         "kernels": options.kernels,
-        "weights": options.weights if built.quantized.activations else "as given",
+        "weights": options.weights if judged and judged.quantized.activations else "as given",
         "activations": options.activations,
         "io": options.io,
         "min_snr_db": float(options.min_snr_db),
@@ -153,7 +167,7 @@ def describe(
         "macs": sum(layer["macs"] for layer in layers),
         "inputs": inputs,
         "outputs": outputs,
-        "widening": _widening(built, input_names, len(files[PTE_FILE])),
+        "widening": judged and _widening(judged, names.inputs, len(files[PTE_FILE])),
         "layers": layers,
         "arena": _arena(schedule),
         "files": sorted([*files, "report.html", "report.json"]),

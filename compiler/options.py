@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
 
 from cortex_m.errors import CompileError
@@ -20,6 +20,10 @@ AUTO = "auto"
 def _check_choice(option: str, given: Any, choices: Collection[str]) -> None:
     if not isinstance(given, str) or given not in choices:
         raise CompileError(f"unknown {option} {given!r}; choose from {', '.join(choices)}")
+
+
+def _is_shape(given: Any) -> bool:
+    return isinstance(given, Sequence) and all(isinstance(n, Integral) and n > 0 for n in given)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Options:
     adaptive_rounding: bool
     robust_ranges: bool
     remove_dead_channels: bool
+    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_library(self.kernels)
@@ -51,6 +57,13 @@ class Options:
             raise CompileError('module_weights must be a mapping, as {"stem": "per-channel"}')
         if not isinstance(self.module_activations, Mapping):
             raise CompileError('module_activations must be a mapping, as {"head": "int16"}')
+        shapes = self.input_shapes
+        if not (isinstance(shapes, Mapping) and all(map(_is_shape, shapes.values()))):
+            raise CompileError(
+                f'input_shapes must map names to sizes, as {{"x": (1, 512)}}, not {shapes!r}'
+            )
+        if not isinstance(self.constants, Mapping):
+            raise CompileError('constants must be a mapping, as {"rate": 16000}')
         _check_choice("io", self.io, [*WIDTHS, AUTO])
         for width in (self.activations, *self.module_activations.values()):
             _check_choice("activations", width, [AUTO, *WIDTHS])

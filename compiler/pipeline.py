@@ -2,25 +2,28 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import torch
 
 from cortex_m.codegen.emit import check_name, emit
 from cortex_m.codegen.pte import write_pte
-from cortex_m.compiler import advice, eager, facts
-from cortex_m.compiler.building import Source, build
+from cortex_m.compiler import advice, eager, facts, integer_models, stand_ins
+from cortex_m.compiler.building import Built, Source, build
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.capture import capture, inputs_of
 from cortex_m.compiler.compiled_model import GRAPH_FILE, PTE_FILE, CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.dumping import Dump
 from cortex_m.compiler.exporting import as_exported, is_converted
+from cortex_m.compiler.importing import import_file
 from cortex_m.compiler.options import InputQuantization, Options
 from cortex_m.errors import AccuracyWarning, faults_as_refusals
+from cortex_m.frontends.imported import ImportedGraph, ImportedModule
 from cortex_m.ir.saving import save_graph
+from cortex_m.schedule import Schedule
 from cortex_m.schedule.options import checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
@@ -39,7 +42,7 @@ def _plain_torch() -> Iterator[None]:
 
 def compile(  # noqa: A001 - the public name
     model: torch.nn.Module | torch.export.ExportedProgram | str | os.PathLike[str],
-    calibration: Any,
+    calibration: Any = None,
     target: str = DEFAULT_TARGET,
     *,
     weights: str = "per-tensor",
@@ -57,12 +60,15 @@ def compile(  # noqa: A001 - the public name
     module_activations: Mapping[str, str] | None = None,
     io: str = "int8",
     min_snr_db: float = 20,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    constants: Mapping[str, Any] | None = None,
     dump: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
     """Quantises `model` on `calibration`, and compiles it for `target`. The model is not changed.
 
     `calibration` is an array of samples, a DataLoader, or a sequence of tuples that are each one
-    call's arguments. A model that `convert_pt2e` has already quantised keeps its scales.
+    call's arguments. `model` may be the path of a .pt2, .tflite or .onnx file. One that is
+    quantised already keeps its scales, and needs no calibration.
     docs/reference.md describes the options. Every refusal is a CompileError.
     """
     options = Options(
@@ -81,23 +87,39 @@ def compile(  # noqa: A001 - the public name
         adaptive_rounding=adaptive_rounding,
         robust_ranges=robust_ranges,
         remove_dead_channels=remove_dead_channels,
+        input_shapes={} if input_shapes is None else input_shapes,
+        constants={} if constants is None else constants,
     )
     check_name(name)
-    with _plain_torch(), quiet_libraries(), closing(Calibration(calibration)) as samples:
-        compiled = _compile(model, samples, options, name, Dump(dump))
+    with _plain_torch(), quiet_libraries(), ExitStack() as cleanup:
+        with stage("Reading"), faults_as_refusals():
+            given = import_file(model, options) or model
+        if isinstance(given, ImportedGraph):
+            compiled = _compile_integers(given, calibration, options, name, Dump(dump))
+        else:
+            compiled = _compile(given, calibration, options, name, Dump(dump), cleanup)
     for caution in compiled.report["warnings"]:
         warnings.warn(caution, AccuracyWarning, stacklevel=2)
     return compiled
 
 
 def _compile(
-    model: Any, samples: Calibration, options: Options, name: str, dump: Dump
+    model: Any, calibration: Any, options: Options, name: str, dump: Dump, cleanup: ExitStack
 ) -> CompiledModel:
+    """Of PyTorch's own model, or an imported one in the form of a module."""
+    samples = None
+    if calibration is not None:
+        samples = cleanup.enter_context(closing(Calibration(calibration)))
     with stage("Exporting"), faults_as_refusals():
         exported, module = as_exported(model, samples)
         captured, original = capture(exported)
     dump.write("exported", captured)
-    inputs = inputs_of(captured)
+    inputs, output_names = inputs_of(captured), None
+    if isinstance(model, ImportedModule):
+        inputs = dict(zip(model.input_names, inputs.values(), strict=True))
+        output_names = model.output_names
+    if samples is None:
+        samples = cleanup.enter_context(closing(Calibration(stand_ins.calls_for(captured))))
     samples.read(inputs)  # what the user's DataLoader raises is the user's to see
 
     with faults_as_refusals(), eager.unchanged(original if module is None else module):
@@ -106,18 +128,44 @@ def _compile(
             as_written = eager.as_written(module, exported.call_spec.in_spec)
         source = Source(captured, as_written, samples)
         built = build(source, options, dump.write)
-        cautions = list(advice.about_accuracy(source, built, options, list(inputs)))
+        cautions = []
+        if calibration is not None:  # made-up inputs say nothing of accuracy
+            cautions += advice.about_accuracy(source, built, options, list(inputs))
         if not is_converted(captured):
             cautions += advice.about_data(samples, list(inputs))
 
         graph = built.schedule.graph
         example = [x[0] for x in built.judge.encoded(graph, built.judge.samples.typical[:1])]
-        with stage("Writing C"):
-            emitted = emit(built.schedule, name, list(inputs), example)
-        files = {
-            **emitted.files,
-            PTE_FILE: write_pte(built.schedule),
-            GRAPH_FILE: save_graph(graph),
-        }
-        report = facts.describe(built, options, name, list(inputs), emitted, files, cautions)
-    return CompiledModel(graph, report, files)
+        judged = None if calibration is None else built
+        names = facts.Names(name, list(inputs), output_names)
+        return _written(built.schedule, judged, options, names, example, cautions)
+
+
+def _compile_integers(
+    model: ImportedGraph, calibration: Any, options: Options, name: str, dump: Dump
+) -> CompiledModel:
+    integer_models.check_options(model, options)
+    example = integer_models.example_for(model, calibration)
+    with faults_as_refusals():
+        schedule = integer_models.scheduled(model, options, dump.write)
+        names = facts.Names(name, model.input_names, model.output_names)
+        return _written(schedule, None, options, names, example, [])
+
+
+def _written(
+    schedule: Schedule,
+    judged: Built | None,
+    options: Options,
+    names: facts.Names,
+    example: list[torch.Tensor],
+    cautions: list[str],
+) -> CompiledModel:
+    with stage("Writing C"):
+        emitted = emit(schedule, names.model, names.inputs, example)
+    files = {
+        **emitted.files,
+        PTE_FILE: write_pte(schedule),
+        GRAPH_FILE: save_graph(schedule.graph),
+    }
+    report = facts.describe(schedule, judged, options, names, emitted, files, cautions)
+    return CompiledModel(schedule.graph, report, files)

@@ -39,7 +39,11 @@ def _widened(widening: dict[str, Any]) -> str:
 
 def of_compile(report: dict[str, Any]) -> str:
     ratios = [_signal_to_noise(port) for port in report["outputs"] if port["snr_db"] is not None]
-    shares = [f"{port['agreement']:.1%}" for port in report["outputs"] if port["is_index"]]
+    shares = [
+        f"{port['agreement']:.1%}"
+        for port in report["outputs"]
+        if port.get("agreement") is not None
+    ]
     rows = [
         ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
         ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
