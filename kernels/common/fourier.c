@@ -57,16 +57,38 @@ CM_INLINE pairs add_times_i(pairs a, pairs b) {
 CM_INLINE pairs subtract_times_i(pairs a, pairs b) {
   return pair(a.real + b.imaginary, a.imaginary - b.real);
 }
+#if CM_DSP
+/* Compilers do not find the long multiplies in the unsigned form, nor this rounding. */
+CM_INLINE uint64_t wide(uint32_t a, uint32_t b) {
+  uint64_t x;
+  __asm__("smull %Q0, %R0, %1, %2" : "=r"(x) : "r"(a), "r"(b));
+  return x;
+}
+CM_INLINE uint64_t add_wide(uint64_t x, uint32_t a, uint32_t b) {
+  __asm__("smlal %Q0, %R0, %1, %2" : "+r"(x) : "r"(a), "r"(b));
+  return x;
+}
+CM_INLINE uint32_t rounded(uint64_t x) {
+  uint32_t low = (uint32_t)x;
+  __asm__("lsrs %0, %0, #31\n\tadc %0, %0, %1, lsl #1"
+          : "+&r"(low)
+          : "r"((uint32_t)(x >> 32))
+          : "cc");
+  return low;
+}
+#else
 CM_INLINE uint64_t wide(uint32_t a, uint32_t b) {
   return (uint64_t)((int64_t)(int32_t)a * (int32_t)b);
 }
+CM_INLINE uint64_t add_wide(uint64_t x, uint32_t a, uint32_t b) { return x + wide(a, b); }
 CM_INLINE uint32_t rounded(uint64_t x) { return (uint32_t)((x + (1u << 30)) >> 31); }
+#endif
 CM_INLINE pairs scaled(pairs x, int32_t by) {
   return pair(rounded(wide(x.real, (uint32_t)by)), rounded(wide(x.imaginary, (uint32_t)by)));
 }
 CM_INLINE pairs product(pairs x, pairs w) {
-  return pair(rounded(wide(x.real, w.real) + wide(0 - x.imaginary, w.imaginary)),
-              rounded(wide(x.real, w.imaginary) + wide(x.imaginary, w.real)));
+  return pair(rounded(add_wide(wide(x.real, w.real), 0 - x.imaginary, w.imaginary)),
+              rounded(add_wide(wide(x.real, w.imaginary), x.imaginary, w.real)));
 }
 CM_INLINE pairs conjugate(pairs x) { return pair(x.real, 0 - x.imaginary); }
 
@@ -139,7 +161,7 @@ CM_INLINE void small_radix(const int32_t *input, int32_t *output, const int32_t 
   }
 SMALL_RADIX(2)
 SMALL_RADIX(3)
-#if !CM_HELIUM
+#if CM_PORTABLE
 SMALL_RADIX(4)
 #endif
 SMALL_RADIX(5)
@@ -188,6 +210,7 @@ CM_KERNEL int32_t *cm_fourier_transform(const cm_fourier *plan, int32_t *data, i
   return data;
 }
 
+#if !CM_DSP
 CM_KERNEL void cm_fourier_split(const cm_fourier *plan, const int32_t *from, int32_t *to) {
   const int32_t last = 2 * plan->points, *const table = plan->split_table;
   int32_t low = 0;
@@ -206,3 +229,4 @@ CM_KERNEL void cm_fourier_split(const cm_fourier *plan, const int32_t *from, int
     store_some(to + last - low, conjugate(subtract(sum, turned)), 1);
   }
 }
+#endif

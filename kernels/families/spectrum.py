@@ -1,4 +1,4 @@
-"""Spectra of frames, their levels, and the way back to samples."""
+"""Spectra of frames, and their levels."""
 
 from dataclasses import asdict
 
@@ -13,29 +13,29 @@ from cortex_m.kernels.calls import (
     Slot,
     Strides,
     Tiling,
-    fixed_cost,
-    whole_call,
     window_fields,
 )
-from cortex_m.kernels.costs import Counts, add_counts, lane_steps
+from cortex_m.kernels.costs import Counts, lane_steps
 from cortex_m.kernels.families import energy, shared
+from cortex_m.kernels.families.fourier import (
+    FOURIER,
+    SPLIT,
+    TRANSFORM,
+    WRITE_SCALED,
+    fourier_fields,
+    transform_counts,
+)
 from cortex_m.kernels.formulas import (
-    Formula,
     Term,
     all_of,
     choose,
-    every,
     given,
     implies,
     it,
     smaller,
-    total,
 )
 from cortex_m.kernels.interface import (
-    INT8,
     INT16,
-    INT32,
-    LARGEST,
     VOID,
     Array,
     Define,
@@ -44,130 +44,30 @@ from cortex_m.kernels.interface import (
     Inline,
     Int,
     Pointer,
-    PointerToList,
     Reads,
     Requires,
-    Routine,
-    RoutineKind,
-    RoutinePointer,
     Scratch,
     Structure,
     Writes,
     count,
     flag,
-    offset,
 )
 from cortex_m.kernels.registry import kernel
-from cortex_m.ops import fourier, levels
+from cortex_m.ops import levels
 from cortex_m.ops.geometry import Window
 from cortex_m.ops.levels import LOG_OF_ZERO
 from cortex_m.ops.spectrum import (
     ROOT_BITS,
     Framed,
     Framing,
-    InverseSpectrum,
     Spectrogram,
     Spectrum,
-    overlap_bits,
 )
 from cortex_m.targets import Target
 
 # ---- The interface ----
 
-_SLACK = 8
-DEFINES = [
-    Define(
-        "CM_FOURIER_SLACK", _SLACK, note="Words: one more bin, and three that Helium may touch."
-    ),
-    Define("CM_ROOT_BITS", ROOT_BITS),
-]
-_MOST_STAGES = 9  # 2 * 3^8 is the worst
-
-STAGE_FN = RoutineKind(
-    "cm_fourier_stage_fn",
-    "const int32_t *input, int32_t *output, const int32_t *table, const cm_fourier_stage *stage",
-    {"radix": "or 0 for any odd one"},
-    note="From [radix, rows, columns] complex numbers to [rows, radix, columns].",
-)
-_FOURIER_C = "common/fourier.c"
-RADICES = {
-    radix: Routine(
-        f"cm_fourier_radix_{radix or 'odd'}",
-        STAGE_FN,
-        {"radix": radix},
-        sources=[_FOURIER_C, *["helium/fourier_helium.S"] * (radix == 4)],
-    )
-    for radix in (0, 2, 3, 4, 5)
-}
-STAGE = Structure(
-    "cm_fourier_stage",
-    [
-        RoutinePointer("run", STAGE_FN),
-        Int("radix", 2, fourier.LONGEST),
-        count("rows", fourier.LONGEST),
-        count("columns", fourier.LONGEST),
-    ],
-    requires=[
-        Requires(
-            choose(it.run.radix, it.radix == it.run.radix, it.radix % 2), "it has another radix"
-        ),
-        Requires(
-            choose(
-                it.columns == 1,
-                implies(it.radix == 4, it.rows % 2 == 0),
-                implies(it.run.radix, it.columns % 2 == 0),
-            ),
-            "its routine needs pairs of rows or columns",
-        ),
-    ],
-    assembly_prefix="STAGE",
-)
-
-
-def _covers_the_points(i: Term) -> Term:
-    return it.stages[i].radix * it.stages[i].rows * it.stages[i].columns == it.points
-
-
-def _stage_table_words(i: Term) -> Formula:
-    radix, rows = it.stages[i].radix, it.stages[i].rows
-    return 2 * (radix * (radix % 2) + (radix - 1) * rows * (rows > 1))
-
-
-FOURIER = Structure(
-    "cm_fourier",
-    [
-        PointerToList("stages", STAGE, "stage_count", _MOST_STAGES),
-        Array("stage_tables", INT32, total(it.stage_count, _stage_table_words)),
-        Array("split_table", INT32, (1 - it.length % 2) * 2 * (it.points // 2 + 1)),
-        Int("stage_count", 0, _MOST_STAGES),
-        Int("length", 2, fourier.LONGEST, note="in real samples"),
-        count("points", note="complex ones"),
-        count("buffer_words", note="of each of the two that it works in"),
-    ],
-    requires=[
-        Requires(it.points * (2 - it.length % 2) == it.length, "the points do not suit the length"),
-        Requires(every(it.stage_count, _covers_the_points), "a stage does not cover the points"),
-        Requires(it.buffer_words >= 2 * it.points + _SLACK, "the buffers are too small"),
-    ],
-    note="A Fourier transform of real samples.",
-)
-TRANSFORM = Helper(
-    "cm_fourier_transform",
-    "const cm_fourier *plan, int32_t *data, int32_t *spare",
-    returns="int32_t *",
-    sources=[_FOURIER_C],
-    note="Returns whichever buffer the result is in.",
-)
-SPLIT = Helper(
-    "cm_fourier_split",
-    "const cm_fourier *plan, const int32_t *from, int32_t *to",
-    sources=[_FOURIER_C],
-)
-WRITE_SCALED = Helper(
-    "cm_write_scaled",
-    "const cm_scaling *scaling, int32_t bytes, const int32_t *values, int32_t count, void *output",
-    sources=["common/write_scaled.c"],
-)
+DEFINES = [Define("CM_ROOT_BITS", ROOT_BITS)]
 
 _frames = it.window
 FRAMING = Structure(
@@ -256,7 +156,7 @@ BIN_HELPERS = [
         name,
         parameters,
         returns=returns,
-        sources=["portable/bins_portable.c", "helium/bins_helium.S"],
+        sources=["portable/bins_portable.c", "dsp/bins_dsp.S", "helium/bins_helium.S"],
         note=note,
     )
     for name, parameters, returns, note in (
@@ -311,98 +211,14 @@ SPECTROGRAM = _by_frames(
     "spectrogram", SPECTROGRAM_LAYER, it.level.output_bytes, energy.WRITE_LEVELS, *BIN_HELPERS
 )
 
-INVERSE_SPECTRUM_LAYER = Structure(
-    "cm_inverse_spectrum_layer",
-    [
-        Inline("fourier", FOURIER),
-        Array("taper", INT16, it.fourier.length, low=-32767),
-        Array("edge_multipliers", INT32, it.edge_count, low=0),
-        Array("edge_shifts", INT8, it.edge_count, shared.LOWEST_SHIFT, shared.HIGHEST_SHIFT),
-        count("batches"),
-        count("frames"),
-        count("hop"),
-        Int(
-            "overlap_bits",
-            0,
-            fourier.growth_bits(fourier.LONGEST),
-            note="by which each frame is scaled down",
-        ),
-        Int("skipped", 0, fourier.LONGEST),
-        count("samples"),
-        offset("head", "how many of the edges are the first samples; the rest are the last"),
-        offset("edge_count"),
-        Inline("output", shared.SCALING),
-        Int("output_bytes", 1, 2),
-    ],
-    requires=[
-        Requires(it.hop <= it.fourier.length, "the frames leave gaps"),
-        Requires((it.head <= it.edge_count) & (it.edge_count <= it.samples), "the edges are wrong"),
-        Requires(it.batches * it.frames <= LARGEST, "there are too many frames"),
-    ],
-)
-INVERSE_SPECTRUM = Function(
-    "cm_inverse_spectrum",
-    INVERSE_SPECTRUM_LAYER,
-    [
-        Reads("input", INT16, 4 * it.batches * it.frames * (it.fourier.length // 2 + 1)),
-        Writes("output", VOID, it.batches * it.samples * it.output_bytes, it.output_bytes),
-        Scratch(8 * it.fourier.buffer_words + 4 * it.fourier.length),
-    ],
-    sources=["common/inverse_spectrum.c"],
-    uses=[TRANSFORM, SPLIT, WRITE_SCALED],
-    tolerates_overlap=True,
-)
-
-
 # ---- From layers to calls ----
-
-
-def _unless_empty(values: np.ndarray) -> np.ndarray | None:
-    return values.ravel() if values.size else None
-
-
-def _fourier_fields(length: int, least_words: int = 0) -> Fields:
-    points = fourier.points_of(length)
-    stages, columns = [], 1
-    for radix in fourier.radices(points):
-        run = RADICES.get(0 if points % 2 else radix, RADICES[0])
-        rows = points // (radix * columns)
-        stages.append({"run": run, "radix": radix, "rows": rows, "columns": columns})
-        columns *= radix
-    return {
-        "stages": stages or None,
-        "stage_tables": _unless_empty(fourier.stage_tables(points).numpy()),
-        "split_table": None if length % 2 else fourier.split_table(points).numpy().ravel(),
-        "stage_count": len(stages),
-        "length": length,
-        "points": points,
-        "buffer_words": max(2 * points + _SLACK, least_words),
-    }
-
-
-def _transform_counts(length: int, target: Target) -> Counts:
-    counts: Counts = {"fourier.transform": 1}
-    width, plan = 2 if target.isa == "helium" else 1, _fourier_fields(length)
-    for stage in plan["stages"] or ():
-        radix, rows, name = stage["radix"], stage["rows"], stage["run"].short_name
-        steps = rows * -(-stage["columns"] // width)
-        if stage["run"] is RADICES[0]:
-            pairs = radix // 2
-            own = {"term": steps * pairs**2, "turned" if rows > 1 else "plain": steps * pairs}
-        elif (radix, stage["columns"], width) == (4, 1, 2):
-            own, rows = {"turned": rows // 2}, 0
-        else:
-            own = {"turned" if rows > 1 else "plain": steps}
-        add_counts(counts, {f"{name}.{event}": times for event, times in own.items()})
-        add_counts(counts, {"fourier.stage": 1, "fourier.row": rows})
-    return counts | {"fourier.split": 0 if length % 2 else plan["points"] // (2 * width) + 1}
 
 
 def _frame_counts(framing: Framing, window: Window, target: Target) -> Counts:
     size, y = len(framing.taper), window.y
     starts = np.arange(y.output) * framing.hop - framing.padding
     staged = float(np.mean((starts < 0) | (starts + size > y.input)))
-    return _transform_counts(framing.length, target) | {
+    return transform_counts(framing.length, target) | {
         "frames.frame": 1,
         "frames.sample": size,
         "frames.last_sample": size % 8 if target.isa == "helium" else 0,
@@ -434,7 +250,7 @@ def _framed_call(
 ) -> Call:
     """`events` are for each frame, beside its transform's."""
     framing, window = op.framing, op.window(layer.input.shape)
-    plan = _fourier_fields(framing.length, op.channels)
+    plan = fourier_fields(framing.length, op.channels)
 
     def describe(strides: Strides, _: Tiling) -> Fields:
         frames = {
@@ -481,36 +297,3 @@ def _spectrogram(op: Spectrogram, layer: Layer, target: Target) -> Call:
             "from_logarithm": levels.corrections(to_logarithm=False).numpy(),
         }
     return _framed_call(op, layer, target, SPECTROGRAM, fields, _level_counts(op, target))
-
-
-@kernel(InverseSpectrum)
-def _inverse_spectrum(op: InverseSpectrum, layer: Layer, target: Target) -> Call:
-    (batches, frames, _), length = layer.input.shape, len(op.taper)
-    fields = {
-        "fourier": _fourier_fields(length),
-        "taper": op.taper.numpy(),
-        "edge_multipliers": _unless_empty(op.edge_multipliers.numpy()),
-        "edge_shifts": _unless_empty(op.edge_shifts.numpy()),
-        "batches": batches,
-        "frames": frames,
-        "hop": op.hop,
-        "overlap_bits": overlap_bits(length, op.hop),
-        "skipped": op.skipped,
-        "samples": op.samples,
-        "head": op.head,
-        "edge_count": len(op.edge_multipliers),
-        "output": asdict(op.output),
-        "output_bytes": op.dtype.itemsize,
-    }
-    used = batches * min(frames, -(-(op.skipped + op.samples) // op.hop))
-    counts: Counts = {
-        "inverse.call": 1,
-        "inverse.sample": used * length,
-        "inverse.odd_sample": used * length * (length % 2),
-        "inverse.hop": batches * (op.skipped + op.samples) / op.hop,
-        "inverse.moved": batches * (op.skipped + op.samples) / op.hop * length,
-        "inverse.edge": batches * len(op.edge_multipliers),
-        "inverse.output": batches * op.samples,
-    }
-    add_counts(counts, _transform_counts(length, target), used)
-    return whole_call(layer, INVERSE_SPECTRUM, fields, fixed_cost(target, counts))

@@ -79,6 +79,19 @@
     .equ BANDS_RUN_COUNT, 20
     .equ BANDS_WEIGHTED, 24
 
+    .equ STAGE_RUN, 0
+    .equ STAGE_RADIX, 4
+    .equ STAGE_ROWS, 8
+    .equ STAGE_COLUMNS, 12
+
+    .equ FOURIER_STAGES, 0
+    .equ FOURIER_STAGE_TABLES, 4
+    .equ FOURIER_SPLIT_TABLE, 8
+    .equ FOURIER_STAGE_COUNT, 12
+    .equ FOURIER_LENGTH, 16
+    .equ FOURIER_POINTS, 20
+    .equ FOURIER_BUFFER_WORDS, 24
+
     .equ TILE_SUMS, 0
     .equ TILE_SUMS_STRIDE, 4
     .equ TILE_OUTPUT, 8
@@ -94,11 +107,6 @@
     .equ BLOCK_FROM_ROW, 16
     .equ BLOCK_TO_PLANE, 20
     .equ BLOCK_TO_ROW, 24
-
-    .equ STAGE_RUN, 0
-    .equ STAGE_RADIX, 4
-    .equ STAGE_ROWS, 8
-    .equ STAGE_COLUMNS, 12
 
     .equ WIDE_RESCALE_BIAS, 0
     .equ WIDE_RESCALE_MULTIPLIER, 4

@@ -94,6 +94,9 @@ struct cm_wide_rescale {
 #define CM_LOG_BITS 20
 #define CM_LOG_OF_ZERO -536870912
 
+/* Words: one more bin, and three that Helium may touch. */
+#define CM_FOURIER_SLACK 8
+
 /* Of a cm_copy_layer. */
 #define CM_MAX_LOOPS 8
 
@@ -111,9 +114,6 @@ struct cm_wide_rescale {
 
 /* Fraction bits of an LSTM's cell state. */
 #define CM_CELL_BITS 10
-
-/* Words: one more bin, and three that Helium may touch. */
-#define CM_FOURIER_SLACK 8
 
 #define CM_ROOT_BITS 24
 
@@ -137,6 +137,33 @@ typedef struct {
 
 /* Spoils `values`. Each has its own offset, or with NULL the level's first. */
 void cm_write_levels(const cm_level *level, int32_t *values, const int32_t *offsets, int32_t count,
+                     void *output);
+
+/* A Fourier transform of real samples. */
+typedef struct {
+  const cm_fourier_stage *stages;
+  const int32_t *stage_tables;
+  const int32_t *split_table;
+  int32_t stage_count;
+  int32_t length; /* in real samples */
+  int32_t points; /* complex ones */
+  int32_t buffer_words; /* of each of the two that it works in */
+} cm_fourier;
+
+/* Returns whichever buffer the result is in. */
+int32_t * cm_fourier_transform(const cm_fourier *plan, int32_t *data, int32_t *spare);
+
+void cm_fourier_split(const cm_fourier *plan, const int32_t *from, int32_t *to);
+
+typedef struct {
+  int32_t multiplier;
+  int32_t shift;
+  int32_t zero_point;
+  int32_t min;
+  int32_t max;
+} cm_scaling;
+
+void cm_write_scaled(const cm_scaling *scaling, int32_t bytes, const int32_t *values, int32_t count,
                      void *output);
 
 /* One pooling window. */
@@ -188,33 +215,6 @@ void cm_copy_block(int8_t *to, const int8_t *from, const cm_block *block);
 void cm_fill(int8_t *to, int32_t value, int32_t bytes);
 void cm_region_max(const int8_t *input, const cm_region *region, int8_t *output);
 void cm_region_sum(const int8_t *input, const cm_region *region, int32_t *sums);
-
-/* A Fourier transform of real samples. */
-typedef struct {
-  const cm_fourier_stage *stages;
-  const int32_t *stage_tables;
-  const int32_t *split_table;
-  int32_t stage_count;
-  int32_t length; /* in real samples */
-  int32_t points; /* complex ones */
-  int32_t buffer_words; /* of each of the two that it works in */
-} cm_fourier;
-
-/* Returns whichever buffer the result is in. */
-int32_t * cm_fourier_transform(const cm_fourier *plan, int32_t *data, int32_t *spare);
-
-void cm_fourier_split(const cm_fourier *plan, const int32_t *from, int32_t *to);
-
-typedef struct {
-  int32_t multiplier;
-  int32_t shift;
-  int32_t zero_point;
-  int32_t min;
-  int32_t max;
-} cm_scaling;
-
-void cm_write_scaled(const cm_scaling *scaling, int32_t bytes, const int32_t *values, int32_t count,
-                     void *output);
 
 /* How a window slides along one axis. */
 typedef struct {
@@ -592,6 +592,11 @@ typedef struct {
 
 cm_wide_span_fn cm_wide_span_interpolate_s16_s8; /* takes cm_segments */
 cm_wide_span_fn cm_wide_span_interpolate_s16_s16; /* takes cm_segments */
+cm_fourier_stage_fn cm_fourier_radix_odd;
+cm_fourier_stage_fn cm_fourier_radix_2;
+cm_fourier_stage_fn cm_fourier_radix_3;
+cm_fourier_stage_fn cm_fourier_radix_4;
+cm_fourier_stage_fn cm_fourier_radix_5;
 cm_rescale_fn cm_rescale_any;
 
 /* Needs |sum + bias| < 2^30. */
@@ -615,11 +620,6 @@ cm_rescale_fn cm_rescale_signed;
 cm_rescale_fn cm_rescale_relu;
 #endif
 
-cm_fourier_stage_fn cm_fourier_radix_odd;
-cm_fourier_stage_fn cm_fourier_radix_2;
-cm_fourier_stage_fn cm_fourier_radix_3;
-cm_fourier_stage_fn cm_fourier_radix_4;
-cm_fourier_stage_fn cm_fourier_radix_5;
 cm_wide_rescale_fn cm_rescale_s8_clamped;
 cm_wide_rescale_fn cm_rescale_s16_clamped;
 
@@ -690,6 +690,19 @@ _Static_assert(offsetof(cm_bands, run_counts) == 0 && offsetof(cm_bands, runs) =
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_fourier_stage, run) == 0 && offsetof(cm_fourier_stage, radix) == 4 &&
+    offsetof(cm_fourier_stage, rows) == 8 && offsetof(cm_fourier_stage, columns) == 12,
+    "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_fourier, stages) == 0 && offsetof(cm_fourier, stage_tables) == 4 &&
+    offsetof(cm_fourier, split_table) == 8 && offsetof(cm_fourier, stage_count) == 12 &&
+    offsetof(cm_fourier, length) == 16 && offsetof(cm_fourier, points) == 20 &&
+    offsetof(cm_fourier, buffer_words) == 24, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
 _Static_assert(offsetof(cm_tile, sums) == 0 && offsetof(cm_tile, sums_stride) == 4 &&
     offsetof(cm_tile, output) == 8 && offsetof(cm_tile, output_stride) == 12 &&
     offsetof(cm_tile, pixels) == 16 && offsetof(cm_tile, channels) == 20 &&
@@ -701,12 +714,6 @@ _Static_assert(offsetof(cm_block, planes) == 0 && offsetof(cm_block, rows) == 4 
     offsetof(cm_block, bytes) == 8 && offsetof(cm_block, from_plane) == 12 &&
     offsetof(cm_block, from_row) == 16 && offsetof(cm_block, to_plane) == 20 &&
     offsetof(cm_block, to_row) == 24, "cm_asm.inc has other offsets");
-#endif
-
-#if CM_ON_DEVICE && !defined(__cplusplus)
-_Static_assert(offsetof(cm_fourier_stage, run) == 0 && offsetof(cm_fourier_stage, radix) == 4 &&
-    offsetof(cm_fourier_stage, rows) == 8 && offsetof(cm_fourier_stage, columns) == 12,
-    "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

@@ -1,7 +1,7 @@
 /* The powers of a spectrum's bins. See Spectrogram in ops/spectrum.py. */
 #include "../include/cm_levels.h"
 
-#if !CM_HELIUM
+#if CM_PORTABLE
 
 CM_INLINE uint32_t magnitude(int32_t x) { return x < 0 ? 0 - (uint32_t)x : (uint32_t)x; }
 CM_INLINE uint32_t high_square(uint32_t x) { return (uint32_t)((uint64_t)x * x >> 32); }
@@ -39,6 +39,9 @@ CM_KERNEL void cm_bins_of_logs(const int32_t *logs, int32_t count, const int16_t
     *bins++ = 0;
   }
 }
+
+#endif
+#if !CM_HELIUM
 
 CM_INLINE uint64_t weighted_square(int32_t x, int32_t weight) {
   return (uint64_t)((int64_t)x * (int32_t)((int64_t)x * weight >> 32));

@@ -200,19 +200,19 @@ const cm_wide_span_fn_row cm_wide_span_fn_rows[] = {
     {0xf0e3a09a, nullptr, cm_wide_span_add_s16_s8_s16, 2, 2, 1, 2},
 };
 
-const cm_rescale_fn_row cm_rescale_fn_rows[] = {
-    {0x3df7be8a, nullptr, cm_rescale_relu, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
-    {0x516bc2de, nullptr, cm_rescale_any, 0, -31, 30},
-    {0x6b4020aa, nullptr, cm_rescale_clamped, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
-    {0xee8e403c, nullptr, cm_rescale_signed, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
-};
-
 const cm_fourier_stage_fn_row cm_fourier_stage_fn_rows[] = {
     {0x5b95fcc5, nullptr, cm_fourier_radix_odd, 0, 0},
     {0xf8d26d1e, nullptr, cm_fourier_radix_2, 0, 2},
     {0xf9d26eb1, nullptr, cm_fourier_radix_3, 0, 3},
     {0xfad27044, nullptr, cm_fourier_radix_4, 0, 4},
     {0xfbd271d7, nullptr, cm_fourier_radix_5, 0, 5},
+};
+
+const cm_rescale_fn_row cm_rescale_fn_rows[] = {
+    {0x3df7be8a, nullptr, cm_rescale_relu, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
+    {0x516bc2de, nullptr, cm_rescale_any, 0, -31, 30},
+    {0x6b4020aa, nullptr, cm_rescale_clamped, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
+    {0xee8e403c, nullptr, cm_rescale_signed, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
 };
 
 const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[] = {

@@ -118,14 +118,6 @@ struct cm_wide_span_fn_row {
 };
 extern const cm_wide_span_fn_row cm_wide_span_fn_rows[25];
 
-struct cm_rescale_fn_row {
-  uint32_t id;
-  const char *needs;
-  cm_rescale_fn *run;
-  int32_t parameters, lowest_shift, highest_shift;
-};
-extern const cm_rescale_fn_row cm_rescale_fn_rows[4];
-
 struct cm_fourier_stage_fn_row {
   uint32_t id;
   const char *needs;
@@ -133,6 +125,14 @@ struct cm_fourier_stage_fn_row {
   int32_t parameters, radix;
 };
 extern const cm_fourier_stage_fn_row cm_fourier_stage_fn_rows[5];
+
+struct cm_rescale_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_rescale_fn *run;
+  int32_t parameters, lowest_shift, highest_shift;
+};
+extern const cm_rescale_fn_row cm_rescale_fn_rows[4];
 
 struct cm_wide_rescale_fn_row {
   uint32_t id;
