@@ -196,7 +196,7 @@ def cortex_m_test(name, model, inputs, labels = None, min_accuracy = None, **att
       inputs: a data file, or a list with one for each input.
       labels: a file with each sample's class.
       min_accuracy: a share from 0 to 1.
-      **attributes: max_ram_bytes (of the arena), max_flash_bytes, max_instructions, and those of any test.
+      **attributes: max_ram_bytes (arena and state), max_flash_bytes, max_instructions, and those of any test.
     """
     model = native.package_relative_label(model)
     _cortex_m_test(

@@ -34,6 +34,7 @@ from cortex_m.schedule.statements import (
     InConstant,
     Invoke,
     Loop,
+    Move,
     Schedule,
     Slide,
     Statement,
@@ -57,6 +58,8 @@ class _Statement(IntEnum):
     ASSIGN = 3  # variable, expression
     IF_POSITIVE = 4  # expression, words of its body, body
     LOOP = 5  # variable, first value, step, count, words of its body, body
+    MOVE = 6  # place to, place from, expression: bytes
+    RESET = 7  # words of its body, body: it runs only in the first call
 
 
 class _Place(IntEnum):
@@ -149,8 +152,10 @@ class _Code:
         self._regions = list(schedule.regions)
         self._variables: dict[Variable, int] = {}
         self.tasks = {task: index for index, task in enumerate(dict.fromkeys(schedule.tasks))}
-        self.variable_count = 0
         self.words: Words = []
+        if schedule.reset:
+            self.words += [_Statement.RESET, *_counted(self._statements(schedule.reset))]
+        self.variable_count = len(self._variables)
         for step in schedule.steps:
             self._variables = {}
             words = self._statements(step.statements)
@@ -188,6 +193,9 @@ class _Code:
             case Slide(buffer, row_bytes, dropped, kept):
                 amounts = (word for x in (row_bytes, dropped, kept) for word in self._expression(x))
                 return [_Statement.SLIDE, *self._place(buffer), *amounts]
+            case Move(target, source, size):
+                places = (word for x in (target, source) for word in self._place(x))
+                return [_Statement.MOVE, *places, *self._expression(size)]
             case Assign(variable, value):
                 return [_Statement.ASSIGN, self._variable(variable), *self._expression(value)]
             case IfPositive(value, body):

@@ -1,4 +1,4 @@
-"""The body of `NAME_run`: a schedule's statements, spelled in C."""
+"""A schedule's statements, spelled in C."""
 
 from collections import Counter
 
@@ -12,6 +12,7 @@ from cortex_m.schedule.statements import (
     InConstant,
     Invoke,
     Loop,
+    Move,
     Schedule,
     Slide,
     Statement,
@@ -37,8 +38,8 @@ def _loop_header(loop: Loop) -> str:
 
 
 class CStatements:
-    """`lines` is the function's body, which finds each region by its name. `flash` counts the bytes
-    of each layer's constants, by its number."""
+    """`lines` is the body of a run, and `reset` of a reset. They find each region by its name.
+    `flash` counts the bytes of each layer's constants, by its number."""
 
     def __init__(self, schedule: Schedule, data: CData) -> None:
         self._data = data
@@ -48,6 +49,7 @@ class CStatements:
         for task in schedule.tasks:
             self._define(task)
         self.lines = [line for step in schedule.steps for line in self._step(step)]
+        self.reset = self._statements(schedule.reset)
 
     @staticmethod
     def _title(task: Task) -> str:
@@ -85,6 +87,15 @@ class CStatements:
             f"LAYER_DONE({task.layer});",
         ]
 
+    def _move(self, move: Move) -> list[str]:
+        if isinstance(source := move.source, InConstant):
+            assert source.value.data is not None
+            name = f"initial{len(self._constants)}"
+            self._constants[source.value] = self._data.array(name, source.value.data.numpy())
+        arguments = (self._argument(x, None) for x in (move.target, source, move.size))
+        done = [] if move.layer is None else [f"LAYER_DONE({move.layer});"]
+        return [f"cm_move({', '.join(arguments)});", *done]
+
     def _statement(self, statement: Statement) -> list[str]:
         match statement:
             case Invoke():
@@ -92,6 +103,8 @@ class CStatements:
             case Slide(buffer, row_bytes, dropped, kept):
                 start = _plus(buffer.region, buffer.offset)
                 return [f"cm_slide({start}, {row_bytes}, {as_text(dropped)}, {as_text(kept)});"]
+            case Move():
+                return self._move(statement)
             case Assign(variable, value):
                 return [f"{variable.name} = {as_text(value)};"]
             case IfPositive(value, body):

@@ -15,12 +15,14 @@ from cortex_m.codegen.c_statements import CStatements
 from cortex_m.errors import CompileError
 from cortex_m.ir import Graph, Port, Value
 from cortex_m.kernels import sources
+from cortex_m.kernels.families.movement import MOVE
 from cortex_m.kernels.families.shared import COPY_BLOCK
-from cortex_m.schedule.statements import Address, Schedule, Slide, walk
+from cortex_m.schedule.statements import Address, Move, Schedule, Slide
 
 KERNEL_FOLDER = "cm_kernels"
 ARENA_ALIGN = 16
 _PATTERN_BYTES = 509  # a prime, so that repeating it does not repeat rows or channels
+_SELF_TEST_STEPS = 4  # enough for the state to be written and read again
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -68,8 +70,11 @@ def _self_test(graph: Graph, example: list[Tensor]) -> dict[str, object]:
         patterns.append(data[start : start + _PATTERN_BYTES])
         repeated = patterns[-1].repeat(-(-len(data) // len(patterns[-1])))[: len(data)]
         inputs.append(repeated.view(value.dtype).reshape(1, *value.shape))
-    outputs = b"".join(output.contiguous().numpy().tobytes() for output in graph.run(inputs))
+    calls = _SELF_TEST_STEPS if graph.states else 1
+    results = graph.run([x.expand(calls, *x.shape[1:]) for x in inputs])
+    outputs = b"".join(y[call].numpy().tobytes() for call in range(calls) for y in results)
     return {
+        "calls": calls,
         "patterns": [numbers(pattern.numpy()) for pattern in patterns],
         "digest": f"0x{_fnv1a(outputs):08X}u",
     }
@@ -111,8 +116,8 @@ def _called_by(schedule: Schedule) -> Iterator[sources.Code]:
     for task in schedule.tasks:
         yield task.call.function
         yield from sources.routines_in(task.structure)
-    if any(isinstance(x, Slide) for step in schedule.steps for x in walk(step.statements)):
-        yield COPY_BLOCK
+    kinds = set(map(type, schedule.statements))
+    yield from (helper for kind, helper in ((Slide, COPY_BLOCK), (Move, MOVE)) if kind in kinds)
 
 
 def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Tensor]) -> Emitted:
@@ -128,6 +133,7 @@ def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Te
         "kernel_sources": [path for path in kernel_files if path.endswith((".c", ".S"))],
         "uses_cmsis_nn": any(path.startswith("cmsis_nn/") for path in kernel_files),
         "arena_bytes": schedule.arena_bytes,
+        "state_bytes": schedule.state_bytes,
         "arena_align": ARENA_ALIGN,
         "layer_count": len(graph.layers),
         "inputs": list(map(_port, graph.input_ports, graph.inputs, schedule.inputs)),
@@ -135,6 +141,7 @@ def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Te
         "input_names": _macro_names(input_names),
         "data": data,
         "statements": statements.lines,
+        "reset": statements.reset,
         "self_test": _self_test(graph, example),
     }
     templates = {

@@ -1,7 +1,8 @@
 """The result of compiling: it runs on the host, and saves and reopens as a folder."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from cortex_m.compiler.batching import has_batch_axis
 from cortex_m.compiler.samples import as_calls, as_float, as_samples, check_finite
 from cortex_m.errors import CompileError
 from cortex_m.frontends.stored_pte import read_pte
@@ -35,43 +37,54 @@ class CompiledModel:
     def __call__(self, *inputs: Any) -> Any:
         """Runs any number of samples in the device's exact arithmetic: float in, float out.
 
-        Shapes and layout are PyTorch's. Several outputs come as a flat tuple.
+        Shapes and layout are PyTorch's. Several outputs come as a flat tuple. If the model has
+        state, the samples are consecutive calls, from the initial state.
         """
-        given = tree_leaves(inputs, is_leaf=lambda x: not isinstance(x, tuple))
-        shape, first = self._graph.input_ports[0].shape, np.shape(given[0]) if given else ()
-        # A model that was exported for several samples a call gets its last call filled up.
-        samples_in_rows = len(given) == 1 and len(shape) > 1 and first[1:] == shape[1:]
-        missing = -first[0] % shape[0] if samples_in_rows else 0
-        if missing and all(port.shape[:1] == shape[:1] for port in self._graph.output_ports):
-            rows = as_float(given[0], "the input")
-            given = [torch.cat([rows, rows.new_zeros(missing, *shape[1:])])]
-        results = self.decode(self.run_integers(self.encode(*given)))
-        if len(first) <= len(shape):  # the calls have no axis of their own, so they join up again
-            results = [x[0] if len(x) == 1 else as_samples(x, shape) for x in results]
-            results = [x[:-missing] if missing else x for x in results]
-        return results[0] if len(results) == 1 else tuple(results)
+        return self.start()(*inputs)
+
+    def start(self) -> "Session":
+        """The model from its initial state, which it keeps from one call to the next."""
+        return Session(self)
+
+    @cached_property
+    def _has_batch_axis(self) -> bool:
+        return has_batch_axis(self._graph)
+
+    def calls_of(self, x: Any, position: int = 0) -> Tensor:
+        """Samples for the input at `position`, as float [calls, *shape]."""
+        ports = self._graph.input_ports
+        what, shape = "the input" if len(ports) == 1 else f"input {position}", ports[position].shape
+        data = as_float(x, what)
+        is_in_rows = len(shape) > 1 and data.shape[1:] == shape[1:]
+        if is_in_rows and len(data) != shape[0] > 1 and not self._has_batch_axis:
+            raise CompileError(
+                f"{what} has shape {list(data.shape)}, but the model takes {list(shape)}, and its "
+                f"first axis is no batch: a row's results depend on the others, or on its place. "
+                f"Give that shape, or [calls, {', '.join(map(str, shape))}]"
+            )
+        calls = as_calls(data, shape, what)
+        if not len(calls):
+            raise CompileError(f"{what} is empty")
+        check_finite(calls, what)
+        return calls
 
     def encode(self, *inputs: Any) -> list[Tensor]:
         """Float inputs as the device takes them: integers, [calls, *shape in memory]."""
         ports = self._graph.input_ports
         if len(inputs) != len(ports):
             raise CompileError(f"the model has {len(ports)} inputs, but was given {len(inputs)}")
-        encoded = []
-        for position, (x, port) in enumerate(zip(inputs, ports, strict=True)):
-            what = "the input" if len(ports) == 1 else f"input {position}"
-            calls = as_calls(as_float(x, what), port.shape, what)
-            if not len(calls):
-                raise CompileError(f"{what} is empty")
-            check_finite(calls, what)
-            encoded.append(port.encode(calls))
+        encoded = [port.encode(self.calls_of(inputs[i], i)) for i, port in enumerate(ports)]
         if len({len(calls) for calls in encoded}) > 1:
             raise CompileError("the inputs have different numbers of samples")
         return encoded
 
-    def run_integers(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """From what `encode` returns to the integers that the device leaves as its outputs."""
-        chunks = zip(*(x.split(self._graph.samples_at_once) for x in inputs), strict=True)
-        results = [self._graph.run(chunk) for chunk in chunks]
+    def run_integers(self, inputs: Sequence[Tensor], resets: Collection[int] = ()) -> list[Tensor]:
+        """From what `encode` returns to the integers that the device leaves as its outputs.
+
+        A model's state is reset before the first call, and before those at the positions `resets`.
+        """
+        recordings = zip(*(x.tensor_split(sorted({*resets} - {0})) for x in inputs), strict=True)
+        results = map(self._graph.run, recordings)
         return [torch.cat(parts) for parts in zip(*results, strict=True)]
 
     def decode(self, outputs: Sequence[Any]) -> list[Tensor]:
@@ -89,6 +102,33 @@ class CompiledModel:
 
     def __repr__(self) -> str:
         return f"<CompiledModel {self.report['name']!r} for {self.report['target']}>"
+
+
+class Session:
+    """Call it as you would its `CompiledModel`."""
+
+    def __init__(self, compiled: CompiledModel) -> None:
+        self._compiled, self._graph = compiled, compiled._graph
+        self.reset()
+
+    def reset(self) -> None:
+        """Goes back to the initial state."""
+        self._held = self._graph.initial_state()
+
+    def __call__(self, *inputs: Any) -> Any:
+        compiled, given = self._compiled, tree_leaves(inputs, lambda x: not isinstance(x, tuple))
+        shape, first = self._graph.input_ports[0].shape, np.shape(given[0]) if given else ()
+        # A model that was exported for several samples a call gets its last call filled up.
+        samples_in_rows = len(given) == 1 and len(shape) > 1 and first[1:] == shape[1:]
+        missing = -first[0] % shape[0] if samples_in_rows else 0
+        if missing and compiled._has_batch_axis:
+            rows = as_float(given[0], "the input")
+            given = [torch.cat([rows, rows.new_zeros(missing, *shape[1:])])]
+        results = compiled.decode(self._graph.run(compiled.encode(*given), self._held))
+        if len(first) <= len(shape):  # the calls have no axis of their own, so they join up again
+            results = [x[0] if len(x) == 1 else as_samples(x, shape) for x in results]
+            results = [x[:-missing] if missing else x for x in results]
+        return results[0] if len(results) == 1 else tuple(results)
 
 
 def port_facts(port: Port) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from cortex_m.compiler.compiled_model import PTE_FILE, port_facts
 from cortex_m.compiler.judging import Score
 from cortex_m.compiler.options import Options
 from cortex_m.compiler.upgrades import LayerWeights, Scheme, Upgrade
-from cortex_m.ir import Layer
+from cortex_m.ir import Layer, State
 from cortex_m.kernels.families.cmsis_nn import KERNEL as CMSIS_NN
 from cortex_m.kernels.registry import NATIVE
 from cortex_m.ops.convolution import Weighted
@@ -109,6 +109,11 @@ def _layers(
     ]
 
 
+def _state(state: State) -> dict[str, Any]:
+    dtype = str(state.value.dtype).removeprefix("torch.")
+    return {"name": state.name, "dtype": dtype, "bytes": state.value.nbytes}
+
+
 def _arena(schedule: Schedule) -> list[dict[str, Any]]:
     return [
         {
@@ -162,11 +167,13 @@ def describe(
         "pte_arena_bytes": sum(schedule.regions.values()),
         "warnings": warnings,
         "arena_bytes": schedule.arena_bytes,
+        "state_bytes": schedule.state_bytes,
         "constant_bytes": emitted.constant_bytes,
         "estimated_cycles": round(schedule.estimated_cycles),
         "macs": sum(layer["macs"] for layer in layers),
         "inputs": inputs,
         "outputs": outputs,
+        "states": list(map(_state, graph.states)),
         "widening": judged and _widening(judged, names.inputs, len(files[PTE_FILE])),
         "layers": layers,
         "arena": _arena(schedule),

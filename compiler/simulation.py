@@ -1,5 +1,6 @@
 """Runs a compiled model on its simulated core, and holds the device to the host's answers."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -36,16 +37,20 @@ def simulate(
     cmsis_nn: Path | None = None,
     timeout: float | None = None,
     profile: bool = True,
+    resets: Collection[int] = (),
 ) -> list[Tensor]:
-    """Runs encoded inputs on QEMU, checks them against the host, and adds to the model's report."""
+    """Runs encoded inputs on QEMU, checks them against the host, and adds to the model's report.
+
+    `resets` are the positions of the calls that start from the initial state, besides the first.
+    """
     report, given = compiled.report, [x.numpy() for x in inputs]
     with stage("Building firmware"):
         firmware = Firmware(folder, cmsis_nn or report.get("cmsis_nn"))
     with firmware, stage("Simulating"):
-        run = firmware.run(given, timeout)
+        run = firmware.run(given, timeout, resets)
         costs = firmware.profile(given) if profile else []
     with stage("Checking against the host"):
-        expected = compiled.run_integers(inputs)
+        expected = compiled.run_integers(inputs, resets)
     for device, host in zip(run.outputs, expected, strict=True):
         differing = (device != host.numpy()).reshape(len(device), -1).any(1)
         if differing.any():

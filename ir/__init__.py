@@ -2,7 +2,7 @@
 
 from cortex_m.ir.graph import Graph, Layer, PerFeature, Port, Probe
 from cortex_m.ir.operator import OPERATORS, Axes, InvalidGraph, Operator, ScaleRule, require
-from cortex_m.ir.values import Quantization, TensorType, Value
+from cortex_m.ir.values import Quantization, State, TensorType, Value
 from cortex_m.ir.verifying import verify
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Probe",
     "Quantization",
     "ScaleRule",
+    "State",
     "TensorType",
     "Value",
     "require",

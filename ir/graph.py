@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from cortex_m.ir.operator import Operator, require
-from cortex_m.ir.values import Quantization, Shape, TensorType, Value
+from cortex_m.ir.running import Run, layers_behind
+from cortex_m.ir.values import Quantization, Shape, State, TensorType, Value
 
 
 @dataclass(frozen=True)
@@ -125,51 +126,61 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
     input_ports: list[Port] = field(default_factory=list)
     output_ports: list[Port] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
+
+    @property
+    def sources(self) -> list[Value]:
+        """What a call starts with."""
+        return [*self.inputs, *(state.value for state in self.states)]
+
+    @property
+    def results(self) -> list[Value]:
+        """What a call must leave."""
+        return [*self.outputs, *(state.updated for state in self.states)]
 
     @property
     def values(self) -> list[Value]:
         """Each once, in order of first appearance."""
         inner = (value for layer in self.layers for value in (*layer.inputs, *layer.outputs))
-        return list(dict.fromkeys([*self.inputs, *inner, *self.outputs]))
+        return list(dict.fromkeys([*self.sources, *inner, *self.results]))
 
     def readers(self) -> dict[Value, list[Layer | None]]:
-        """Who reads each value, once per use. None stands for the model's caller."""
+        """Who reads each value, once per use. None stands for the caller, or the next call."""
         readers: dict[Value, list[Layer | None]] = {value: [] for value in self.values}
         for layer in self.layers:
             for value in layer.inputs:
                 readers[value].append(layer)
-        for value in self.outputs:
+        for value in self.results:
             readers[value].append(None)
         return readers
 
     def remove_unused_layers(self) -> None:
-        needed, kept = set(self.outputs), []
-        for layer in reversed(self.layers):
-            if needed.intersection(layer.outputs):
-                needed.update(layer.inputs)
-                kept.append(layer)
-        self.layers = kept[::-1]
+        self.layers = layers_behind(self.results, self.layers)
 
-    def trace(self, inputs: Sequence[Tensor]) -> Iterator[tuple[Value, Tensor]]:
-        """Runs the references on [samples, *shape] inputs, yielding every value as it is made."""
-        known = dict(zip(self.inputs, inputs, strict=True))
-        yield from list(known.items())
-        uses = {value: len(readers) for value, readers in self.readers().items()}
+    def initial_state(self) -> dict[State, Tensor]:
+        return {state: state.initial[None] for state in self.states}
 
-        def fetch(value: Value) -> Tensor:
-            if value.data is not None:
-                return value.data.expand(len(inputs[0]), *value.shape)
-            uses[value] -= 1
-            return known[value] if uses[value] else known.pop(value)
+    def trace(
+        self, inputs: Sequence[Tensor], held: dict[State, Tensor] | None = None
+    ) -> Iterator[tuple[Value, Tensor]]:
+        """Runs the references on [calls, *shape] inputs, yielding every value as it is made.
 
-        for layer in self.layers:
-            for value, result in zip(layer.outputs, layer.run(fetch), strict=True):
-                known[value] = result
-                yield value, result
+        The calls follow one another from the initial state, or from the state `held`, which is then
+        brought up to date.
+        """
+        return iter(Run(self, inputs, self.initial_state() if held is None else held))
 
-    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        results = {value: tensor for value, tensor in self.trace(inputs) if value in self.outputs}
-        return [results[value] for value in self.outputs]
+    def run(
+        self, inputs: Sequence[Tensor], held: dict[State, Tensor] | None = None
+    ) -> list[Tensor]:
+        """As `trace`, for just the outputs, and for any number of calls."""
+        held = self.initial_state() if held is None else held
+        parts: dict[Value, list[Tensor]] = {value: [] for value in self.outputs}
+        for chunk in zip(*(x.split(self.samples_at_once) for x in inputs), strict=True):
+            for value, tensor in self.trace(chunk, held):
+                if value in parts:
+                    parts[value].append(tensor)
+        return [torch.cat(parts[value]) for value in self.outputs]
 
     @property
     def samples_at_once(self) -> int:

@@ -44,6 +44,7 @@ def attribute_text(item: Any) -> str:
 def graph_text(graph: Graph) -> str:
     names = {value: f"%{number}" for number, value in enumerate(graph.values)}
     lines = [f"input {names[value]}: {_typed(value)}" for value in graph.inputs]
+    lines += [f"state {x.name!r} {names[x.value]}: {_typed(x.value)}" for x in graph.states]
     lines += [f"constant {names[x]}: {_typed(x)}" for x in graph.values if x.is_constant]
     for number, layer in enumerate(graph.layers):
         results = ", ".join(f"{names[value]}: {_typed(value)}" for value in layer.outputs)
@@ -52,4 +53,5 @@ def graph_text(graph: Graph) -> str:
         lines.append(f"layer {number}{origin}: {results} = {layer.operator.title}({operands})")
         lines += [f"    {attribute}" for attribute in _fields(layer.operator)]
     lines += [f"output {names[value]}" for value in graph.outputs]
+    lines += [f"update {names[x.value]} = {names[x.updated]}" for x in graph.states]
     return "\n".join(lines) + "\n"

@@ -12,7 +12,7 @@ import torch
 
 from cortex_m.ir.graph import Graph, Layer, Port
 from cortex_m.ir.operator import OPERATORS
-from cortex_m.ir.values import Value
+from cortex_m.ir.values import State, Value
 from cortex_m.ir.verifying import verify
 
 _STRUCTURE = "structure"
@@ -60,6 +60,7 @@ def save_graph(graph: Graph) -> bytes:
         "outputs": [numbers[value] for value in graph.outputs],
         "input_ports": graph.input_ports,
         "output_ports": graph.output_ports,
+        "states": [(x.name, numbers[x.value], numbers[x.updated], x.initial) for x in graph.states],
     }
     arrays: dict[str, Any] = {}
     structure = {key: _encode(part, arrays) for key, part in structure.items()}
@@ -99,5 +100,9 @@ def load_graph(data: bytes) -> Graph:
             [values[number] for number in saved["outputs"]],
             [_decode(port, Port, arrays) for port in saved["input_ports"]],
             [_decode(port, Port, arrays) for port in saved["output_ports"]],
+            [
+                State(name, values[old], values[new], _decode(initial, torch.Tensor, arrays))
+                for name, old, new, initial in saved.get("states", [])
+            ],
         )
     return verify(graph)

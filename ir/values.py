@@ -64,3 +64,16 @@ class Value:
     @property
     def nbytes(self) -> int:
         return self.count * self.dtype.itemsize
+
+
+@dataclass(eq=False)
+class State:
+    """A tensor that lasts from call to call, and holds the integers `initial` after a reset.
+
+    Layers read `value`, as they do an input. At the next call it holds what `updated` did.
+    """
+
+    name: str
+    value: Value
+    updated: Value
+    initial: Tensor

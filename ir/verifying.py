@@ -2,7 +2,7 @@
 
 from cortex_m.ir.graph import Graph, Layer, Port
 from cortex_m.ir.operator import InvalidGraph, ScaleRule, require
-from cortex_m.ir.values import Value
+from cortex_m.ir.values import State, Value
 
 
 def _verify_value(value: Value) -> None:
@@ -40,11 +40,23 @@ def _verify_ports(ports: list[Port], values: list[Value]) -> None:
         require(described == [value.type for value in values], "a port does not match its value")
 
 
+def _verify_state(state: State) -> None:
+    old, new, initial = state.value, state.updated, state.initial
+    require(not old.is_constant, f"state {state.name!r} is a constant")
+    is_alike = old.type == new.type == (initial.shape, initial.dtype)
+    require(is_alike, f"state {state.name!r} changes its type")
+    scales = {old.quantization, new.quantization} - {None}
+    require(len(scales) <= 1, f"state {state.name!r} changes its quantisation")
+
+
 def verify(graph: Graph) -> Graph:
     """Returns the graph, or raises InvalidGraph with the first rule that it breaks."""
     for value in graph.values:
         _verify_value(value)
-    defined = set(graph.inputs)
+    for state in graph.states:
+        _verify_state(state)
+    defined = set(graph.sources)
+    require(len(defined) == len(graph.sources), "two inputs or states are one value")
     for number, layer in enumerate(graph.layers):
         try:
             _verify_layer(layer, defined)
@@ -52,7 +64,7 @@ def verify(graph: Graph) -> Graph:
             where = f"layer {number} ({layer.operator.title} in {layer.module!r})"
             raise InvalidGraph(f"{where}: {error}") from None
         defined.update(layer.outputs)
-    require(all(x in defined or x.is_constant for x in graph.outputs), "an output is never made")
+    require(all(x in defined or x.is_constant for x in graph.results), "an output is never made")
     _verify_ports(graph.input_ports, graph.inputs)
     _verify_ports(graph.output_ports, graph.outputs)
     return graph

@@ -36,7 +36,7 @@ def list_options(graph: Graph, storage: Storage, ceiling: int) -> list[list[Opti
     """For each call, the options that end with it. Chains that need over `ceiling` are left out."""
     calls, places = storage.calls, storage.places
     spans = lifetimes(graph, storage, list(calls))
-    operands = [v for call in calls for v in call.inputs if not v.is_constant] + graph.outputs
+    operands = [v for call in calls for v in call.inputs if not v.is_constant] + graph.results
     uses = Counter(places[value].buffer for value in operands)
     entering = [0] * (len(calls) + 2)  # live bytes before each call
     for buffer, (born, dies) in spans.items():
@@ -50,9 +50,9 @@ def list_options(graph: Graph, storage: Storage, ceiling: int) -> list[list[Opti
     for end, call in enumerate(calls):
         options.append([])
         output = places[call.output]
-        made = {places[value].buffer for value in call.outputs}
+        made = {places[value].buffer for value in call.outputs if storage.is_in_arena(value)}
         new = sum(buffer.size for buffer in made if spans[buffer][0] == end)
-        inputs = {places[value].buffer for value in call.inputs if not value.is_constant}
+        inputs = {places[value].buffer for value in call.inputs if storage.is_in_arena(value)}
         can_overlap = bool(call.readings) and output.is_whole
         for tolerance, tiling in zip(TOLERANCES, tilings[call], strict=True):
             rows = backward_rows(call, tiling, tolerance)
@@ -81,7 +81,7 @@ def list_options(graph: Graph, storage: Storage, ceiling: int) -> list[list[Opti
                 savings = [
                     _saving(new, buffer.size, [(chain.forward_limit(buffer), buffer.size)])
                     for buffer in chain.outside
-                    if can_overlap and spans[buffer][1] <= end
+                    if can_overlap and not buffer.state and spans[buffer][1] <= end
                 ]
                 memory = entering[start] + new - max(savings, default=0) + lines
                 options[end] += [

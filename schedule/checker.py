@@ -25,6 +25,7 @@ from cortex_m.schedule.statements import (
     InConstant,
     Invoke,
     Loop,
+    Move,
     Schedule,
     Slide,
     Statement,
@@ -45,7 +46,7 @@ class _Identities:
     def __init__(self, schedule: Schedule) -> None:
         self._known: dict[Value, Numbers | int] = {}
         self._count = 0
-        for value in schedule.graph.inputs:
+        for value in schedule.graph.sources:
             self._name(value)
         for layer in schedule.graph.layers:
             self._name_results(layer)
@@ -137,7 +138,7 @@ class _Checker:
 
     def collect(self, value: Value, address: Address) -> None:
         pointer = _Pointer(value, address.region, evaluate(address.offset, {}))
-        self._expect(pointer, None, "the model's caller")
+        self._expect(pointer, None, "the model's caller, or its next call,")
 
     def _read_windows(self, task: Task, rows: range, reading: Reading, pointer: _Pointer) -> bool:
         """Checks one operand, and says whether the call's writes keep clear of it."""
@@ -242,6 +243,14 @@ class _Checker:
             located = self._bytes_at(slide.buffer, dropped + kept)
             self._ram[located[:kept]] = self._ram[located[dropped:]]
 
+    def _move(self, move: Move) -> None:
+        assert isinstance(move.source, Address)
+        size = evaluate(move.size, self.variables)
+        target, source = self._bytes_at(move.target, size), self._bytes_at(move.source, size)
+        if source[0] < target[0] <= source[-1]:
+            raise PlanError("a move writes over bytes that it has yet to read")
+        self._ram[target] = self._ram[source]
+
     def run(self, statements: tuple[Statement, ...]) -> None:
         for statement in statements:
             match statement:
@@ -249,6 +258,8 @@ class _Checker:
                     self._invoke(statement)
                 case Slide():
                     self._slide(statement)
+                case Move():
+                    self._move(statement)
                 case Assign(variable, value):
                     self.variables[variable] = evaluate(value, self.variables)
                 case IfPositive(value, body):
@@ -260,11 +271,11 @@ class _Checker:
 
 
 def check_schedule(schedule: Schedule) -> None:
-    checker = _Checker(schedule)
-    for value, address in zip(schedule.graph.inputs, schedule.inputs, strict=True):
+    checker, graph = _Checker(schedule), schedule.graph
+    for value, address in zip(graph.sources, schedule.inputs + schedule.states, strict=True):
         checker.provide(value, address)
     for step in schedule.steps:
         checker.variables.clear()
         checker.run(step.statements)
-    for value, address in zip(schedule.graph.outputs, schedule.outputs, strict=True):
+    for value, address in zip(graph.results, schedule.outputs + schedule.states, strict=True):
         checker.collect(value, address)

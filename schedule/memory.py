@@ -2,13 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 
 from cortex_m.ir import Graph, Value
+from cortex_m.kernels import costs
 from cortex_m.kernels.calls import Call, Tiling
+from cortex_m.kernels.counting.copying import move_counts
 from cortex_m.kernels.tiles import sizes_of_parts
 from cortex_m.ops.geometry import round_up
 from cortex_m.schedule import overlap
+from cortex_m.schedule.expressions import Expression
 from cortex_m.schedule.placement import ALIGNMENT, Block, Interval, extent, keep_apart, place
+from cortex_m.schedule.statements import ARENA, STATE, Address
 from cortex_m.schedule.storage import Buffer, Storage
 from cortex_m.schedule.streaming import Chain
 
@@ -42,19 +48,19 @@ def backward_rows(call: Call, tiling: Tiling, tolerance: float) -> int:
 
 
 def lifetimes(graph: Graph, storage: Storage, steps: list[Unit]) -> dict[Buffer, list[int]]:
-    """The first and last step that each buffer is live in. The caller's are -1 and the end."""
+    """The first and last step of each buffer in the arena. The caller's are -1 and the end."""
     spans: dict[Buffer, list[int]] = {}
 
     def touch(values: Iterable[Value], step: int) -> None:
         for value in values:
-            if not value.is_constant:
+            if storage.is_in_arena(value):
                 spans.setdefault(storage.places[value].buffer, [step, step])[1] = step
 
     touch(graph.inputs, -1)
     for index, step in enumerate(steps):
         for call in calls_of(step):
             touch([*call.inputs, *call.outputs], index)
-    touch(graph.outputs, len(steps))
+    touch(graph.results, len(steps))
     return spans
 
 
@@ -101,13 +107,26 @@ class Plan:
     scratch: dict[Call, int] = field(default_factory=dict)
     backward: dict[Call, int] = field(default_factory=dict)
 
-    def address(self, value: Value) -> int:
+    @cached_property
+    def _state_offsets(self) -> dict[Buffer | None, int]:
+        """The states lie end to end. None stands for their end."""
+        buffers = [self.storage.places[state.value].buffer for state in self.graph.states]
+        ends = accumulate((round_up(buffer.size, ALIGNMENT) for buffer in buffers), initial=0)
+        return dict(zip([*buffers, None], ends, strict=True))
+
+    @property
+    def state_bytes(self) -> int:
+        return self._state_offsets[None]
+
+    def address(self, value: Value, further: Expression = 0) -> Address:
         place = self.storage.places[value]
-        return self.offsets[place.buffer] + place.offset
+        if place.buffer.state:
+            return Address(STATE, self._state_offsets[place.buffer] + place.offset + further)
+        return Address(ARENA, self.offsets[place.buffer] + place.offset + further)
 
     @property
     def cycles(self) -> float:
-        """With what tiling, streaming and running backward add."""
+        """With what tiling, streaming, running backward and moving states add."""
         chains = [step for step in self.steps if isinstance(step, Chain)]
         stages = {stage.call: stage for chain in chains for stage in chain.stages}
 
@@ -118,7 +137,9 @@ class Plan:
                 return cycles_in_parts(call, tiling, self.backward[call])
             return call.cycles(tiling)
 
-        return sum(cycles_of(call, tiling) for call, tiling in self.tilings.items())
+        target, moved = self.storage.target, self.storage.moved_states
+        moving = sum(costs.cycles(target, move_counts(target, x.value.nbytes)) for x in moved)
+        return moving + sum(cycles_of(call, tiling) for call, tiling in self.tilings.items())
 
 
 def _largest_gap(live: list[tuple[int, int]], arena_bytes: int) -> tuple[int, int]:
@@ -177,9 +198,9 @@ class Arrangement:
         """Pairs of a step's output and a buffer that it may overlap, since that dies in it."""
         calls, places = calls_of(self._steps[index]), self._storage.places
         output = places[calls[-1].output]
-        if not (calls[-1].readings and output.is_whole):
+        if not (calls[-1].readings and output.is_whole) or output.buffer.state:
             return []
-        operands = [v for call in calls for v in call.inputs if not v.is_constant]
+        operands = [v for call in calls for v in call.inputs if self._storage.is_in_arena(v)]
         blocks = dict.fromkeys(self._blocks[places[value].buffer] for value in operands)
         return [(self._blocks[output.buffer], b) for b in blocks if b.first < index == b.last]
 

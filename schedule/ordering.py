@@ -34,7 +34,7 @@ def lowest_peak_order(graph: Graph) -> list[Layer]:
                 followers[made_by[value]].add(i)
             if isinstance(layer.operator, Reshape):
                 memory_of[layer.outputs[0]] = root
-    kept = {memory_of.get(value, value) for value in graph.outputs}
+    kept = {memory_of.get(value, value) for value in graph.results}
 
     def after(i: int, done: int, live: int) -> tuple[int, int]:
         """The live bytes while layer `i` runs, and once it has."""
@@ -42,7 +42,7 @@ def lowest_peak_order(graph: Graph) -> list[Layer]:
         roots = {memory_of.get(v, v) for v in layers[i].inputs if not v.is_constant} - kept
         return during, during - sum(v.nbytes for v in roots if read_by[v] & ~done == 0)
 
-    start = sum(value.nbytes for value in graph.inputs)
+    start = sum(value.nbytes for value in graph.sources)
     own_peak, live = 0, start
     for i in range(len(layers)):
         during, live = after(i, (2 << i) - 1, live)

@@ -11,6 +11,7 @@ from cortex_m.schedule import budget
 from cortex_m.schedule.checker import check_schedule
 from cortex_m.schedule.memory import Arrangement, Plan, Unit, calls_of
 from cortex_m.schedule.ordering import lowest_peak_order
+from cortex_m.schedule.state import with_results_of_their_own
 from cortex_m.schedule.statements import Schedule
 from cortex_m.schedule.storage import VIEWS, Storage
 from cortex_m.schedule.writing import write_schedule
@@ -103,6 +104,7 @@ def schedule_graph(
     graph: Graph, target: Target, kernels: str = NATIVE, ram_budget: int | None = None
 ) -> Schedule:
     """The one with the least RAM that costs no real speed, or the fastest within a budget."""
+    graph = with_results_of_their_own(graph)
     computing = {
         layer: choose_call(layer, target, kernels)
         for layer in graph.layers

@@ -11,6 +11,7 @@ from cortex_m.schedule.statements import (
     InConstant,
     Invoke,
     Loop,
+    Move,
     Schedule,
     Slide,
     Statement,
@@ -37,6 +38,9 @@ def _lines(statements: tuple[Statement, ...], indent: str) -> Iterator[str]:
             case Slide(buffer, row_bytes, dropped, kept):
                 rows = f"drop {as_text(dropped)}, keep {as_text(kept)}"
                 yield f"{indent}slide {_argument(buffer)}, rows of {row_bytes}: {rows}"
+            case Move(target, source, size):
+                places = f"from {_argument(source)} to {_argument(target)}"
+                yield f"{indent}move {as_text(size)} bytes {places}"
             case Assign(variable, value):
                 yield f"{indent}{variable.name} = {as_text(value)}"
             case IfPositive(value, body):
@@ -51,6 +55,8 @@ def schedule_text(schedule: Schedule) -> str:
     lines = [f"{schedule.target.name}, an estimated {schedule.estimated_cycles:,.0f} cycles"]
     lines += [f"region {name}: {size} bytes" for name, size in schedule.regions.items()]
     lines += [f"input {_argument(address)}" for address in schedule.inputs]
+    lines += [f"state {_argument(address)}" for address in schedule.states]
+    lines += ["at a reset:", *_lines(schedule.reset, "  ")] if schedule.reset else []
     for step in schedule.steps:
         lines += _lines(step.statements, "")
     lines += [f"output {_argument(address)}" for address in schedule.outputs]

@@ -8,7 +8,7 @@ from cortex_m.kernels.calls import Call, Fields, Tiling
 from cortex_m.schedule.expressions import Expression, Variable
 from cortex_m.targets import Target
 
-ARENA = "arena"
+ARENA, STATE = "arena", "state"
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,19 @@ class Slide:
 
 
 @dataclass(frozen=True)
+class Move:
+    """Copies `size` bytes. The two sides may overlap, if `target` is the lower.
+
+    It counts as the work of the layer at position `layer`, if it is part of a call.
+    """
+
+    target: Address
+    source: Address | InConstant
+    size: Expression
+    layer: int | None = None
+
+
+@dataclass(frozen=True)
 class Assign:
     variable: Variable
     value: Expression
@@ -96,7 +109,7 @@ class Loop:
     body: tuple["Statement", ...]
 
 
-Statement = Invoke | Slide | Assign | IfPositive | Loop
+Statement = Invoke | Slide | Move | Assign | IfPositive | Loop
 
 
 def walk(statements: tuple[Statement, ...]) -> Iterator[Statement]:
@@ -133,13 +146,18 @@ class Occupant:
 
 @dataclass(frozen=True)
 class Schedule:
-    """`regions` has each region's bytes. A run leaves nothing in the arena but its outputs."""
+    """`regions` has each region's bytes. A run leaves nothing in the arena but its outputs.
+
+    `states` has the addresses of the graph's, and `reset` gives those their initial values.
+    """
 
     graph: Graph
     target: Target
     regions: Mapping[str, int]
     inputs: list[Address]
     outputs: list[Address]
+    states: list[Address]
+    reset: tuple[Statement, ...]
     steps: list[Step]
     occupants: list[Occupant]
     estimated_cycles: float
@@ -147,6 +165,15 @@ class Schedule:
     @property
     def arena_bytes(self) -> int:
         return self.regions[ARENA]
+
+    @property
+    def state_bytes(self) -> int:
+        return self.regions.get(STATE, 0)
+
+    @property
+    def statements(self) -> list[Statement]:
+        """Every one, at any depth."""
+        return list(walk((*self.reset, *(x for step in self.steps for x in step.statements))))
 
     @property
     def tasks(self) -> list[Task]:

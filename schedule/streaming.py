@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from cortex_m.kernels.calls import Call, Tiling
 from cortex_m.kernels.costs import cycles
-from cortex_m.kernels.counting.copying import slid_row_counts
+from cortex_m.kernels.counting.copying import move_counts
 from cortex_m.ops.geometry import Axis
 from cortex_m.schedule.storage import Buffer, Storage
 from cortex_m.targets import Target
@@ -91,7 +91,7 @@ class Stage:
         busy = self._progress[1:] > before
         first = self._kept_from[busy]
         moved = (before[busy] - first)[1:][first[1:] > first[:-1]].sum()
-        return int(moved) * cycles(self.target, slid_row_counts(self.target, self.row_bytes))
+        return int(moved) * cycles(self.target, move_counts(self.target, self.row_bytes))
 
     def cycles(self, tiling: Tiling) -> float:
         turns = sum(times * self.call.cycles(tiling, rows) for rows, times in self._turns.items())
@@ -159,7 +159,8 @@ def chains_ending_at(
     stages: list[Stage] = []
     outside: dict[Buffer, list[Use]] = {}
     for call in reversed(storage.calls[max(0, end + 1 - LONGEST_CHAIN) : end + 1]):
-        if not _can_stream(call):
+        # A state may be written over only once the layers before have read all of it.
+        if not _can_stream(call) or not storage.is_in_arena(call.output):
             return
         stage, buffer = Stage(call, storage.target, rate, 0), storage.places[call.output].buffer
         if stages:

@@ -9,8 +9,10 @@ from cortex_m.kernels.checking import fault_in
 from cortex_m.ops.geometry import Window
 from cortex_m.schedule.expressions import Expression, Variable, clamp, minimum
 from cortex_m.schedule.memory import Plan, Unit, calls_of
+from cortex_m.schedule.state import resetting
 from cortex_m.schedule.statements import (
     ARENA,
+    STATE,
     Address,
     Assign,
     Gaps,
@@ -18,6 +20,7 @@ from cortex_m.schedule.statements import (
     InConstant,
     Invoke,
     Loop,
+    Move,
     Occupant,
     Rows,
     Schedule,
@@ -80,7 +83,7 @@ class _Writer:
             if value.is_constant:
                 return InConstant(value, row * row_bytes)
             row -= held_from.get(self._places[value].buffer, 0)
-            return Address(ARENA, self._plan.address(value) + row * row_bytes)
+            return self._plan.address(value, row * row_bytes)
 
         slots: dict[Slot | None, Address | Expression] = {
             Slot.SCRATCH: Address(ARENA, self._plan.scratch[call])
@@ -110,7 +113,7 @@ class _Writer:
                 window = Window(1, axis, axis, 1, 1)
                 first_needed = minimum(first_needed, _first_row_read(window, made[reader]))
             held = held_from[self._places[stage.call.output].buffer]
-            buffer = Address(ARENA, self._plan.address(stage.call.output))
+            buffer = self._plan.address(stage.call.output)
             slide = Slide(buffer, stage.row_bytes, kept - held, made[stage] - kept)
             return [Assign(kept, first_needed), slide, Assign(held, kept)]
 
@@ -133,6 +136,20 @@ class _Writer:
         if unit in self._plan.backward:
             return self._backward(unit)
         return Step((self._invoke(unit, Rows(0, unit.rows) if unit.readings else None, {}),))
+
+    def updates(self) -> list[Step]:
+        plan = self._plan
+        makers = {x: number for layer, number in self.numbers.items() for x in layer.outputs}
+        moves = tuple(
+            Move(
+                plan.address(x.value),
+                plan.address(x.updated),
+                x.value.nbytes,
+                makers.get(x.updated),
+            )
+            for x in plan.storage.moved_states
+        )
+        return [Step(moves, "The state takes its new values.")] if moves else []
 
     def occupants(self) -> list[Occupant]:
         plan, graph = self._plan, self._plan.graph
@@ -164,13 +181,16 @@ class _Writer:
 
 def write_schedule(plan: Plan) -> Schedule:
     writer, graph = _Writer(plan), plan.graph
+    states = [plan.address(state.value) for state in graph.states]
     return Schedule(
         graph=graph,
         target=plan.storage.target,
-        regions={ARENA: plan.arena_bytes},
-        inputs=[Address(ARENA, plan.address(value)) for value in graph.inputs],
-        outputs=[Address(ARENA, plan.address(value)) for value in graph.outputs],
-        steps=[writer.step(unit) for unit in plan.steps],
+        regions={ARENA: plan.arena_bytes} | ({STATE: plan.state_bytes} if states else {}),
+        inputs=list(map(plan.address, graph.inputs)),
+        outputs=list(map(plan.address, graph.outputs)),
+        states=states,
+        reset=tuple(map(resetting, graph.states, states)),
+        steps=[*map(writer.step, plan.steps), *writer.updates()],
         occupants=writer.occupants(),
         estimated_cycles=plan.cycles,
     )

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,7 @@ class Firmware:
         self._folder = Path(folder)
         self.report = json.loads((self._folder / "report.json").read_text(encoding="utf-8"))
         self.target = find_target(self.report["target"])
+        self._state_bytes = self.report.get("state_bytes", 0)
         self._flags: list[str] = []
         self._libraries: list[Path] = []
         sources = [self._folder / f for f in self.report["files"] if f.endswith((".c", ".S"))]
@@ -92,6 +93,7 @@ class Firmware:
         harness = [
             f"-DMODEL(suffix)={name}_##suffix",
             f"-DARENA_BYTES={self.report['arena_bytes']}",
+            f"-DSTATE_BYTES={self._state_bytes}",
             f"-DINPUT_BYTES={sizes('inputs')}",
             f"-DOUTPUT_BYTES={sizes('outputs')}",
         ]
@@ -105,8 +107,12 @@ class Firmware:
             self.target, [*objects, *self._kernels, *self._libraries], folder / "image"
         )
 
-    def _write_inputs(self, image: Path, inputs: Sequence[Integers]) -> int:
+    def _write_inputs(
+        self, image: Path, inputs: Sequence[Integers], resets: Collection[int]
+    ) -> int:
         samples, rows = len(inputs[0]), []
+        if self._state_bytes:
+            rows.append(np.isin(np.arange(samples), [0, *resets])[:, None])
         for given, port in zip(inputs, self.report["inputs"], strict=True):
             dtype, shape = stored_type(port)
             rows.append(np.ascontiguousarray(given, dtype).reshape(samples, int(np.prod(shape))))
@@ -115,9 +121,14 @@ class Firmware:
         )
         return samples
 
-    def run(self, inputs: Sequence[Integers], timeout: float | None = None) -> Run:
-        """Runs each sample of `inputs`, which are integers in the device's layout."""
-        samples = self._write_inputs(self._image, inputs)
+    def run(
+        self, inputs: Sequence[Integers], timeout: float | None = None, resets: Collection[int] = ()
+    ) -> Run:
+        """Runs each sample of `inputs`, which are integers in the device's layout.
+
+        A model's state is reset before the first, and before those at the positions `resets`.
+        """
+        samples = self._write_inputs(self._image, inputs, resets)
         work = (
             sum(layer["macs"] for layer in self.report["layers"]) + 50 * self.report["arena_bytes"]
         )
@@ -140,5 +151,5 @@ class Firmware:
     def profile(self, inputs: Sequence[Integers]) -> list[LayerCost]:
         """What each of the report's layers costs, on the first sample."""
         image = self._link("profile", [f"-D{self.report['name'].upper()}_PROFILE"])
-        self._write_inputs(image, [given[:1] for given in inputs])
+        self._write_inputs(image, [given[:1] for given in inputs], ())
         return profile(self.target, image, self.report["name"], len(self.report["layers"]))

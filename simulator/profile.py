@@ -74,7 +74,10 @@ def _trace(target: Target, image: Path) -> Iterator[bytes]:
 def profile(target: Target, image: Path, name: str, layers: int) -> list[LayerCost]:
     """`image` must be built with the model's layer hook, and its input must be in place."""
     code, functions = _disassemble(target, image)
-    run, hook = functions[f"{name}_run"], functions[f"{name}_layer_done"]
+    run, hook = (
+        functions.get(f"{name}_step") or functions[f"{name}_run"],
+        functions[f"{name}_layer_done"],
+    )
     extents: dict[bytes, range] = {}
     pieces: list[Counter[tuple[bytes, bytes]]] = []  # how often one block followed another
     last = b""

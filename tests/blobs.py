@@ -70,7 +70,7 @@ def schedule_of_layer(layer, draw, target, kernels):
             arguments.append(integers.get(item))
     task = Task(call, 0, call.describe({}, tiling), tiling, {})
     steps = [Step((Invoke(task, tuple(arguments), None),))]
-    return Schedule(Graph([]), target, regions, [], [], steps, [], 0)
+    return Schedule(Graph([]), target, regions, [], [], [], (), steps, [], 0)
 
 
 def for_mutation(schedule, mutants):

@@ -90,7 +90,7 @@ void mutate(Blob &blob, const Blob &places) {
 }
 
 // Each region comes from malloc, with exactly its size.
-void run(const Schedule &schedule) {
+void run(Schedule &schedule) {
   uint8_t *regions[cortex_m::kMostRegions];
   for (uint32_t i = 0; i < schedule.region_count(); i++) {
     if (schedule.region_bytes(i) > kLargestRegion) return;

@@ -87,13 +87,13 @@ def run_pte(pte, inputs):
     return [torch.stack(parts) for parts in zip(*results, strict=True)]
 
 
-def run_on_qemu(compiled, inputs, own_kernels=False):
+def run_on_qemu(compiled, inputs, own_kernels=False, resets=()):
     archive = None if own_kernels else kernel_archive(compiled.report["target"])
     with (
         tempfile.TemporaryDirectory() as out,
         Firmware(compiled.save(out), kernels=archive) as firmware,
     ):
-        return firmware.run([x.numpy() for x in inputs])
+        return firmware.run([x.numpy() for x in inputs], resets=resets)
 
 
 def assert_all_agree(compiled, calls, own_kernels=False):

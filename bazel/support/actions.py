@@ -24,7 +24,7 @@ def test_model(arguments: list[str], folder: str, limits: dict[str, Any]) -> int
         if status := main(["run", str(copy), *arguments]):
             return status
         report = json.loads((copy / "report.json").read_text())
-    measured = {**report["measured"], "ram_bytes": report["arena_bytes"]}
+    measured = {**report["measured"], "ram_bytes": report["arena_bytes"] + report["state_bytes"]}
     broken = False
     for key, limit in limits.items():
         bound, _, quantity = key.partition("_")

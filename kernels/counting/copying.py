@@ -85,6 +85,6 @@ class Staging:
         }
 
 
-def slid_row_counts(target: Target, row_bytes: int) -> Counts:
-    """Of each row that a line buffer moves."""
-    return copy_counts(target, 1, 1, row_bytes, row_bytes)
+def move_counts(target: Target, size: int) -> Counts:
+    """Of moving a state, or one row of a line buffer."""
+    return copy_counts(target, 1, 1, size, size)

@@ -31,6 +31,7 @@ from cortex_m.kernels.interface import (
     Array,
     Define,
     Function,
+    Helper,
     Inline,
     Int,
     PointerToList,
@@ -170,6 +171,13 @@ WIDE_GATHER = Function(
     ],
     sources=["common/gather_wide.c"],
     uses=[shared.COPY_BLOCK],
+)
+
+MOVE = Helper(
+    "cm_move",
+    "int8_t *to, const int8_t *from, int32_t bytes",
+    sources=["helium/move_helium.S", "portable/move_portable.c"],
+    note="Copies at least one byte, from the first up. So `to` may overlap `from`, from below.",
 )
 
 

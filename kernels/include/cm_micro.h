@@ -166,6 +166,9 @@ typedef struct {
 void cm_write_scaled(const cm_scaling *scaling, int32_t bytes, const int32_t *values, int32_t count,
                      void *output);
 
+/* Copies at least one byte, from the first up. So `to` may overlap `from`, from below. */
+void cm_move(int8_t *to, const int8_t *from, int32_t bytes);
+
 /* One pooling window. */
 typedef struct {
   int32_t rows;

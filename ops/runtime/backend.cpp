@@ -38,6 +38,8 @@ Error find_regions(et::BackendExecutionContext &context, const Schedule &schedul
         return refuse_argument("the arena", "it is too small, or is not of uint8");
       }
       start = tensor.mutable_data_ptr();
+    } else if (schedule.has_state()) {
+      return refuse_argument("the state", "it cannot live in temporary memory");
     } else if (bytes) {
       if (context.get_temp_allocator())
         start = context.allocate(bytes, schedule.region_alignment());
@@ -77,7 +79,7 @@ class Backend final : public et::BackendInterface {
 
   Error execute(et::BackendExecutionContext &context, et::DelegateHandle *handle,
                 et::Span<et::EValue *> arguments) const override {
-    const Schedule &schedule = *static_cast<const Schedule *>(handle);
+    Schedule &schedule = *static_cast<Schedule *>(handle);
     const uint32_t inputs = schedule.input_count(), ports = inputs + schedule.output_count();
     if (arguments.size() != ports && arguments.size() != ports + schedule.region_count()) {
       return refuse_argument("its arguments", "there are too many or too few");

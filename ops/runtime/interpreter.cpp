@@ -9,7 +9,7 @@ namespace cortex_m {
 namespace {
 
 // codegen/blob.py has the same numbers, and says what follows each.
-enum Statement : uint32_t { kStep, kInvoke, kSlide, kAssign, kIfPositive, kLoop };
+enum Statement : uint32_t { kStep, kInvoke, kSlide, kAssign, kIfPositive, kLoop, kMove, kReset };
 enum Place : uint32_t { kNull, kInteger, kInRegion, kInConstant };
 enum Operation : uint32_t {
   kNumber,
@@ -221,6 +221,34 @@ OWN_FRAME bool Interpreter<kDry>::slide() {
 }
 
 template <bool kDry>
+OWN_FRAME bool Interpreter<kDry>::move() {
+  Argument target, source;
+  intptr_t to = 0, from = 0;
+  int32_t bytes = 0;
+  if (!argument(false, target, to) || !argument(false, source, from) || !evaluate(bytes)) {
+    return false;
+  }
+  if (bytes <= 0) return true;
+  if (kDry) {
+    return checker_->operand("a state", target, Use::kWritten, bytes, 1) &&
+           checker_->operand("a state's new value", source, Use::kRead, bytes, 1);
+  }
+  cm_move(reinterpret_cast<int8_t *>(to), reinterpret_cast<const int8_t *>(from), bytes);
+  return true;
+}
+
+// It runs in some calls only, so the variables must not tell the rest of the code whether it did.
+template <bool kDry>
+bool Interpreter<kDry>::reset(int32_t depth) {
+  const Word *const end = end_of_next(word());
+  has_state_ = true;
+  if ((kDry || resets_) && !block(end, depth + 1)) return false;
+  next_ = end;
+  std::fill_n(schedule_.variables_, schedule_.variable_count(), 0);
+  return spend(schedule_.variable_count());
+}
+
+template <bool kDry>
 bool Interpreter<kDry>::loop(int32_t depth) {
   int32_t *counter = nullptr;
   if (!variable(counter)) return false;
@@ -258,6 +286,10 @@ bool Interpreter<kDry>::statement(int32_t depth) {
     }
     case kLoop:
       return loop(depth);
+    case kMove:
+      return move();
+    case kReset:
+      return reset(depth);
     default:
       return fail("it is of no known kind");
   }

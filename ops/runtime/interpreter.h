@@ -9,14 +9,15 @@ namespace cortex_m {
 template <bool kDry>
 class Interpreter {
  public:
-  // A dry one needs the `checker`, and a real one the `regions`.
-  Interpreter(const Schedule &schedule, Checker *checker, uint8_t *const *regions)
-      : schedule_(schedule), checker_(checker), regions_(regions) {}
+  // A dry one needs the `checker`, and a real one the `regions` and whether it `resets` the state.
+  Interpreter(const Schedule &schedule, Checker *checker, uint8_t *const *regions, bool resets)
+      : schedule_(schedule), checker_(checker), regions_(regions), resets_(resets) {}
 
   bool check_tasks();
   bool run();
   // The kernel that was being checked when that failed, or "".
   const char *kernel() const { return kernel_; }
+  bool has_state() const { return has_state_; }
 
  private:
   struct Task {
@@ -37,15 +38,18 @@ class Interpreter {
   bool block(const Word *end, int32_t depth);
   bool statement(int32_t depth);
   bool loop(int32_t depth);
+  bool reset(int32_t depth);
   bool slide();
+  bool move();
   bool check_invocation();
   bool invoke();
 
   const Schedule &schedule_;
   Checker *const checker_;
   uint8_t *const *const regions_;
+  const bool resets_;
   const Word *next_ = nullptr, *end_ = nullptr;
-  bool failed_ = false;
+  bool failed_ = false, has_state_ = false;
   const char *kernel_ = "";
 };
 

@@ -114,10 +114,11 @@ Failure Schedule::check(int32_t *variables) {
   variables_ = variables;
   const Memory constants = {blob(), header_->bytes};
   Checker checker(&constants, 1);
-  Interpreter<true> interpreter(*this, &checker, nullptr);
+  Interpreter<true> interpreter(*this, &checker, nullptr, false);
   if (!interpreter.check_tasks() || !interpreter.run()) {
     return {interpreter.kernel(), checker.problem()};
   }
+  has_state_ = interpreter.has_state();
   alignment_ = checker.strictest_alignment();
   return {};
 }
@@ -141,8 +142,9 @@ Failure Schedule::check_regions(uint8_t *const *regions) const {
   return {};
 }
 
-void Schedule::run(uint8_t *const *regions) const {
-  Interpreter<false>(*this, nullptr, regions).run();
+void Schedule::run(uint8_t *const *regions) {
+  Interpreter<false>(*this, nullptr, regions, !has_run_).run();
+  has_run_ = true;
 }
 
 }  // namespace cortex_m

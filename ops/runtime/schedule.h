@@ -44,7 +44,9 @@ class Schedule {
   Failure check(int32_t *variables);
   // Whether these can serve as its regions, given that each has its `region_bytes`.
   Failure check_regions(uint8_t *const *regions) const;
-  void run(uint8_t *const *regions) const;
+  // The first run resets the state, if it `has_state`. Later ones need the regions that it left.
+  void run(uint8_t *const *regions);
+  bool has_state() const { return has_state_; }
 
   uint32_t variable_count() const { return header_->variable_count; }
   uint32_t region_count() const { return header_->region_count; }
@@ -78,6 +80,7 @@ class Schedule {
   const Header *header_ = nullptr;
   int32_t *variables_ = nullptr;
   uint32_t alignment_ = 4;
+  bool has_state_ = false, has_run_ = false;
 };
 
 }  // namespace cortex_m

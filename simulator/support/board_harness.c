@@ -1,5 +1,6 @@
 /* Runs a model on every sample of the file `inputs`, and writes its outputs and counts.
- * MODEL(), ARENA_BYTES, INPUT_BYTES, OUTPUT_BYTES and BOARD_COUNTER come from the command line. */
+ * MODEL(), BOARD_COUNTER and the sizes come from the command line. If the model has state, each
+ * sample starts with a byte that says whether to reset it. */
 #include "board.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -8,10 +9,38 @@
 
 void *MODEL(input)(void *arena, int index);
 void *MODEL(output)(void *arena, int index);
-int MODEL(run)(void *arena);
+#if STATE_BYTES
+int MODEL(reset)(void *state);
+#define RUN MODEL(step)
+#define MEMORY arena, state
+typedef int Run(void *arena, void *state);
+#else
+#define RUN MODEL(run)
+#define MEMORY arena
+typedef int Run(void *arena);
+#endif
+Run RUN;
 
 static const uint32_t input_bytes[] = {INPUT_BYTES}, output_bytes[] = {OUTPUT_BYTES};
 static _Alignas(16) volatile uint32_t memory[GUARD_WORDS + ARENA_BYTES / 4 + GUARD_WORDS];
+static _Alignas(16) volatile uint32_t lasting[GUARD_WORDS + STATE_BYTES / 4 + GUARD_WORDS];
+static void *const arena = (void *)(memory + GUARD_WORDS);
+__attribute__((unused)) static void *const state = (void *)(lasting + GUARD_WORDS);
+
+/* Its old contents must not matter, and nothing around it may change. */
+static void scramble(volatile uint32_t *words, int count) {
+  static uint32_t noise = 1;
+  for (int i = 0; i < count; i++) {
+    const int guard = i < GUARD_WORDS || i >= count - GUARD_WORDS;
+    words[i] = guard ? UNTOUCHED : (noise = noise * 1664525u + 1013904223u);
+  }
+}
+
+static void check_guards(volatile uint32_t *words, int count, const char *failure) {
+  for (int i = 0; i < GUARD_WORDS; i++) {
+    if (words[i] != UNTOUCHED || words[count - 1 - i] != UNTOUCHED) board_fail(failure);
+  }
+}
 
 /* The profiler splits its trace at this function, and reads the layers' order from the file. */
 static int layer_file;
@@ -19,14 +48,18 @@ __attribute__((noinline)) void MODEL(layer_done)(int layer) {
   board_write(layer_file, &layer, sizeof layer);
 }
 
-__attribute__((noipa)) static int idle(void *arena) { return arena == 0; }
+#if STATE_BYTES
+__attribute__((noipa)) static int idle(void *first, void *second) { return first == second; }
+#else
+__attribute__((noipa)) static int idle(void *first) { return first == 0; }
+#endif
 
 /* The fast counter wraps within two billion instructions. The 100 Hz one before it tells how often.
  */
-__attribute__((noipa)) static void measure(int (*run)(void *), void *arena, uint32_t *elapsed) {
+__attribute__((noipa)) static void measure(Run *run, uint32_t *elapsed) {
   volatile uint32_t *const counter = (volatile uint32_t *)BOARD_COUNTER;
   const uint32_t slow = counter[-1], fast = counter[0];
-  const int status = run(arena);
+  const int status = run(MEMORY);
   elapsed[0] = counter[0] - fast;
   elapsed[1] = counter[-1] - slow;
   if (status != 0) board_fail("the model returned an error");
@@ -34,17 +67,20 @@ __attribute__((noipa)) static void measure(int (*run)(void *), void *arena, uint
 
 int main(void) {
   const int inputs = board_open("inputs", 0), outputs = board_open("outputs", 1);
-  void *const arena = (void *)(memory + GUARD_WORDS);
   layer_file = board_open("layers", 1);
-  uint32_t *stack, noise = 1;
+  uint32_t *stack;
   __asm__ volatile("mov %0, sp" : "=r"(stack));
 
   for (;;) {
-    /* The arena's old contents must not matter, and nothing around it may change. */
-    for (int i = 0; i < COUNT(memory); i++) {
-      const int guard = i < GUARD_WORDS || i >= COUNT(memory) - GUARD_WORDS;
-      memory[i] = guard ? UNTOUCHED : (noise = noise * 1664525u + 1013904223u);
+#if STATE_BYTES
+    uint8_t resets;
+    if (!board_read(inputs, &resets, 1)) return 0;
+    if (resets) {
+      scramble(lasting, COUNT(lasting));
+      if (MODEL(reset)(state) != 0) board_fail("the model's reset returned an error");
     }
+#endif
+    scramble(memory, COUNT(memory));
     for (int i = 0; i < COUNT(input_bytes); i++) {
       if (!board_read(inputs, MODEL(input)(arena, i), input_bytes[i])) return 0;
     }
@@ -52,16 +88,13 @@ int main(void) {
     while (word < stack) *word++ = UNTOUCHED;
 
     uint32_t counts[5];
-    measure(MODEL(run), arena, counts);
-    measure(idle, arena, counts + 2);
+    measure(RUN, counts);
+    measure(idle, counts + 2);
     for (word = board_stack_bottom; *word == UNTOUCHED;) word++;
     counts[4] = 4 * (uint32_t)(stack - word);
 
-    for (int i = 0; i < GUARD_WORDS; i++) {
-      if (memory[i] != UNTOUCHED || memory[COUNT(memory) - 1 - i] != UNTOUCHED) {
-        board_fail("the model wrote outside its arena");
-      }
-    }
+    check_guards(memory, COUNT(memory), "the model wrote outside its arena");
+    if (STATE_BYTES) check_guards(lasting, COUNT(lasting), "the model wrote outside its state");
     for (int i = 0; i < COUNT(output_bytes); i++) {
       board_write(outputs, MODEL(output)(arena, i), output_bytes[i]);
     }
