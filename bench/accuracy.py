@@ -40,6 +40,10 @@ def trained(folder: Path, name: str) -> nn.Module:
     return model.eval()
 
 
+def as_wake_word_images(images: Tensor) -> Tensor:
+    return F.interpolate(images / 255, size=96, mode="bilinear")
+
+
 def split(folder: Path, name: str, which: str) -> tuple[Tensor, Tensor]:
     """Inputs and labels. Anomaly detection has many windows for each clip's label.
 
@@ -48,9 +52,7 @@ def split(folder: Path, name: str, which: str) -> tuple[Tensor, Tensor]:
     """
     if name == "visual_wake_words":
         images = split(folder, "image_classification", which)[0]
-        inputs = F.interpolate(
-            images[:: max(1, len(images) // 500)] / 255, size=96, mode="bilinear"
-        )
+        inputs = as_wake_word_images(images[:: max(1, len(images) // 500)])
         return inputs, trained(folder, name)(inputs).argmax(1)
     with np.load(folder / name / f"{which}.npz") as arrays:
         inputs, labels = (

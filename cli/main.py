@@ -210,6 +210,13 @@ def _add_run_options(add: argparse.ArgumentParser) -> None:
     add.add_argument(
         "--no-profile", dest="profile", action="store_false", help="do not count each layer"
     )
+    add.add_argument(
+        "--flash-wait-states",
+        type=float,
+        default=0,
+        metavar="CYCLES",
+        help="add these to the estimate for every 8 bytes of constants read; default: none",
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,5 +1,6 @@
 """`cortex-m run`"""
 
+import math
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -55,6 +56,10 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
     compiled = load(options.folder)
     if options.labels and not options.input:
         raise CompileError("--labels needs --input")
+    if not 0 <= options.flash_wait_states < math.inf:
+        raise CompileError("--flash-wait-states must be a number of cycles, 0 or more")
+    if options.flash_wait_states and not options.profile:
+        raise CompileError("--flash-wait-states needs the profile that --no-profile turns off")
     outputs = simulate(
         compiled,
         options.folder,
@@ -63,6 +68,7 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
         cmsis_nn=options.cmsis_nn,
         timeout=options.timeout,
         profile=options.profile,
+        flash_wait_states=options.flash_wait_states,
     )
     if options.output:
         _write_outputs(options.output, outputs)

@@ -38,6 +38,7 @@ def simulate(
     timeout: float | None = None,
     profile: bool = True,
     resets: Collection[int] = (),
+    flash_wait_states: float = 0,
 ) -> list[Tensor]:
     """Runs encoded inputs on QEMU, checks them against the host, and adds to the model's report.
 
@@ -48,7 +49,7 @@ def simulate(
         firmware = Firmware(folder, cmsis_nn or report.get("cmsis_nn"))
     with firmware, stage("Simulating"):
         run = firmware.run(given, timeout, resets)
-        costs = firmware.profile(given) if profile else []
+        costs = firmware.profile(given, flash_wait_states) if profile else []
     with stage("Checking against the host"):
         expected = compiled.run_integers(inputs, resets)
     for device, host in zip(run.outputs, expected, strict=True):
@@ -70,6 +71,7 @@ def simulate(
         "estimated_cycles": round(sum(cost.estimated_cycles for cost in costs))
         if profile
         else None,
+        "flash_wait_states": flash_wait_states,
         "flash_bytes": firmware.flash_bytes,
         "stack_bytes": run.stack_bytes,
         "accuracy": None if labels is None else _accuracy(outputs[0], labels),

@@ -77,11 +77,12 @@ def of_layers(report: dict[str, Any]) -> str:
 
 def of_run(report: dict[str, Any]) -> str:
     run = report["measured"]
-    cycles = run["estimated_cycles"]
+    cycles, waits = run["estimated_cycles"], run.get("flash_wait_states")
+    memory = f" with {waits:g} flash wait states" if waits else ""
     rows = [
         ("Instructions", f"{run['instructions']:,} an inference"),
         *(
-            [("Estimated cycles", f"{cycles:,} (not measured: QEMU has no timing)")]
+            [("Estimated cycles", f"{cycles:,}{memory} (not measured: QEMU has no timing)")]
             if cycles
             else []
         ),

@@ -148,8 +148,9 @@ class Firmware:
         outputs = [results[f"output{i}"].copy() for i in range(len(self.report["outputs"]))]
         return Run(outputs, counts, int(results["stack_bytes"].max()))
 
-    def profile(self, inputs: Sequence[Integers]) -> list[LayerCost]:
+    def profile(self, inputs: Sequence[Integers], flash_wait_states: float = 0) -> list[LayerCost]:
         """What each of the report's layers costs, on the first sample."""
         image = self._link("profile", [f"-D{self.report['name'].upper()}_PROFILE"])
         self._write_inputs(image, [given[:1] for given in inputs], ())
-        return profile(self.target, image, self.report["name"], len(self.report["layers"]))
+        name, layers = self.report["name"], len(self.report["layers"])
+        return profile(self.target, image, name, layers, flash_wait_states)

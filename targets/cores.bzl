@@ -1,7 +1,7 @@
 """The one table of cores. Bazel loads it, and targets/__init__.py reads it as a literal."""
 
 # isa: which kernels it runs. cpu: its Bazel constraint. flags: for GCC and clang alike.
-# board: QEMU's machine. timing: its table in simulator/timings.py.
+# board: QEMU's machine. timing: its rules in simulator/timings/.
 CORES = {
     "cortex-m0plus": {
         "board": "mps2-an385",
@@ -36,7 +36,7 @@ CORES = {
         "cpu": "armv8-m",
         "flags": ["-mcpu=cortex-m33", "-mfloat-abi=hard", "-mfpu=fpv5-sp-d16"],
         "isa": "dsp",
-        "timing": "m4",
+        "timing": "m33",
     },
     "cortex-m55": {
         "board": "mps3-an547",
@@ -51,6 +51,6 @@ CORES = {
         "cpu": "armv8-m",
         "flags": ["-mcpu=cortex-m55", "-mfloat-abi=hard"],
         "isa": "helium",
-        "timing": "m55",
+        "timing": "m85",
     },
 }
