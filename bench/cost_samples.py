@@ -118,13 +118,16 @@ def _invocations(
             yield call, tiling, draw.between(0, call.rows - rows), rows
 
 
-def draw_samples(target: Target, seeds: range, each: int) -> Iterator[Sample]:
+def draw_samples(
+    target: Target, seeds: range, each: int, only: Sequence[str] = ()
+) -> Iterator[Sample]:
     """From every operator's examples, small and realistic, until `each` of them count each event.
 
     Skipping those that count only what is well covered leaves time for the rare micro-kernels.
+    `only` narrows the operators, by name.
     """
     covered = tuple(kind for kernel in KERNELS for kind in kernel.covers)
-    operators = [name for name, kind in OPERATORS.items() if issubclass(kind, covered)]
+    operators = only or [name for name, kind in OPERATORS.items() if issubclass(kind, covered)]
     for is_realistic in (False, True):
         seen: Counter[str] = Counter()
         for operator in operators:
@@ -169,7 +172,7 @@ def trace_samples(
 ) -> Iterator[float]:
     """Each one's cycles, as simulator/profile.py estimates them. `kernels` are built already."""
     flags = [f"-I{sources.ROOT / 'include'}", "-w", "-DMODEL(suffix)=samples_##suffix"]
-    flags += [f"-D{size}_BYTES=4" for size in ("ARENA", "INPUT", "OUTPUT")]
+    flags += ["-DSTATE_BYTES=0", *(f"-D{size}_BYTES=4" for size in ("ARENA", "INPUT", "OUTPUT"))]
     support = [board.SUPPORT / "board_start.c", board.SUPPORT / "board_harness.c"]
     for first in range(0, len(samples), _SAMPLES_AN_IMAGE):
         some = samples[first : first + _SAMPLES_AN_IMAGE]

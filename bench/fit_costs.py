@@ -15,6 +15,7 @@ from sklearn.linear_model import LinearRegression
 
 from cortex_m.bench.cost_samples import TARGET_OF_TIMING, Sample, draw_samples, trace_samples
 from cortex_m.cli.main import enter_callers_folder
+from cortex_m.ir import OPERATORS
 from cortex_m.kernels import costs, sources
 from cortex_m.simulator import board
 from cortex_m.targets import Target
@@ -83,6 +84,14 @@ def main() -> None:
         help="fit only the events that start with one of these, and those that have no rate yet",
     )
     parser.add_argument(
+        "--operators",
+        nargs="+",
+        choices=OPERATORS,
+        default=(),
+        metavar="NAME",
+        help="with --events, save time by drawing only these, such as conv2d and linear",
+    )
+    parser.add_argument(
         "--cache",
         type=Path,
         metavar="FOLDER",
@@ -91,11 +100,13 @@ def main() -> None:
     parser.add_argument("--worst", type=int, default=3, help="how many calls to list for each")
     parser.add_argument("--output", type=Path, default=costs.TABLE.resolve(), metavar="FILE")
     options = parser.parse_args()
+    if options.operators and options.events is None:
+        parser.error("--operators needs --events, which keeps the other operators' rates")
     enter_callers_folder()
     torch.set_num_threads(1)
     for timing in options.timings:
         target, kept = TARGET_OF_TIMING[timing], {}
-        samples = list(draw_samples(target, SEEDS, _SAMPLES_AN_EVENT))
+        samples = list(draw_samples(target, SEEDS, _SAMPLES_AN_EVENT, options.operators))
         if options.events is not None:
             rates, refitted = costs.RATES.get(timing, {}), tuple(options.events)
             kept = {event: rate for event, rate in rates.items() if not event.startswith(refitted)}
