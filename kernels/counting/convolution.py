@@ -93,27 +93,36 @@ class ConvolutionCounter:
             tiles = max(tiles, (parts_of(pixels - gathered, tile * rows) + 1) * rows + has_border)
             counts[f"{self.name}.flat_tile"] = tiles
         counts[f"{self.name}.gathered_tile"] = parts_of(gathered, tile)
-        self._add_gathered_rows(counts, tile, gathered / x.output)
+        counts |= gathering_counts(
+            self.name, window, self.staging, self._depth, tile, gathered / x.output
+        )
         return tiles, counts
 
-    def _add_gathered_rows(self, counts: Counts, tile: int, times: float) -> None:
-        """A window at the side is copied alone, and the others in runs, which tiles' ends cut."""
-        window, staging = self.window, self.staging
-        y, x, channels = window.y, window.x, window.input_channels // window.groups
-        rows, whole = mean_taps(y), whole_windows(x)
-        padded_rows = 1 - len(whole_windows(y)) / y.output
-        spacing = gcd(x.output, tile)  # of the places in a row where a tile can end
-        cuts = ((whole.stop - 1) // spacing - whole.start // spacing) * spacing / tile
-        offsets = window.input_channels | channels
-        for columns, windows in windows_by_taps(x).items():
-            is_whole = columns == x.kernel
-            alike = windows / (1 + cuts) if is_whole else 1
-            runs = times * windows / alike
-            filled = alike * self._depth * staging.staged_bytes
-            add_counts(counts, {f"{self.name}.gathered_run": runs})
-            add_counts(counts, fill_counts(runs * (padded_rows if is_whole else 1), filled))
-            if columns == 1 or (columns and x.dilation == window.groups == 1):
-                fewer, more = sorted((rows, alike))
-                add_counts(counts, staging.counts(fewer, more, columns * channels, offsets), runs)
-            elif columns:
-                add_counts(counts, staging.counts(columns, alike, channels, offsets), runs * rows)
+
+def gathering_counts(
+    name: str, window: Window, staging: Staging, depth: int, tile: int, times: float
+) -> Counts:
+    """Of cm_patches.h, on `times` rows.
+
+    A window at the side is copied alone, and the others in runs, which tiles' ends cut.
+    """
+    counts: Counts = {}
+    y, x, channels = window.y, window.x, window.input_channels // window.groups
+    rows, whole = mean_taps(y), whole_windows(x)
+    padded_rows = 1 - len(whole_windows(y)) / y.output
+    spacing = gcd(x.output, tile)  # of the places in a row where a tile can end
+    cuts = ((whole.stop - 1) // spacing - whole.start // spacing) * spacing / tile
+    offsets = window.input_channels | channels
+    for columns, windows in windows_by_taps(x).items():
+        is_whole = columns == x.kernel
+        alike = windows / (1 + cuts) if is_whole else 1
+        runs = times * windows / alike
+        filled = alike * depth * staging.staged_bytes
+        add_counts(counts, {f"{name}.gathered_run": runs})
+        add_counts(counts, fill_counts(runs * (padded_rows if is_whole else 1), filled))
+        if columns == 1 or (columns and x.dilation == window.groups == 1):
+            fewer, more = sorted((rows, alike))
+            add_counts(counts, staging.counts(fewer, more, columns * channels, offsets), runs)
+        elif columns:
+            add_counts(counts, staging.counts(columns, alike, channels, offsets), runs * rows)
+    return counts
