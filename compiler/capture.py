@@ -16,7 +16,6 @@ from cortex_m.errors import CompileError
 from cortex_m.ops import aten
 from cortex_m.quantizer.mutation import expose_aliases, mutates
 
-MOST_ELEMENTS = 1 << 26
 MOST_OPERATORS = 20_000
 
 
@@ -39,12 +38,12 @@ def _check(module: GraphModule) -> None:
                     f"input {node.name!r} has the dynamic shape {list(value.shape)}; export the "
                     "model without dynamic_shapes"
                 )
-            if prod(value.shape) > MOST_ELEMENTS or (
+            if prod(value.shape) > aten.MOST_ELEMENTS or (
                 node.op == "placeholder" and not value.numel()
             ):
                 raise CompileError(
                     f"tensor {node.name!r} has shape {list(value.shape)}; the limit is from 1 to "
-                    f"{MOST_ELEMENTS:,} elements"
+                    f"{aten.MOST_ELEMENTS:,} elements"
                 )
     for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
         is_mask = not isinstance(tensor, nn.Parameter) and "running_" not in name

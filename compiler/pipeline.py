@@ -23,6 +23,7 @@ from cortex_m.compiler.options import InputQuantization, Options
 from cortex_m.errors import AccuracyWarning, faults_as_refusals
 from cortex_m.frontends.imported import ImportedGraph, ImportedModule
 from cortex_m.ir.saving import save_graph
+from cortex_m.quantizer.given_scales import complete_scales
 from cortex_m.schedule import Schedule
 from cortex_m.schedule.options import checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
@@ -123,12 +124,14 @@ def _compile(
     samples.read(inputs)  # what the user's DataLoader raises is the user's to see
 
     with faults_as_refusals(), eager.unchanged(original if module is None else module):
+        if isinstance(model, ImportedModule) and is_converted(captured):
+            complete_scales(captured, None if calibration is None else samples)
         as_written = eager.as_written(original)
         if module is not None:
             as_written = eager.as_written(module, exported.call_spec.in_spec)
         source = Source(captured, as_written, samples)
         built = build(source, options, dump.write)
-        cautions = []
+        cautions: list[str] = []
         if calibration is not None:  # made-up inputs say nothing of accuracy
             cautions += advice.about_accuracy(source, built, options, list(inputs))
         if not is_converted(captured):

@@ -11,10 +11,14 @@ from cortex_m.quantizer import CortexMQuantizer
 from executorch.exir import to_edge_transform_and_lower
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
+
+class Product(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.prod(1)
+
+
 torch.manual_seed(0)
-model = nn.Sequential(
-    nn.Conv2d(3, 8, 3), nn.GroupNorm(2, 8), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4)
-).eval()
+model = nn.Sequential(nn.Conv2d(3, 2, 3), Product(), nn.Flatten(), nn.Linear(36, 4)).eval()
 samples = torch.randn(32, 1, 3, 8, 8)
 example = (samples[0].clone(),)
 

@@ -12,6 +12,8 @@ from cortex_m.errors import CompileError
 # The key in `node.meta["custom"]`, which survives export and `to_edge`, of a node's Origin fields.
 ORIGIN = "cortex_m"
 
+MOST_ELEMENTS = 1 << 26  # of any one tensor
+
 # One-argument functions that ATen does not tag as pointwise.
 _UNTAGGED_POINTWISE = frozenset(
     "hardswish hardsigmoid hardtanh hardshrink softshrink leaky_relu elu selu celu gelu mish "
@@ -101,7 +103,8 @@ def unsupported(problems: list[tuple[Node, str]]) -> Unsupported:
     entries: dict[tuple[str, ...], str] = {}
     for node, advice in problems:
         origin = origin_of(node)
-        where = f"module {origin['module']!r}" if origin["module"] else "the model's forward"
+        part = origin.get("part", "module")  # an imported file has nodes
+        where = f"{part} {origin['module']!r}" if origin["module"] else "the model's forward"
         lines = [f"  {origin['operator']} in {where}", origin["source"]]
         lines.append(origin.get("advice") or advice)
         key = (origin["operator"], origin["module"], origin["source"])

@@ -11,11 +11,14 @@ from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
+from cortex_m.quantizer.assignments import resolve_assignments
 from cortex_m.quantizer.complex_numbers import remove_complex_numbers
+from cortex_m.quantizer.division import remove_divisions
 from cortex_m.quantizer.editing import is_constant, replace
 from cortex_m.quantizer.folding import fold_affine_maps
 from cortex_m.quantizer.masks import remove_masks
 from cortex_m.quantizer.mutation import remove_mutation
+from cortex_m.quantizer.normalization import fuse_layer_norms
 from cortex_m.quantizer.phases import cancel_phases
 from cortex_m.quantizer.spellings import RULES
 from cortex_m.quantizer.squares import fuse_sums_of_squares
@@ -134,6 +137,9 @@ def canonicalize(model: GraphModule) -> GraphModule:
         remove_complex_numbers,
         _respell,
         remove_masks,
+        resolve_assignments,
+        fuse_layer_norms,
+        remove_divisions,
         fuse_sums_of_squares,
         fold_affine_maps,
         _flatten_linear_inputs,

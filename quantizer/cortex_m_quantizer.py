@@ -51,9 +51,13 @@ def _called_for_training() -> bool:
 
 
 def enclosing(modules: Iterable[str], node: Node) -> list[str]:
-    """Those of these module paths that hold `node`, the outermost first. All are within ""."""
+    """Those of these module paths that hold `node`, the outermost first. All are within "".
+
+    The name of an ONNX node is such a path, with slashes.
+    """
     path = aten.origin_of(node)["module"] + "."
-    return sorted((name for name in modules if not name or path.startswith(name + ".")), key=len)
+    holds = (name for name in modules if not name or path.startswith((name + ".", name + "/")))
+    return sorted(holds, key=len)
 
 
 def check_modules(model: GraphModule, modules: Collection[str], setting: str) -> None:

@@ -138,7 +138,9 @@ def normalise_input(model: GraphModule, position: int, features: FeatureMap) -> 
 
 def _unmoved(node: Node, values: Tensor) -> Tensor | None:
     """What a reshape or permutation would turn into `values`, which have its result's shape."""
-    name, shape = aten.name_of(node), aten.shape_of(node.all_input_nodes[0])
+    if (name := aten.name_of(node)) not in aten.MOVEMENT:
+        return None
+    shape = aten.shape_of(node.all_input_nodes[0])
     if name in ("reshape", "flatten", "unflatten", "squeeze", "unsqueeze"):
         return values.reshape(shape)
     if name == "transpose":

@@ -1,5 +1,6 @@
 """Folds batch normalisation, and other maps `x * scale + shift`, into neighbouring weights."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +9,7 @@ from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
-from cortex_m.quantizer.editing import activations_of, evaluate, is_constant, replace
+from cortex_m.quantizer.editing import activations_of, add_constant, evaluate, is_constant, replace
 from cortex_m.quantizer.layers import WeightedLayer
 
 
@@ -59,14 +60,34 @@ def _as_affine(node: Node) -> _Affine | None:
     return None
 
 
+def _fold_into_layer_norm(affine: _Affine) -> bool:
+    norm = affine.source
+    a = aten.arguments_of(norm)
+    shape = tuple(a["normalized_shape"])
+    whole = torch.broadcast_shapes(affine.scale.shape, affine.shift.shape, shape)
+    if whole.numel() != math.prod(shape) or roles.role_of(norm) is None:
+        return False
+    weight = affine.scale * (1 if a["weight"] is None else evaluate(a["weight"]))
+    bias = affine.scale * (0 if a["bias"] is None else evaluate(a["bias"])) + affine.shift
+    for name, value in (("weight", weight), ("bias", bias)):
+        a[name] = add_constant(norm, value.expand(whole).reshape(shape), trainable=True)
+    norm.args, norm.kwargs = tuple(a.values()), {}
+    return True
+
+
 def _fold_backward(affine: _Affine) -> bool:
+    if aten.name_of(affine.source) == "layer_norm" and roles.only_user(affine.source):
+        return _fold_into_layer_norm(affine)
     layer = WeightedLayer.of(affine.source) if roles.only_user(affine.source) else None
     if layer is None or (vectors := affine.along(layer.channel_axis)) is None:
         return False
     scale, shift = vectors
-    layer.store(
-        layer.weight() * scale.reshape(layer.groups, -1, 1, 1), layer.bias() * scale + shift
-    )
+    bias = layer.bias() * scale + shift
+    if aten.name_of(layer.node.args[1]).startswith("dequantize") and (scale == 1).all():
+        a = aten.arguments_of(layer.node) | {"bias": add_constant(layer.node, bias, trainable=True)}
+        layer.node.args, layer.node.kwargs = tuple(a.values()), {}  # its weights keep their scales
+    else:
+        layer.store(layer.weight() * scale.reshape(layer.groups, -1, 1, 1), bias)
     return True
 
 

@@ -51,21 +51,14 @@ _ROLE_OF |= {name: role for role, names in _SPECIAL.items() for name in names}
 
 _OUTSIDE = "return its input from the model, and finish this step in your own code"
 ADVICE = {
-    "div": "multiply by a reciprocal instead, as a * b.reciprocal(), or divide by a constant",
     "where": "blend with a gate instead, as g * a + (1 - g) * b",
     "conv3d": "fold the depth into the channels and use Conv2d",
     "embedding": "look the vectors up in your own code, and pass them to the model",
-    "group_norm": "use BatchNorm2d, which folds away, or LayerNorm",
-    "instance_norm": "use BatchNorm2d, which folds away, or LayerNorm",
-    "rms_norm": "use LayerNorm",
-    "linalg_vector_norm": "use the Euclidean norm, or x.abs().sum(dim)",
     "upsample_bicubic2d": "use mode='bilinear'",
-    "rnn_tanh": "use GRU or LSTM",
-    "rnn_relu": "use GRU or LSTM",
     "lstm": "leave out proj_size, and put a Linear after it",
     "complex": "a complex tensor can only be moved, added, multiplied, given to irfft or istft, "
     "or made real; to keep its phases, multiply it by a mask",
-    "cumsum": "multiply by a constant triangular matrix",
+    "prod": "sum logarithms instead, as x.log().sum(dim).exp()",
     "topk": _OUTSIDE,
     "sort": _OUTSIDE,
     "nonzero": _OUTSIDE,

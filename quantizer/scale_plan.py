@@ -14,7 +14,7 @@ from cortex_m.quantizer.roles import Role
 STATES = (HIDDEN_STATE, CELL_STATE)
 
 
-def _table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:
+def table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:
     """Pointwise nodes that are functions of one quantised tensor; and those that end a chain."""
     scalar = {
         node: all(
@@ -70,7 +70,7 @@ class ScalePlan:
         self._absorbed: set[Node] = set()
 
         nodes = roles.computed_nodes(graph)
-        self._in_chain, self._chain_ends = _table_chains(nodes)
+        self._in_chain, self._chain_ends = table_chains(nodes)
         states = {
             self._moved_from(state): quantization
             for node in nodes

@@ -196,29 +196,6 @@ def _clamp(node: Node) -> Replacement | None:
     return limit
 
 
-# An assignment to part of a tensor, once it is functional, is a copy and a scatter.
-_always(lambda x, source, _: source.expand(x.shape), "copy")
-_always(lambda x, value: torch.zeros(x.shape) + value, "fill")
-
-
-@rule("select_scatter")
-def _assign_element(node: Node) -> Replacement:
-    def as_slice(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
-        start = index % x.shape[dim]
-        return x.slice_scatter(source.unsqueeze(dim), dim, start, start + 1)
-
-    return as_slice
-
-
-@rule("slice_scatter")
-def _assign_slice(node: Node) -> Replacement:
-    a, shape = aten.arguments_of(node), aten.shape_of(node)
-    picks = torch.arange(shape[a["dim"]])
-    written = picks[a["start"] : a["end"] : a["step"]]
-    written.copy_(len(picks) + torch.arange(len(written)))
-    return lambda x, source, dim, *_: torch.cat([x, source], dim).index_select(dim, picks)
-
-
 @rule("div", "true_divide")
 def _division(node: Node) -> Replacement | None:
     divisor = node.args[1]
@@ -339,6 +316,18 @@ def _recurrent_cell(node: Node) -> Replacement:
         return _run_direction(x.unsqueeze(1), state, list(weights), False)[1:]
 
     return one_step
+
+
+@rule("cumsum")
+def _running_sum(node: Node) -> Replacement | None:
+    def by_matrix(x: Tensor, dim: int, _: Any) -> Tensor:
+        return F.linear(x.transpose(dim, -1), ones).transpose(dim, -1)
+
+    if not aten.shape_of(node) or not node.args[0].meta["val"].is_floating_point():
+        return None
+    length = aten.shape_of(node)[node.args[1]]
+    ones = torch.ones(length, length).tril()
+    return by_matrix
 
 
 @rule("stack")

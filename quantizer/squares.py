@@ -31,11 +31,17 @@ def _hypotenuse(node: Node) -> Replacement:
 
 
 @rule("linalg_vector_norm")
-def _length(node: Node) -> Replacement | None:
+def _length(node: Node) -> Replacement:
     a = aten.arguments_of(node)
-    if a["ord"] != 2:
-        return None
-    return lambda x, *_: x.square().sum(a["dim"], a["keepdim"]).sqrt()
+    order, over = a["ord"], (a["dim"] or list(range(len(aten.shape_of(a["self"])))), a["keepdim"])
+    lengths: dict[float, Replacement] = {
+        0: lambda x, *_: x.abs().sign().sum(*over),
+        1: lambda x, *_: x.abs().sum(*over),
+        2: lambda x, *_: x.square().sum(*over).sqrt(),
+        math.inf: lambda x, *_: x.abs().amax(*over),
+        -math.inf: lambda x, *_: x.abs().amin(*over),
+    }
+    return lengths.get(order, lambda x, *_: x.abs().pow(order).sum(*over).pow(1 / order))
 
 
 @rule("var", "std")

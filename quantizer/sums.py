@@ -295,7 +295,7 @@ class Finder:
             self.found[node] = sums
 
     def _start(self, node: Node) -> Sums | None:
-        if _power_of(node) != 2 or not math.prod(example_shape(node)) <= _MOST_TERMS:
+        if power_of(node) != 2 or not math.prod(example_shape(node)) <= _MOST_TERMS:
             return None
         x = node.args[0]
         return self._squares_of(x.args[0] if aten.name_of(x) == "abs" else x)
@@ -359,7 +359,7 @@ class Finder:
         return _weighted(layer, x) if layer else None
 
 
-def _power_of(node: Node) -> float | None:
+def power_of(node: Node) -> float | None:
     name = aten.name_of(node)
     if name == "pow":
         return scalar(node.args[1])
@@ -368,7 +368,7 @@ def _power_of(node: Node) -> float | None:
 
 def _pointwise(node: Node, x: Sums) -> Sums | None:
     name, a = aten.name_of(node), aten.arguments_of(node)
-    if (power := _power_of(node)) is not None:
+    if (power := power_of(node)) is not None:
         return x.raised(power)
     if name in _LOGARITHMS:
         y = x.plus(_constant(1)) if name == "log1p" else x

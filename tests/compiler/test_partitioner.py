@@ -78,15 +78,16 @@ def test_channels_last_floats_and_an_index():
 def test_a_skip_connection_around_a_float_layer():
     def forward(m, x):
         y = m.first(x).transpose(2, 3)
-        return m.second(m.norm(y)) + y
+        return m.second(m.product(y)) + y
 
-    parts = {"first": nn.Conv2d(3, 4, 3), "norm": nn.GroupNorm(2, 4), "second": nn.Conv2d(4, 4, 1)}
+    product = Lambda(lambda _, x: x.prod(1, keepdim=True))
+    parts = {"first": nn.Conv2d(3, 4, 3), "product": product, "second": nn.Conv2d(1, 4, 1)}
     program, partitioner = with_float_part(Lambda(forward, **parts), (1, 3, 8, 7))
     delegates, operators = plan_of(program)
-    assert delegates == 2 and "aten::native_group_norm" in operators
+    assert delegates == 2 and "aten::prod" in operators
     assert not operators & {"aten::convolution", "aten::add"}
     assert partitioner.left_out == [
-        ("group_norm", "norm", "use BatchNorm2d, which folds away, or LayerNorm")
+        ("prod", "product", "sum logarithms instead, as x.log().sum(dim).exp()")
     ]
 
 

@@ -152,21 +152,21 @@ def test_damaged_model_files_show_the_export_line(tmp_path):
 
 class Inner(nn.Module):
     def forward(self, x):
-        return x.cumsum(1)
+        return x.prod(1)
 
 
 class Mixed(nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv, self.norm, self.block = (
+        self.conv, self.resize, self.block = (
             nn.Conv2d(3, 4, 1),
-            nn.GroupNorm(2, 4),
+            nn.Upsample(scale_factor=2, mode="bicubic"),
             nn.Sequential(Inner()),
         )
 
     def forward(self, x):
-        y = self.block(self.norm(self.conv(x)))
-        return (y / y.flip(2)).sort().values
+        y = self.block(self.resize(self.conv(x)))
+        return y.atan2(y.flip(2)).sort().values
 
 
 @pytest.mark.parametrize("saved", [False, True])
@@ -179,11 +179,11 @@ def test_every_unsupported_operator_is_listed(saved, tmp_path):
     message = str(refusal.value)
     assert message.startswith("4 operators")
     for expected in (
-        "group_norm in module 'norm'",
-        "use BatchNorm2d",
-        "cumsum in module 'block.0'",
-        "x.cumsum(1)",
-        "div in",
+        "upsample_bicubic2d in module 'resize'",
+        "use mode='bilinear'",
+        "prod in module 'block.0'",
+        "x.prod(1)",
+        "atan2 in",
         "sort in",
         "test_refusals.py:",
     ):

@@ -243,12 +243,13 @@ def test_a_dynamic_size_is_not_folded_into_weights():
 
 
 def test_an_unsupported_operator_stays_in_float_until_it_is_converted():
-    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.GroupNorm(2, 4), nn.ReLU(), nn.Conv2d(4, 2, 1))
+    product = support.Lambda(lambda _, x: x.prod(1, keepdim=True))
+    model = nn.Sequential(nn.Conv2d(3, 2, 3), product, nn.ReLU(), nn.Conv2d(1, 2, 1))
     calls = support.noise_calls([(1, 3, 6, 6)], 16, 0)
-    with pytest.warns(cortex_m.UnsupportedWarning, match="group_norm in module '1'"):
+    with pytest.warns(cortex_m.UnsupportedWarning, match="prod in module '1'"):
         graph = converted(model.eval(), calls)
     assert support.decibels(model(*calls[0]), graph(*calls[0])) > 25
-    refusal = r"(?s)1 operator cannot.*group_norm in module '1'.*use BatchNorm2d"
+    refusal = r"(?s)1 operator cannot.*prod in module '1'.*sum logarithms"
     with pytest.raises(cortex_m.CompileError, match=refusal):
         CortexMPassManager(to_edge(torch.export.export(graph, calls[0]))).transform()
     with pytest.raises(cortex_m.CompileError, match=refusal):

@@ -57,7 +57,7 @@ def test_getting_started_ends_in_running_firmware(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "printed"),
     [
-        ("executorch_partitioner.py", "group_norm in module 1 stays"),
+        ("executorch_partitioner.py", "prod in module 1 stays"),
         ("executorch_route.py", "bytes of .pte"),
         ("quantization_aware_training.py", "right in int8"),
     ],

@@ -1,0 +1,192 @@
+"""What surrounds the operators: options, names, external data, refusals and damage."""
+
+import random
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, helper
+
+import cortex_m
+from cortex_m import CompileError
+from cortex_m.tests import support
+from cortex_m.tests.onnx_files import Net, imported, oracle
+
+
+def classifier(n, *shape):
+    x = n.input(*shape or (1, 2, 8, 8), name="image.1")
+    x = n.Relu(n.Conv(x, n.weights(6, 2, 3, 3), n.weights(6), pads=[1] * 4, name="/stem/Conv"))
+    x = n.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2], name="pool */ 1")
+    x = n.Reshape(x, n.Concat(n.Slice(n.Shape(x), [0], [1]), [-1], axis=0))
+    return n.Gemm(x, n.weights(5, 96), n.weights(5), transB=1, name="/head/Gemm")
+
+
+def test_a_file_runs_everywhere_under_its_own_names(tmp_path):
+    net = Net()
+    path = net.save(tmp_path, classifier(net, "N", 2, 8, 8))
+    calls = support.noise_calls([(1, 2, 8, 8)], 24, seed=0)
+    compiled = cortex_m.compile(
+        path, calls, "cortex-m4", module_weights={"/stem": "per-channel"}, ram_budget=900
+    )
+    (result,) = support.assert_all_agree(compiled, calls[:4])
+    assert support.decibels(oracle(path, calls[:4])[0], result) > 28
+    report = compiled.report
+    assert [x["name"] for x in report["inputs"] + report["outputs"]] == ["image.1", "/head/Gemm:0"]
+    assert [(x["name"], x["weights"]) for x in report["layers"] if x["kernel"] != "view"] == [
+        ("/stem/Conv", "int8 per-channel"),
+        ("pool */ 1", None),
+        ("/head/Gemm", "int8 per-tensor"),
+    ]
+
+
+def test_shapes_and_constants_decide_a_branch(tmp_path):
+    net = Net()
+    x, y = net.input("batch", "time", name="x"), net.input(2, "time", name="y")
+    rate = net.input(name="rate", dtype=TensorProto.INT64)
+    fast, slow = net.inner(), net.inner()
+    branches = fast.graph(fast.Add(x, y)), slow.graph(slow.Mul(x, y))
+    chosen = net.If(net.Equal(rate, 16000), then_branch=branches[0], else_branch=branches[1])
+    path, call = net.save(tmp_path, chosen), (torch.randn(1, 5), torch.randn(2, 5))
+    for given in (8000, 16000):
+        module = imported(path, input_shapes={"x": [1, 5]}, constants={"rate": given})
+        assert torch.equal(module(*call)[0], oracle(path, [call], rate=np.array(given))[0][0])
+    for options, message in [
+        ({}, r"'x' has the dynamic shape \['batch', 'time'\]; fix it with input_shapes"),
+        ({"input_shapes": {"y": [3, 5]}}, r"'y' has the shape \[2, 'time'\], not \[3, 5\]"),
+        ({"input_shapes": {"x": [1, 5]}}, "Equal in node .*\n.*constants="),
+        ({"input_shapes": {"x": [1, 5]}, "constants": {"rate": 0.5}}, "'rate' cannot be 0.5"),
+        ({"constants": {"sr": 1}}, "constants names 'sr'"),
+    ]:
+        with pytest.raises(CompileError, match=message):
+            cortex_m.compile(path, [call], **options)
+
+
+def test_weights_among_the_inputs_dead_nodes_functions_and_any_order(tmp_path):
+    net = Net()
+    y = net.Tanh(net.Twice(classifier(net), domain="own"))
+    net.NonZero(y)
+    model, opsets = net.model(y), [helper.make_opsetid("", 17)]
+    twice = [helper.make_node("Add", ["a", "a"], ["b"])]
+    model.functions.append(helper.make_function("own", "Twice", ["a"], ["b"], twice, opsets))
+    model.opset_import.append(helper.make_opsetid("own", 1))
+    model.graph.node.reverse()
+    for x in model.graph.initializer:
+        model.graph.input.append(helper.make_tensor_value_info(x.name, x.data_type, x.dims))
+    onnx.save(model, path := tmp_path / "net.onnx")
+    x = torch.randn(1, 2, 8, 8)
+    torch.testing.assert_close(imported(path)(x)[0], oracle(path, [(x,)])[0][0])
+
+
+def test_external_data_must_lie_in_the_models_folder(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    net, x = Net(), torch.randn(1, 2, 8, 8)
+    path = net.save(folder, classifier(net), save_as_external_data=True, location="weights.bin")
+    torch.testing.assert_close(imported(path)(x)[0], oracle(path, [(x,)])[0][0])
+
+    data = (folder / "weights.bin").read_bytes()
+    (tmp_path / "outside.bin").write_bytes(data)
+    (folder / "link.bin").symlink_to(tmp_path / "outside.bin")
+    (folder / "short.bin").write_bytes(data[:100])
+    for location, message in [
+        ("../outside.bin", "must lie in the model's folder"),
+        (str(tmp_path / "outside.bin"), "must lie in the model's folder"),
+        ("link.bin", "must lie in the model's folder"),
+        ("absent.bin", "there is no such file"),
+        ("short.bin", "damaged|inconsistent"),
+    ]:
+        model = onnx.load(path, load_external_data=False)
+        for entry in (e for t in model.graph.initializer for e in t.external_data):
+            entry.value = location if entry.key == "location" else entry.value
+        (folder / "moved.onnx").write_bytes(model.SerializeToString())
+        with pytest.raises(CompileError, match=message):
+            cortex_m.compile(folder / "moved.onnx", x)
+
+
+def test_one_error_lists_every_unsupported_operator(tmp_path):
+    net = Net()
+    x = net.Conv(net.input(1, 2, 4, 4, 4), net.weights(2, 2, 3, 3, 3), name="volume")
+    x = net.Det(net.ReduceProd(x, axes=[1], name="product"), name="determinant")
+    x = net.Mystery(net.Relu(x), domain="com.example", name="custom")
+    path = net.save(tmp_path, net.NonZero(net.Relu(x), name="last"))
+    with pytest.raises(CompileError) as refusal:
+        cortex_m.compile(path, torch.randn(8, 2, 4, 4, 4))
+    listed = [line.strip() for line in str(refusal.value).splitlines() if " in node " in line]
+    assert listed == [
+        "Conv in node 'volume'",
+        "ReduceProd in node 'product'",
+        "Det in node 'determinant'",
+        "com.example.Mystery in node 'custom'",
+        "NonZero in node 'last'",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (
+            lambda n, x: n.MatMul(x, n.weights(5, 2), name="fc"),
+            "inconsistent at the MatMul node 'fc'",
+        ),
+        (lambda n, x: n.Add(x, "nowhere"), "nothing computes 'nowhere'"),
+        (lambda n, x: n.Add(x, "ring:0", name="ring"), "cycle"),
+        (lambda n, x: n.Relu(x, slope=2.0), "attribute: slope"),
+        (lambda n, x: n.Mul(x, [np.nan]), "holds NaN"),
+        (lambda n, x: n.Gather(x, [4], axis=1), "out of range"),
+        (lambda n, x: n.Add(x, n.ConstantOfShape([1 << 20, 1 << 20, 4])), "too large"),
+        (lambda n, x: n.Pad(x, [0, 1 << 40, 0, 0], mode="edge"), "too large"),
+    ],
+)
+def test_an_inconsistent_file_is_told_where(build, message, tmp_path):
+    net = Net()
+    with pytest.raises(CompileError, match=message):
+        cortex_m.compile(net.save(tmp_path, build(net, net.input(1, 4))), torch.randn(8, 4))
+
+
+def _mutated(model, draw):
+    """One number or name is changed, so that the file still parses."""
+    model = onnx.load_from_string(model.SerializeToString())
+    number = draw.choice([0, 1, -1, 2, 3, 7, -9, 1 << 20, 1 << 40])
+    node, tensor = draw.choice(model.graph.node), draw.choice(model.graph.initializer)
+    lists = [x.ints for x in node.attribute if x.ints] + [tensor.dims] * bool(tensor.dims)
+    kind = draw.randrange(5)
+    if kind == 0:
+        node.op_type = draw.choice(model.graph.node).op_type
+    elif kind == 1:
+        node.input[draw.randrange(len(node.input))] = draw.choice([tensor.name, "", *node.output])
+    elif kind == 2 and tensor.data_type == TensorProto.INT64:
+        tensor.raw_data = np.int64(number).tobytes() + tensor.raw_data[8:]
+    elif kind == 3:
+        tensor.data_type = draw.randrange(30)
+    elif lists:
+        values = draw.choice(lists)
+        values[draw.randrange(len(values))] = number
+    return model.SerializeToString()
+
+
+def test_a_mutated_file_is_imported_or_refused(tmp_path):
+    draw, net = random.Random(0), Net()
+    rows = net.Reshape(classifier(net), [5, 1, 1])
+    y = net.LSTM(rows, net.weights(1, 8, 1), net.weights(1, 8, 2), hidden_size=2)
+    model = net.model(net.Resize(net.Pad(y, [1, 0, 0, 0] * 2), None, None, [7, 1, 2, 4]))
+    data, path = model.SerializeToString(), tmp_path / "net.onnx"
+    structure = len(data) - sum(x.ByteSize() for x in model.graph.initializer)
+    files = [data[: draw.randrange(len(data))] for _ in range(30)]
+    files += [_mutated(model, draw) for _ in range(120)]
+    for _ in range(150):
+        changed, at = (
+            bytearray(data),
+            draw.choice([draw.randrange(structure), -draw.randrange(300)]),
+        )
+        changed[at] = draw.choice([draw.randrange(256), changed[at] ^ 1])
+        files.append(changed)
+    refused = 0
+    for content in files:
+        path.write_bytes(content)
+        try:
+            module = imported(path)
+        except CompileError:
+            refused += 1
+        else:
+            assert len(module.graph.nodes) > 1
+    assert 100 < refused < len(files)
