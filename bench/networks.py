@@ -168,3 +168,26 @@ class UNet(nn.Module):
         x = self.up2(torch.cat([self.enlarge(self.bottom(F.max_pool2d(coarse, 2))), coarse], 1))
         x = F.interpolate(x, scale_factor=2, mode="bilinear")
         return self.classifier(self.up1(torch.cat([x, fine], 1)))
+
+
+class BroadcastedResidual(nn.Module):
+    """A block of BC-ResNet (Kim et al., 2021), on [batch, channels, frequencies, frames]."""
+
+    def __init__(self, channels: int, sub_bands: int) -> None:
+        super().__init__()
+        self.sub_bands = sub_bands
+        self.spectral = nn.Conv2d(channels, channels, (3, 1), padding=(1, 0), groups=channels)
+        self.sub_band_norm = nn.BatchNorm2d(channels * sub_bands)
+        self.temporal = nn.Sequential(
+            nn.Conv2d(channels, channels, (1, 3), padding=(0, 1), groups=channels),
+            nn.BatchNorm2d(channels),
+            nn.SiLU(),
+            nn.Conv2d(channels, channels, 1),
+        )
+        nn.init.uniform_(self.sub_band_norm.weight, 0.5, 1.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, channels, _, frames = x.shape
+        bands = self.spectral(x).reshape(batch, channels * self.sub_bands, -1, frames)
+        y = self.sub_band_norm(bands).reshape(x.shape)
+        return F.relu(x + y + self.temporal(y.mean(2, keepdim=True)))
