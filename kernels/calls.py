@@ -112,6 +112,10 @@ class Call:
     readings: list[Reading] = field(default_factory=list)
     tilings: Sequence[Tiling] = (Tiling(),)
     overlaps: bool = True
+    # Its smallest tiling may take more RAM than another kernel's, which a budget can fall back on.
+    needs_room: bool = False
+    # It stores far more than the weights, and so is only for spare `flash_budget` to buy.
+    needs_flash: bool = False
     # The layer's own, unless the call does only a part of it.
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)

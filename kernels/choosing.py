@@ -24,18 +24,27 @@ def _worth_having(call: Call) -> tuple[Tiling, ...]:
     return tuple(best)
 
 
-def fastest_call(layer: Layer, target: Target) -> Call:
-    """Of our kernels, each with its largest tiles."""
-    calls = candidates(layer, target)
+def for_planning(call: Call) -> Call:
+    return replace(call, tilings=_worth_having(call))
+
+
+def our_calls(layer: Layer, target: Target, has_room: bool = True) -> list[Call]:
+    """Unless it `has_room`, only those that get by with the least RAM."""
+    return [call for call in candidates(layer, target) if has_room or not call.needs_room]
+
+
+def fastest_call(layer: Layer, target: Target, has_room: bool = True) -> Call:
+    """Of our kernels that need no spare flash, each with its largest tiles."""
+    calls = [call for call in our_calls(layer, target, has_room) if not call.needs_flash]
     least = min(call.least_cycles for call in calls)
     return next(call for call in calls if call.least_cycles <= least * (1 + _TIE))
 
 
-def choose_call(layer: Layer, target: Target, library: str = NATIVE) -> Call:
+def choose_call(layer: Layer, target: Target, library: str = NATIVE, has_room: bool = True) -> Call:
     """Another library's kernel where it has one, and otherwise the fastest of ours."""
-    ours = fastest_call(layer, target)
+    ours = fastest_call(layer, target, has_room)
     if library == NATIVE or not (theirs := candidates(layer, target, library)):
-        return replace(ours, tilings=_worth_having(ours))
+        return for_planning(ours)
     # The cost model knows only our kernels, so the planner weighs theirs as if it were ours.
     call, fastest = theirs[0], ours.tilings[-1]
 

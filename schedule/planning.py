@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from cortex_m.errors import CompileError
-from cortex_m.ir import Graph
+from cortex_m.ir import Graph, Layer
+from cortex_m.kernels.calls import Call
 from cortex_m.kernels.choosing import choose_call
 from cortex_m.kernels.registry import NATIVE
 from cortex_m.schedule import budget
@@ -100,16 +101,9 @@ def _too_small(plan: Plan, ram_budget: int) -> BudgetError:
     )
 
 
-def schedule_graph(
-    graph: Graph, target: Target, kernels: str = NATIVE, ram_budget: int | None = None
-) -> Schedule:
-    """The one with the least RAM that costs no real speed, or the fastest within a budget."""
-    graph = with_results_of_their_own(graph)
-    computing = {
-        layer: choose_call(layer, target, kernels)
-        for layer in graph.layers
-        if not isinstance(layer.operator, VIEWS)
-    }
+def _plans(
+    graph: Graph, target: Target, computing: dict[Layer, Call], ram_budget: int | None
+) -> list[Plan]:
     # The search counts whole tensors, so its order is only a candidate.
     orders = [graph.layers, *filter(graph.layers.__ne__, [lowest_peak_order(graph)])]
     variants: list[tuple[Graph, Storage]] = []
@@ -120,16 +114,34 @@ def schedule_graph(
         variants += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
 
     plans = [plan for variant in variants for plan in _layer_by_layer(*variant, ram_budget)]
-    weight = _trade_for(target).ram_for_speed
-    best = min(plans, key=lambda plan: plan.arena_bytes * plan.cycles**weight)
-    if ram_budget is not None:
-        if min(plan.arena_bytes for plan in plans) > ram_budget:
-            ceiling = min(plan.arena_bytes for plan in plans)
-            plans += [p for variant in variants for p in _streamed(*variant, ram_budget, ceiling)]
-        fitting = [plan for plan in plans if plan.arena_bytes <= ram_budget]
-        if not fitting:
-            raise _too_small(min(plans, key=lambda plan: plan.arena_bytes), ram_budget)
-        best = min(fitting, key=lambda plan: plan.cycles)
-    schedule = write_schedule(best)
+    ceiling = min(plan.arena_bytes for plan in plans)
+    if ram_budget is not None and ceiling > ram_budget:
+        plans += [p for variant in variants for p in _streamed(*variant, ram_budget, ceiling)]
+    return plans
+
+
+def _best(plans: list[Plan], target: Target, ram_budget: int | None) -> Plan:
+    if ram_budget is None:
+        weight = _trade_for(target).ram_for_speed
+        return min(plans, key=lambda plan: plan.arena_bytes * plan.cycles**weight)
+    fitting = [plan for plan in plans if plan.arena_bytes <= ram_budget]
+    if not fitting:
+        raise _too_small(min(plans, key=lambda plan: plan.arena_bytes), ram_budget)
+    return min(fitting, key=lambda plan: plan.cycles)
+
+
+def schedule_graph(
+    graph: Graph, target: Target, kernels: str = NATIVE, ram_budget: int | None = None
+) -> Schedule:
+    """The one with the least RAM that costs no real speed, or the fastest within a budget."""
+    graph = with_results_of_their_own(graph)
+    layers = [layer for layer in graph.layers if not isinstance(layer.operator, VIEWS)]
+    computing = {layer: choose_call(layer, target, kernels) for layer in layers}
+    plans = _plans(graph, target, computing, ram_budget)
+    is_over = ram_budget is not None and min(plan.arena_bytes for plan in plans) > ram_budget
+    if is_over and any(call.needs_room for call in computing.values()):
+        computing = {layer: choose_call(layer, target, kernels, has_room=False) for layer in layers}
+        plans += _plans(graph, target, computing, ram_budget)
+    schedule = write_schedule(_best(plans, target, ram_budget))
     check_schedule(schedule)
     return schedule

@@ -64,7 +64,11 @@ def _laid_out(content, rows, width, pixel_bytes, stride):
 
 def make_case(layer, draw, target, kernels="native", whole=False):
     """Unless it is `whole`, a kernel that works by rows gets some rows, strides and any tiling."""
-    call = choose_call(layer, target, kernels)
+    return case_of(choose_call(layer, target, kernels), draw, whole)
+
+
+def case_of(call, draw, whole=False):
+    layer = call.layer
     inputs = {value: draw.values(1, *value.shape, dtype=value.dtype) for value in layer.inputs}
     results = dict(zip(layer.outputs, layer.run(inputs.get), strict=True))
     contents = {value: x.contiguous().numpy().tobytes() for value, x in (inputs | results).items()}

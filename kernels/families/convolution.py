@@ -242,7 +242,7 @@ LINEAR_ROW = Function(
 # ---- From layers to calls ----
 
 
-def _can_borrow(matrix: Bytes) -> bool:
+def can_borrow(matrix: Bytes) -> bool:
     """Whether every sum fits the 24 bits, and every weight the byte, that borrowing leaves."""
     wide = matrix.astype(np.int32)
     return bool(wide.min() > -128 and np.abs(wide).sum(axis=1).max() * 128 < 1 << 23)
@@ -268,7 +268,7 @@ def gemms_for_shape(gemms: list[Routine], window: Window) -> list[Routine]:
 def int8_gemms(isa: str, window: Window, matrix: Bytes) -> list[Routine]:
     gemms = gemms_for_shape([gemm for gemm in GEMMS if gemm.isa == isa], window)
     exact = [gemm for gemm in gemms if gemm.layout.encoding != "borrowed"]
-    return gemms if exact == gemms or _can_borrow(matrix) else exact
+    return gemms if exact == gemms or can_borrow(matrix) else exact
 
 
 def _tiling(gemm: Routine, window: Window, fused_add: bool, pixels: int, channels: int) -> Tiling:
