@@ -9,13 +9,14 @@ from cortex_m.errors import AccuracyWarning, CompileError, SimulationError, Unsu
 from cortex_m.quiet_imports import silence_import_noise
 
 if TYPE_CHECKING:
-    from cortex_m.compiler import CompiledModel, compile, load  # noqa: A004
+    from cortex_m.compiler import CompiledModel, Recordings, compile, load  # noqa: A004
 
 __version__ = "0.1.0"
 __all__ = [
     "AccuracyWarning",
     "CompileError",
     "CompiledModel",
+    "Recordings",
     "SimulationError",
     "UnsupportedWarning",
     "compile",

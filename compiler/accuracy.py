@@ -60,11 +60,11 @@ def measure(
     seen = judge.run(graph, [number for number in samples.rare if number not in samples.typical])
     step = min(graph.samples_at_once, max(1, (1 << 22) // floats.elements_computed))
 
-    for start in progress(range(0, len(samples.typical), step), "Comparing with float"):
-        numbers = samples.typical[start : start + step]
+    turns = list(judge.turns(graph, samples.typical, step))
+    for numbers, held in progress(turns, "Comparing with float"):
         tensors = _named_tensors(floats.module, [floats.call(number) for number in numbers])
         outputs = {}
-        for value, result in graph.trace(judge.encoded(graph, numbers)):
+        for value, result in graph.trace(judge.encoded(graph, numbers), held):
             if value in graph.outputs:
                 outputs[value] = result
             if (layer := probed.get(value)) and (probe := layer.probe) and probe.name in tensors:
@@ -91,8 +91,9 @@ def between_ports(floats: FloatGraph, graph: Graph, numbers: list[int]) -> dict[
     """The outputs of these samples if nothing were rounded but the graph's inputs and outputs."""
     results = {}
     for number in numbers:
-        given = zip(graph.input_ports, floats.call(number), strict=True)
-        rounded = [port.decode(port.encode(x[None]))[0] for port, x in given]
+        rounded = list(floats.call(number))
+        for position, port in enumerate(graph.input_ports):
+            rounded[position] = port.decode(port.encode(rounded[position][None]))[0]
         results[number] = flat_results(floats.module, rounded)
     for position, port in enumerate(graph.output_ports):
         if not port.is_index:

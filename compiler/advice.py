@@ -3,25 +3,31 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import torch
 from torch.fx import Node
 
-from cortex_m.compiler.building import Built, Source, build
+from cortex_m.compiler.building import Built, build
 from cortex_m.compiler.calibration import FEWEST_SAMPLES, Calibration
-from cortex_m.compiler.judging import LEAST_AGREEMENT, Score, least_margin, spread
+from cortex_m.compiler.exporting import is_converted
+from cortex_m.compiler.judging import LEAST_AGREEMENT, Score, least_margin
 from cortex_m.compiler.options import AUTO, Options
-from cortex_m.compiler.precision import RANKING_SAMPLES
+from cortex_m.compiler.passed_state import about_unfed_state
 from cortex_m.compiler.sensitivity import Noise, noise_sources
+from cortex_m.compiler.source import Source
 from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, finest_weights
 from cortex_m.ir import Value
 from cortex_m.ops import aten
+from cortex_m.quantizer.states import states_of
 from cortex_m.schedule import BudgetError
 
 # Another option is tried out if calibrating takes at most so many multiply-accumulates.
 _CHEAP_MACS = 1 << 26
 _LEAST_GAIN_DB = 3
+_FEWEST_CALLS = 16
+_STILL_GROWING = 1.3  # times its reach halfway through
 
 
-def about_data(calibration: Calibration, names: list[str]) -> Iterator[str]:
+def _about_data(calibration: Calibration, names: list[str]) -> Iterator[str]:
     if calibration.is_one_value:
         yield (
             "the calibration data holds only one value, so no tensor's range is known and other "
@@ -38,6 +44,33 @@ def about_data(calibration: Calibration, names: list[str]) -> Iterator[str]:
                 f"input {name!r} never varies in the calibration data, so its range is not known "
                 "and other values may give wrong answers. Calibrate on the values that it takes."
             )
+
+
+def _about_state(built: Built, calibration: Calibration) -> Iterator[str]:
+    longest = max(calibration.recordings, key=len)
+    if calibration.is_shuffled:
+        yield (
+            "the model has state, so the samples are taken for consecutive calls, but the "
+            "DataLoader shuffles them. Give them in order, or as Recordings."
+        )
+    if len(longest) < _FEWEST_CALLS:
+        yield (
+            f"the model has state, and its longest recording has only {len(longest)} "
+            f"call{'s' * (len(longest) > 1)}: too few to know the state's range, or to see it "
+            "drift. Calibrate on recordings as long as the model will run between resets."
+        )
+        return
+    for activation in built.quantized.activations:
+        if activation.states and activation.observed and not activation.is_always_wide:
+            reach = activation.observed.extremes.amax(0)[longest.start : longest.stop]
+            peaks = torch.stack([part.max() for part in reach.tensor_split(8)])
+            if (peaks.diff() > 0).all() and peaks[-1] > _STILL_GROWING * peaks[3]:
+                yield (
+                    f"{activation.as_state} is still growing after "
+                    f"{len(longest):,} calls, where the calibration data ends, so in a longer run "
+                    "it may saturate. Calibrate on a recording as long as the model will run "
+                    "between resets."
+                )
 
 
 def worst_figure(scores: list[Score], goal: float) -> tuple[int, str]:
@@ -64,6 +97,9 @@ def _shortfall(built: Built, goal: float) -> str:
     if name == "agreement":
         return f"{output} has {_figure(score, name)}, where {LEAST_AGREEMENT:.0%} is usual"
     where = {"centred_db": " about its mean", "rare_db": " once the outlying samples count"}
+    if name == "late_db":
+        calls = max(map(len, built.judge.samples.runs_of(built.judge.samples.typical)))
+        where[name] = f" by call {calls:,}, as its state drifts"
     if name == "worst_db" and score.worst_feature:
         axis, feature = score.worst_feature
         where[name] = f" at position {feature} of axis {axis}"
@@ -83,6 +119,8 @@ def _cause(source: Activation | LayerWeights, noise: Noise, bits: int, names: li
     tensor = f"the result of {place_of(cats[-1] if cats else source.makers[-1])}"
     if source.input is not None:
         tensor = f"input {names[source.input]!r}"
+    elif source.states:
+        tensor = source.as_state
     elif source.is_only_output:
         tensor = f"output {source.outputs[0]}, which is {tensor}"
     if noise.clipping > noise.total / 2:
@@ -102,7 +140,7 @@ def _culprits(built: Built, goal: float) -> dict[Activation | LayerWeights, Nois
         chosen,
         weights.values(),
         built.accuracy.outputs,
-        spread(numbers, RANKING_SAMPLES),
+        samples.ranked(numbers),
     )
     ranked = sorted(noise, key=lambda source: -noise[source].total)[:3]
     return {x: noise[x] for x in ranked if noise[x].total > noise[ranked[0]].total / 5}
@@ -172,15 +210,13 @@ def _worst_layers(built: Built) -> str:
 
 
 def _is_rewritten_wrongly(built: Built, goal: float) -> bool:
-    numbers = spread(built.judge.samples.typical, RANKING_SAMPLES)
+    numbers = built.judge.samples.ranked(built.judge.samples.typical)
     results = {number: built.quantized.floats.outputs(number) for number in numbers}
     return least_margin(built.judge.scores(results, {}), goal) < 0
 
 
-def about_accuracy(
-    source: Source, built: Built, options: Options, names: list[str]
-) -> Iterator[str]:
-    goal = options.min_snr_db
+def _about_accuracy(source: Source, built: Built, options: Options) -> Iterator[str]:
+    goal, names = options.min_snr_db, source.input_names
     if built.accuracy.margin(goal) >= 0:
         return
     message = f"the compiled model is far from float: {_shortfall(built, goal)}."
@@ -197,3 +233,15 @@ def about_accuracy(
     causes = [_cause(x, noise, 16 if x in wide else 8, names) for x, noise in culprits.items()]
     remedies = dict.fromkeys(filter(None, _remedies(source, built, options, culprits)))
     yield " ".join([message, f"Most is lost in {'; then in '.join(causes)}.", *remedies])
+
+
+def about(source: Source, built: Built, options: Options) -> Iterator[str]:
+    """Every warning. Made-up inputs say nothing of accuracy."""
+    if source.data is not None:
+        yield from _about_accuracy(source, built, options)
+        if not is_converted(source.captured):
+            yield from _about_data(source.data, source.input_names)
+        if states_of(source.captured):
+            yield from _about_state(built, source.data)
+    if not options.state:
+        yield from about_unfed_state(source.captured, source.input_names)

@@ -8,34 +8,26 @@ from torch.fx import GraphModule
 
 from cortex_m.compiler import quantizing
 from cortex_m.compiler.accuracy import Accuracy, measure
-from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import stage
-from cortex_m.compiler.eager import FloatModel
 from cortex_m.compiler.exporting import is_converted
-from cortex_m.compiler.judging import Judge, Samples
+from cortex_m.compiler.judging import Judge
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.ports import FeatureMaps, choose_feature_maps
 from cortex_m.compiler.precision import Search
 from cortex_m.compiler.quantizing import Quantized
+from cortex_m.compiler.sampling import Samples
+from cortex_m.compiler.source import Source
 from cortex_m.compiler.upgrades import Activation, Upgrade
 from cortex_m.ir import Graph
 from cortex_m.ops import aten
 from cortex_m.passes.optimizing import optimize
 from cortex_m.quantizer.pcm import is_waveform
+from cortex_m.quantizer.states import input_nodes, states_of
 from cortex_m.schedule import BudgetError, Schedule, schedule_graph
 
 _MOST_RETREATS = 3
 
 AfterPhase = Callable[[str, GraphModule | Graph | Schedule], None]
-
-
-@dataclass(frozen=True)
-class Source:
-    """`captured` is never changed."""
-
-    captured: GraphModule
-    as_written: FloatModel
-    calibration: Calibration
 
 
 @dataclass(frozen=True)
@@ -61,11 +53,19 @@ def _quantized(source: Source, options: Options, earlier: Built | None) -> Quant
         return quantizing.as_given(source.captured, source.calibration, options)
     maps = FeatureMaps()
     if options.io == AUTO:
-        waveforms = list(map(is_waveform, source.captured.graph.find_nodes(op="placeholder")))
+        waveforms = list(map(is_waveform, input_nodes(source.captured)))
         maps = choose_feature_maps(source.as_written, source.calibration, options, waveforms)
     if earlier and not maps and not earlier.quantized.floats.maps:
         return earlier.quantized
     return quantizing.quantize(source.captured, source.calibration, maps, options)
+
+
+def _samples(source: Source, quantized: Quantized) -> Samples:
+    calls, elements = source.calibration, quantized.floats.elements_computed
+    if states_of(source.captured):
+        return Samples.consecutive(calls.recordings, elements, quantized.outliers)
+    holds_out = bool(quantized.activations)
+    return Samples.independent(len(calls), elements, quantized.outliers, holds_out)
 
 
 def _largest(found: list[Upgrade]) -> list[Upgrade]:
@@ -86,13 +86,7 @@ def build(
     if earlier and earlier.quantized is quantized:
         judge = earlier.judge
     else:
-        samples = Samples.choose(
-            len(source.calibration),
-            quantized.floats.elements_computed,
-            quantized.outliers,
-            holds_out=bool(quantized.activations),
-        )
-        judge = Judge(source.as_written, source.calibration, samples)
+        judge = Judge(source.as_written, source.calibration, _samples(source, quantized))
     search = Search(quantized, judge, options)
 
     def finished(found: list[Upgrade], plain: Built | None = None) -> Built:

@@ -1,7 +1,6 @@
 """Calibration data, in any form that users hold it."""
 
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from math import inf, prod
 from typing import Any
@@ -9,9 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, RandomSampler
 
-from cortex_m.compiler.samples import Call, Inputs, Shape, as_calls, as_float, by_name, check_finite
+from cortex_m.compiler.samples import (
+    CallFile,
+    Inputs,
+    Shape,
+    as_calls,
+    as_float,
+    by_name,
+    check_finite,
+)
 from cortex_m.errors import CompileError
 
 FEWEST_SAMPLES = 8
@@ -38,7 +45,7 @@ class SampleSource:
     """Data that can be read only once the model's input shapes are known, such as files."""
 
     def batches(self, inputs: Inputs) -> Iterator[list[Any]]:
-        """Lists of arrays, one for each input."""
+        """Each is one recording, as an array for each input."""
         raise NotImplementedError
 
 
@@ -52,26 +59,25 @@ def _in_pieces(arrays: list[Any], shapes: list[Shape]) -> Iterator[list[Any]]:
         yield [array[start : start + step] for array in arrays]
 
 
-class Calibration:
-    """Reads the user's data once, into a temporary file, so that any number of passes over any
-    number of samples takes little memory."""
+class Recordings:
+    """Calibration data in parts, each of any form. A model's state is reset between them."""
+
+    def __init__(self, parts: Iterable[Any]) -> None:
+        if isinstance(parts, str | bytes) or not isinstance(parts, Iterable):
+            raise CompileError(f"Recordings takes a list of recordings, not {type(parts).__name__}")
+        self.parts = list(parts)
+        if not self.parts:
+            raise CompileError("the calibration data is empty: it holds no recordings")
+
+
+class _Reader:
+    """Of one recording that Python holds."""
 
     def __init__(self, source: Any) -> None:
-        self._shapes: list[Shape] = []
         if hasattr(source, "__array__") and not _is_array(source):  # such as a DataFrame
             source = np.asarray(source)
-        self._extremes = (inf, -inf)
-        self._count = 0
-        self._distinct: set[bytes] = set()
-        self._first_call: list[Tensor] = []
-        self._varying: set[int] = set()
-        self._source = source
-        self._in_batches = _is_array(source) or isinstance(source, DataLoader | SampleSource)
-        if not isinstance(source, SampleSource):
-            self._start_reading(source)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
-
-    def _start_reading(self, source: Any) -> None:
+        self.in_batches = _is_array(source) or isinstance(source, DataLoader)
+        self.is_shuffled = isinstance(getattr(source, "sampler", None), RandomSampler)
         if isinstance(source, str | bytes) or not (
             hasattr(source, "__iter__") or isinstance(source, Dataset)
         ):
@@ -95,7 +101,7 @@ class Calibration:
         def convert(item: Any) -> Any:
             if isinstance(item, tuple | list) and len(_leaves(item)) > 1:
                 return tuple(map(convert, item))
-            one = item[:1] if self._in_batches else item
+            one = item[:1] if self.in_batches else item
             return as_float(one, "the calibration data").clone(
                 memory_format=torch.contiguous_format
             )
@@ -114,7 +120,7 @@ class Calibration:
         if any(not isinstance(x, Tensor) for x in arguments):
             return [arguments]
         batched = tuple(x[None] for x in arguments)
-        if self._in_batches:  # a sample may bring a batch axis of its own
+        if self.in_batches:  # a sample may bring a batch axis of its own
             spare = all(x.dim() > 2 and x.shape[1] == 1 for x in arguments)
             unbatched = [tuple(x[0] for x in arguments)] if spare else []
             return [*unbatched, arguments] if arguments[0].dim() > 4 else [arguments, *unbatched]
@@ -123,10 +129,7 @@ class Calibration:
             [arguments, batched] if has_batch and arguments[0].dim() != 3 else [batched, arguments]
         )
 
-    def _batches(self, inputs: Inputs) -> Iterator[list[Any]]:
-        if isinstance(self._source, SampleSource):
-            yield from self._source.batches(inputs)
-            return
+    def batches(self, inputs: Inputs) -> Iterator[list[Any]]:
         for item in self._items:
             leaves = _leaves(item, list(inputs))
             if len(leaves) < len(inputs) or (
@@ -138,23 +141,53 @@ class Calibration:
                 )
             yield leaves[: len(inputs)]
 
+
+class Calibration(CallFile):
+    """Reads the user's data once."""
+
+    def __init__(self, source: Any) -> None:
+        self._source, self._readers = source, []
+        if not isinstance(source, SampleSource):
+            parts = source.parts if isinstance(source, Recordings) else [source]
+            self._readers = list(map(_Reader, parts))
+        self._extremes = (inf, -inf)
+        self._distinct: set[bytes] = set()
+        self._first_call: list[Tensor] = []
+        self._varying: set[int] = set()
+        super().__init__()
+
+    def examples(self, parameters: Sequence[str]) -> list[tuple[Any, ...]]:
+        return self._readers[0].examples(parameters)
+
     def read(self, inputs: Inputs) -> None:
         """Takes in all the data, for a model with these inputs."""
-        shapes = self._shapes = list(inputs.values())
-        batch = (shapes[0] or (1,))[0]
+        self._shapes = list(inputs.values())
         waiting: list[Tensor] = []
-        for leaves in chain.from_iterable(_in_pieces(x, shapes) for x in self._batches(inputs)):
+        for reader in self._readers:
+            self.start_recording()
+            waiting = self._read_batches(reader.batches(inputs), reader.in_batches, waiting)
+        for arrays in () if self._readers else self._source.batches(inputs):
+            self.start_recording()
+            waiting = self._read_batches([arrays], True, waiting)
+        if not self._count:
+            batch = (self._shapes[0] or (1,))[0]
+            raise CompileError(f"the calibration data does not fill one batch of {batch}")
+
+    def _read_batches(
+        self, batches: Iterable[list[Any]], in_batches: bool, waiting: list[Tensor]
+    ) -> list[Tensor]:
+        """Samples that do not fill a call wait for the next batch, and at the end go unused."""
+        shapes = self._shapes
+        batch = (shapes[0] or (1,))[0]
+        for leaves in chain.from_iterable(_in_pieces(x, shapes) for x in batches):
             tensors = [as_float(leaf, "the calibration data") for leaf in leaves]
-            if self._in_batches and batch > 1 and tensors[0].shape[1:] == shapes[0][1:]:
-                # Samples that do not fill a call wait for the next batch, and at the end go unused.
+            if in_batches and batch > 1 and tensors[0].shape[1:] == shapes[0][1:]:
                 if waiting:
                     tensors = [torch.cat(pair) for pair in zip(waiting, tensors, strict=True)]
                 whole = len(tensors[0]) // batch * batch
                 tensors, waiting = [t[:whole] for t in tensors], [t[whole:] for t in tensors]
             self._append(tensors)
-        if not self._count:
-            raise CompileError(f"the calibration data does not fill one batch of {batch}")
-        self._file.flush()
+        return waiting
 
     def _append(self, tensors: list[Tensor]) -> None:
         calls = [
@@ -167,14 +200,12 @@ class Calibration:
             return
         for part in calls:
             check_finite(part, "the calibration data", self._count)
-        rows = torch.cat([part.reshape(len(part), -1) for part in calls], 1)
         self._extremes = (
-            min(self._extremes[0], float(rows.min())),
-            max(self._extremes[1], float(rows.max())),
+            min(self._extremes[0], *(float(part.min()) for part in calls)),
+            max(self._extremes[1], *(float(part.max()) for part in calls)),
         )
         self._note_variety(calls)
-        self._file.write(rows.numpy().tobytes())
-        self._count += len(rows)
+        self.append(calls)
 
     def _note_variety(self, calls: list[Tensor]) -> None:
         self._first_call = self._first_call or [part[0].clone() for part in calls]
@@ -202,21 +233,6 @@ class Calibration:
     def is_one_value(self) -> bool:
         return self._extremes[0] == self._extremes[1]
 
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: int) -> Call:
-        if not 0 <= index < self._count:
-            raise IndexError(index)
-        sizes = list(map(prod, self._shapes))
-        self._file.seek(4 * index * sum(sizes))
-        row = torch.frombuffer(bytearray(self._file.read(4 * sum(sizes))), dtype=torch.float32)
-        return tuple(
-            part.reshape(s) for part, s in zip(row.split(sizes), self._shapes, strict=True)
-        )
-
-    def __iter__(self) -> Iterator[Call]:
-        return map(self.__getitem__, range(self._count))
-
-    def close(self) -> None:
-        self._file.close()
+    @property
+    def is_shuffled(self) -> bool:
+        return any(reader.is_shuffled for reader in self._readers)

@@ -1,20 +1,23 @@
 """From an ExportedProgram to a graph of our own: flat, functional, and with static shapes."""
 
 import copy
+from collections.abc import Mapping
 from math import prod
 
 import torch
 from torch import nn
 from torch.export import ExportedProgram
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.fx.graph import CodeGen
 from torch.utils._pytree import tree_leaves
 
-from cortex_m.compiler.exporting import CALL_EVAL, is_converted, leave_training
-from cortex_m.compiler.samples import Inputs
+from cortex_m.compiler.exporting import CALL_EVAL, Exported, is_converted, leave_training
 from cortex_m.errors import CompileError
 from cortex_m.ops import aten
+from cortex_m.quantizer import states
+from cortex_m.quantizer.editing import evaluate
 from cortex_m.quantizer.mutation import expose_aliases, mutates
+from cortex_m.quantizer.states import FloatState
 
 MOST_OPERATORS = 20_000
 
@@ -55,20 +58,37 @@ def _functionalized(exported: ExportedProgram) -> GraphModule:
     exported = copy.deepcopy(exported)
     expose_aliases(exported.graph_module)
     exported.graph_module.recompile()
-    remedy = "as it runs; pass that state in as an argument, and return its new value"
     try:
         functional = exported.run_decompositions({})
     except RuntimeError as error:
         if "mutated" not in str(error):
             raise
-        raise CompileError(f"the model changes a tensor of its own {remedy}") from error
-    if changed := functional.graph_signature.buffers_to_mutate.values():
-        raise CompileError(f"the model changes {', '.join(changed)} {remedy}")
+        raise CompileError(
+            "the model changes a tensor of its own that is not a buffer, which its exported form "
+            "cannot keep; compile the module itself, or make that tensor a buffer"
+        ) from error
     module = functional.module(check_guards=False)
-    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
-        node.replace_all_uses_with(node.args[1])  # writes an input back; no caller sees that
-        module.graph.erase_node(node)
+    for node in _final_copies(module):
+        node.replace_all_uses_with(node.args[1])
     return module
+
+
+def _final_copies(module: GraphModule) -> list[Node]:
+    """A functional graph ends by copying to each buffer and input that the model changes."""
+    return module.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+
+
+def _make_buffers_states(module: GraphModule, names: Mapping[str, str]) -> None:
+    for node in _final_copies(module):
+        changed, new = node.args[:2]
+        module.graph.erase_node(node)
+        if changed.op == "get_attr":  # no caller sees a change to an input
+            state = FloatState(names.get(changed.target, changed.target), evaluate(changed).clone())
+            changed.replace_all_uses_with(states.add_state(module, state, new))
+    states.drop_dead_states(module)
+    for kept in states.states_of(module):
+        if (dtype := kept.state.initial.dtype) != torch.float32:
+            raise CompileError(f"the model's state {kept.state.name!r} is {dtype}; use float32")
 
 
 def _flattened(module: GraphModule) -> GraphModule:
@@ -91,22 +111,20 @@ def _flattened(module: GraphModule) -> GraphModule:
     return GraphModule(module, graph)
 
 
-def capture(exported: ExportedProgram) -> tuple[GraphModule, GraphModule]:
+def capture(exported: Exported) -> tuple[GraphModule, GraphModule]:
     """A graph to work on, and one that stays as the user wrote it, to judge the result by.
 
-    Both take and return flat tuples of tensors.
+    Both take and return flat tuples of tensors. In the first, changing buffers are states.
     """
-    module = copy.deepcopy(exported.module(check_guards=False))
+    module = copy.deepcopy(exported.program.module(check_guards=False))
     if is_converted(module):
         leave_training(module)
     _check(module)
     original = _flattened(copy.deepcopy(module))
     # A `no_grad` or `autocast` block is exported as a graph within the graph.
     has_blocks = any(aten.name_of(node).startswith("wrap_with_") for node in module.graph.nodes)
-    if has_blocks or mutates(module):
-        _check(module := _functionalized(exported))
-    return _flattened(module), original
-
-
-def inputs_of(graph: GraphModule) -> Inputs:
-    return {node.target: aten.shape_of(node) for node in graph.graph.find_nodes(op="placeholder")}
+    if not (has_blocks or mutates(module)):
+        return _flattened(module), original
+    _check(module := _functionalized(exported.program))
+    _make_buffers_states(module := _flattened(module), exported.state_names)
+    return module, original

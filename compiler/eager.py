@@ -1,15 +1,17 @@
 """The model as the user wrote it, which every result is judged by."""
 
 import copy
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import TreeSpec, tree_leaves, tree_unflatten
 
-from cortex_m.compiler.samples import Call
+from cortex_m.compiler.samples import Call, CallFile
 from cortex_m.errors import CompileError
 
 FloatModel = Callable[[Call], list[Tensor]]
@@ -18,7 +20,7 @@ FloatModel = Callable[[Call], list[Tensor]]
 def _held_by(module: nn.Module) -> dict[str, Any]:
     """Its attributes, with containers copied, as `forward` may change those in place."""
     return {
-        name: copy.copy(value) if isinstance(value, list | dict | set) else value
+        name: copy.copy(value) if isinstance(value, list | dict | set | deque) else value
         for name, value in vars(module).items()
     }
 
@@ -40,8 +42,9 @@ def unchanged(model: nn.Module) -> Iterator[None]:
             vars(module).clear()
             vars(module).update(attributes)
             for name, container in attributes.items():
-                if isinstance(container, list):
-                    container[:] = held[name]
+                if isinstance(container, list | deque):
+                    container.clear()
+                    container.extend(held[name])
                 elif isinstance(container, dict | set):
                     container.clear()
                     container.update(held[name])
@@ -63,27 +66,31 @@ def as_written(model: nn.Module, structure: TreeSpec | None = None) -> FloatMode
 
     def run(call: Call) -> list[Tensor]:
         copies = [x.clone() for x in call]
-        return flat_results(model, tree_unflatten(copies, structure)[0] if structure else copies)
+        positional, named = tree_unflatten(copies, structure) if structure else (copies, {})
+        return flat_results(partial(model, **named), positional)
 
     return run
 
 
-def _agree(first: list[Tensor], second: list[Tensor]) -> bool:
+def agree(first: list[Tensor], second: list[Tensor], share: float = 1e-5) -> bool:
+    """To within this `share` of each tensor's largest element."""
+
     def close(a: Tensor, b: Tensor) -> bool:
-        tolerance = 1e-5 * float(a.double().nan_to_num(0, 0, 0).abs().max())
+        tolerance = share * float(a.double().nan_to_num(0, 0, 0).abs().max())
         return a.shape == b.shape and a.allclose(b, rtol=0, atol=tolerance, equal_nan=True)
 
     return len(first) == len(second) and all(map(close, first, second))
 
 
-def outputs_of(model: FloatModel, calls: list[Call]) -> list[list[Tensor]]:
-    """The results of each call. Refuses a model that gives others when a call is repeated."""
-    results = [model(call) for call in calls]
-    for again in (0, len(calls) // 2):
-        if not _agree(results[again], model(calls[again])):
+def outputs_of(model: FloatModel, calls: CallFile, numbers: list[int]) -> dict[int, list[Tensor]]:
+    """The results of these calls. Refuses a model that gives others when a call is repeated."""
+    results = {number: model(calls[number]) for number in numbers}
+    for again in (numbers[0], numbers[len(numbers) // 2]):
+        if not agree(results[again], model(calls[again])):
             raise CompileError(
                 "the model gives different outputs for the same input, so it is not a function of "
-                "its inputs: it draws random numbers, counts its calls or keeps state. Pass what "
-                "changes in as an argument"
+                "its inputs: it draws random numbers, or keeps something that is not a tensor of "
+                "one of its modules, such as a count of its calls. Keep that in such a tensor, or "
+                "pass it in as an argument"
             )
     return results

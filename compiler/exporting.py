@@ -6,7 +6,9 @@ import io
 import os
 import traceback
 import zipfile
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,9 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
+from cortex_m.compiler import own_state
 from cortex_m.compiler.calibration import FORMS, Calibration
-from cortex_m.compiler.eager import unchanged
+from cortex_m.compiler.passed_state import Feedback
 from cortex_m.errors import CompileError, first_line
 from cortex_m.frontends.imported import ImportedModule
 from cortex_m.ops import aten
@@ -117,12 +120,59 @@ def _as_exportable(model: nn.Module) -> nn.Module:
     return model
 
 
-def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
-    errors = []
-    for example in calibration.examples(_required_parameters(model)):
+@dataclass(frozen=True)
+class Exported:
+    """`module` is what was exported, if that is at hand.
+
+    `state_names` has what users call the buffers that stand in for its attributes.
+    """
+
+    program: ExportedProgram
+    module: nn.Module | None = None
+    state_names: Mapping[str, str] = field(default_factory=dict)
+
+
+def _with_passed_state(
+    model: nn.Module, example: tuple[Any, ...], state: Sequence[Feedback]
+) -> own_state.Example:
+    """`example` has the other arguments, in order. It may have the state's among them, too."""
+    if not state:
+        return example, {}
+    parameters = inspect.signature(model.forward).parameters
+    for feedback in state:
+        if feedback.argument not in parameters:
+            raise CompileError(
+                f"state names {feedback.argument!r}, but the arguments of the model's forward are "
+                f"{', '.join(map(repr, parameters))}"
+            )
+    initial = {feedback.argument: feedback.initial for feedback in state}
+    others = [name for name in parameters if name not in initial]
+    given = dict(zip(others if len(example) <= len(others) else parameters, example, strict=False))
+    given |= {name: value for name, value in initial.items() if value is not None}
+    if missing := [feedback for feedback in state if feedback.argument not in given]:
+        name, output = missing[0].argument, missing[0].output
+        raise CompileError(
+            f"a module does not say what shape {name!r} has, so state needs its initial value, as "
+            f"{{{name!r}: ({output!r}, torch.zeros(1, 16))}}"
+        )
+    return (), {name: given[name] for name in parameters if name in given}
+
+
+def _export_call(model: nn.Module, example: own_state.Example) -> Exported:
+    with redirect_stderr(io.StringIO()), redirect_stdout(io.StringIO()):
+        state = own_state.find_own_state(model, example)
+        with own_state.state_in_buffers(model, state) as names:
+            return Exported(torch.export.export(model, *example), model, names)
+
+
+def _export(model: nn.Module, calibration: Calibration, state: Sequence[Feedback]) -> Exported:
+    errors, passed = [], [feedback.argument for feedback in state]
+    required = [name for name in _required_parameters(model) if name not in passed]
+    for example in calibration.examples(required):
         try:
-            with unchanged(model), redirect_stderr(io.StringIO()), redirect_stdout(io.StringIO()):
-                return torch.export.export(model, example)
+            return _export_call(model, _with_passed_state(model, example, state))
+        except CompileError:
+            raise
         except Exception as error:
             errors.append((example, error))
     example, cause = errors[0]
@@ -153,22 +203,17 @@ def _export(model: nn.Module, calibration: Calibration) -> ExportedProgram:
     ) from cause
 
 
-def as_exported(
-    model: Any, calibration: Calibration | None
-) -> tuple[ExportedProgram, nn.Module | None]:
-    """Also the module that was exported, if there is one."""
+def as_exported(model: Any, calibration: Calibration | None, state: Sequence[Feedback]) -> Exported:
     if isinstance(model, ExportedProgram):
-        return model, None
+        return Exported(model)
     if isinstance(model, str | os.PathLike):
-        return _load(Path(model)), None
+        return Exported(_load(Path(model)))
     if isinstance(model, ImportedModule):
-        with unchanged(model.module):
-            return torch.export.export(model.module, model.example), model.module
+        return _export_call(model.module, (model.example, {}))
     if isinstance(model, nn.Module):
         if calibration is None:
             raise CompileError(NEEDS_CALIBRATION)
-        module = _as_exportable(model)
-        return _export(module, calibration), module
+        return _export(_as_exportable(model), calibration, state)
     kind = type(model).__name__
     if isinstance(model, dict):
         kind = "a state_dict; load it into your module"

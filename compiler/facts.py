@@ -38,6 +38,7 @@ def _score(score: Score, is_index: bool) -> dict[str, Any]:
         "worst_feature_snr_db": score.worst_db,
         "worst_feature": score.worst_feature and list(score.worst_feature),
         "outlier_snr_db": score.rare_db,
+        "late_snr_db": score.late_db,
         "agreement": score.agreement if is_index else None,
         "class_agreement": None if is_index else score.agreement,
     }
@@ -55,6 +56,8 @@ def _upgrade(upgrade: Upgrade, input_names: list[str]) -> dict[str, str]:
         return {"where": place_of(upgrade.node), "what": f"{upgrade.scheme.value} weights"}
     if upgrade.input is not None:
         return {"where": f"input {input_names[upgrade.input]!r}", "what": "int16 input"}
+    if upgrade.states:
+        return {"where": upgrade.as_state, "what": "int16 state"}
     if upgrade.is_only_output:
         return {"where": f"output {upgrade.outputs[0]}", "what": "int16 output"}
     return {"where": place_of(upgrade.makers[-1]), "what": "int16 result"}

@@ -1,15 +1,17 @@
 """How far a graph's outputs are from the float model's, in ways that a large mean cannot hide."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.eager import FloatModel, outputs_of
-from cortex_m.ir import Graph
+from cortex_m.compiler.samples import CallFile
+from cortex_m.compiler.sampling import FEWEST_TO_VARY, Samples
+from cortex_m.ir import Graph, State
 
 MOST_DB = 99.0
 # How far the figures about the mean may fall short of the goal. They vary by about this much with
@@ -18,9 +20,7 @@ ALLOWANCE_DB = 3.0
 _MANY_FEATURES, _DB_A_DOUBLING, _MOST_FOR_MANY_DB = 128, 4.0, 10.0
 LEAST_AGREEMENT = 0.9
 
-_MOST_SAMPLES, _MOST_UNSEEN, _MOST_RARE = 128, 32, 16
-_MOST_ELEMENTS = 40_000_000
-_FEWEST_TO_HOLD_OUT, _FEWEST_TO_VARY, _FEWEST_IN_A_FEATURE = 40, 4, 16
+_FEWEST_IN_A_FEATURE = 16
 # Float's choice counts as a tie if it leads by less than this share of the scores' spread.
 _NEAR_TIE = 0.1
 # Among features that share a unit, none counts as varying less than this share of their mean.
@@ -35,52 +35,13 @@ def decibels(signal: float, noise: float) -> float:
     return round(min(10 * math.log10(max(ratio, 1e-9)), MOST_DB), 1)
 
 
-def spread(items: list[int], most: int) -> list[int]:
-    count = min(len(items), most)
-    return [items[i * len(items) // count] for i in range(count)]
-
-
-@dataclass(frozen=True)
-class Samples:
-    """Which calibration samples are judged.
-
-    `typical` is a spread of them all. `unseen` are left out of the ranges for a second opinion.
-    `outliers` reach so far, in some tensor, that a robust range drops them; `rare` are judged.
-    """
-
-    typical: list[int]
-    unseen: list[int]
-    rare: list[int]
-    outliers: frozenset[int]
-    count: int
-
-    @classmethod
-    def choose(
-        cls, count: int, elements: int, outliers: frozenset[int], holds_out: bool
-    ) -> "Samples":
-        """Fewer of a model that computes many `elements` for each."""
-        most = min(_MOST_SAMPLES, max(_FEWEST_TO_VARY, _MOST_ELEMENTS // elements))
-        ordinary = [i for i in range(count) if i not in outliers]
-        unseen = ordinary[2::5] if holds_out and count >= _FEWEST_TO_HOLD_OUT else []
-        return cls(
-            typical=spread(list(range(count)), most),
-            unseen=spread(unseen, min(most, _MOST_UNSEEN)),
-            rare=spread(sorted(outliers), min(most, _MOST_RARE)),
-            outliers=outliers,
-            count=count,
-        )
-
-    @property
-    def ordinary(self) -> list[int]:
-        return [i for i in self.typical if i not in self.outliers] or self.typical
-
-
 @dataclass(frozen=True)
 class Score:
     """One output's signal to noise in dB. A figure that cannot be told is None.
 
     `snr_db` is about zero. The others are about the mean: `centred_db` overall, `worst_db` in
     `worst_feature` (an axis and a position), and `rare_db` with the outliers at their true share.
+    `late_db` is over the last of a model's consecutive calls, where its state has drifted most.
     `agreement` is the share of indices, or of a classifier's choices, that float has too, and
     `firm_agreement` forgives near ties. `contrast_db` is of the differences between the classes'
     scores. `emphasis` weighs each element's error as these figures do.
@@ -92,6 +53,7 @@ class Score:
     worst_feature: tuple[int, int] | None = None
     worst_allowance_db: float = ALLOWANCE_DB
     rare_db: float | None = None
+    late_db: float | None = None
     agreement: float | None = None
     firm_agreement: float | None = None
     contrast_db: float = -math.inf
@@ -103,6 +65,7 @@ class Score:
             "snr_db": 0,
             "centred_db": ALLOWANCE_DB,
             "rare_db": ALLOWANCE_DB,
+            "late_db": ALLOWANCE_DB,
             "worst_db": self.worst_allowance_db,
         }
         margins = {
@@ -186,11 +149,13 @@ class _Pair:
         return _Pair(torch.cat([self.exact, other.exact]), torch.cat([self.rounded, other.rounded]))
 
 
-def _score(typical: _Pair, ordinary: _Pair, unseen: _Pair, rare: _Pair, rare_share: float) -> Score:
+def _score(
+    typical: _Pair, ordinary: _Pair, unseen: _Pair, rare: _Pair, rare_share: float, late: _Pair
+) -> Score:
     snr_db = decibels(float(typical.exact.square().mean()), float(typical.noise.mean()))
     both = ordinary + unseen
     choices = _choices(both.exact, both.rounded)
-    variance = both.exact.var(0) if len(both.exact) >= _FEWEST_TO_VARY else torch.zeros(())
+    variance = both.exact.var(0) if len(both.exact) >= FEWEST_TO_VARY else torch.zeros(())
     signal = float(variance.mean())
     if not signal > 1e-12 * float(both.exact.square().mean()):  # constant, or too few to tell
         emphasis = both.exact.square().mean(0).sum().clamp(min=1e-30).rsqrt()
@@ -221,33 +186,45 @@ def _score(typical: _Pair, ordinary: _Pair, unseen: _Pair, rare: _Pair, rare_sha
             along = [-1 if i == axis else 1 for i in range(variance.dim())]
             weights += (shares / variances * features / variance.numel()).reshape(along)
     worst = min(worst_by_axis, key=lambda x: x["worst_db"] + x["worst_allowance_db"], default={})
-    centred_db = decibels(signal, noise)
-    return Score(snr_db, centred_db, rare_db=rare_db, emphasis=weights.sqrt(), **worst, **choices)
+    return Score(
+        snr_db,
+        centred_db=decibels(signal, noise),
+        rare_db=rare_db,
+        late_db=decibels(signal, float(late.noise.mean())) if len(late.exact) else None,
+        emphasis=weights.sqrt(),
+        **worst,
+        **choices,
+    )
 
 
 class Judge:
     """Holds the float model's outputs on the chosen samples."""
 
-    def __init__(self, model: FloatModel, calibration: Calibration, samples: Samples) -> None:
-        self.samples = samples
+    def __init__(self, model: FloatModel, calibration: CallFile, samples: Samples) -> None:
+        self.samples, self._calibration = samples, calibration
         numbers = sorted({*samples.typical, *samples.unseen, *samples.rare})
-        self._calls = {number: calibration[number] for number in numbers}
-        self.exact = dict(zip(numbers, outputs_of(model, list(self._calls.values())), strict=True))
+        self.exact = outputs_of(model, calibration, numbers)
 
     def encoded(self, graph: Graph, numbers: list[int]) -> list[Tensor]:
-        inputs = zip(*(self._calls[number] for number in numbers), strict=True)
         return [
-            port.encode(torch.stack(x)) for port, x in zip(graph.input_ports, inputs, strict=True)
+            port.encode(torch.stack([self._calibration[number][i] for number in numbers]))
+            for i, port in enumerate(graph.input_ports)
         ]
+
+    def turns(
+        self, graph: Graph, numbers: list[int], size: int
+    ) -> Iterator[tuple[list[int], dict[State, Tensor]]]:
+        """These samples, at most `size` at a time, each with the state to run them from."""
+        for run in self.samples.runs_of(numbers):
+            held = graph.initial_state()
+            yield from ((run[start : start + size], held) for start in range(0, len(run), size))
 
     def run(self, graph: Graph, numbers: list[int]) -> dict[int, list[Tensor]]:
         """The graph's outputs for each of these samples, as floats."""
         results: dict[int, list[Tensor]] = {}
-        step = graph.samples_at_once
-        for start in range(0, len(numbers), step):
-            some = numbers[start : start + step]
-            outputs = zip(graph.output_ports, graph.run(self.encoded(graph, some)), strict=True)
-            decoded = [port.decode(x) for port, x in outputs]
+        for some, held in self.turns(graph, numbers, graph.samples_at_once):
+            outputs = graph.run(self.encoded(graph, some), held)
+            decoded = [port.decode(x) for port, x in zip(graph.output_ports, outputs, strict=True)]
             results |= {number: [x[i] for x in decoded] for i, number in enumerate(some)}
         return results
 
@@ -278,6 +255,7 @@ class Judge:
                     self._pair(unseen, samples.unseen, position),
                     self._pair(seen, samples.rare, position),
                     rare_share=len(samples.outliers) / samples.count,
+                    late=self._pair(seen, samples.late(sorted(seen)), position),
                 )
             )
         return scores

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
+from cortex_m.compiler.passed_state import Feedback
 from cortex_m.errors import CompileError
 from cortex_m.quantizer import CortexMQuantizer
 from cortex_m.quantizer.cortex_m_quantizer import WIDTHS
@@ -23,7 +24,9 @@ def _check_choice(option: str, given: Any, choices: Collection[str]) -> None:
 
 
 def _is_shape(given: Any) -> bool:
-    return isinstance(given, Sequence) and all(isinstance(n, Integral) and n > 0 for n in given)
+    return isinstance(given, Sequence) and all(
+        isinstance(n, Integral) and int(n) > 0 for n in given
+    )
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Options:
     remove_dead_channels: bool
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
+    state: Sequence[Feedback] = ()
 
     def __post_init__(self) -> None:
         check_library(self.kernels)
@@ -74,6 +78,11 @@ class Options:
         given: Any = self.input_quantization or []
         pairs = [given] if given and isinstance(given[0], Real) else given
         return {position: pair for position, pair in enumerate(pairs) if pair is not None}
+
+    @property
+    def widths(self) -> dict[str, str]:
+        """The activations asked for, by module path. "" is the whole model."""
+        return {"": self.activations, **self.module_activations}
 
     def quantizer(self) -> CortexMQuantizer:
         """It annotates everything as int8. Widths are chosen afterwards."""

@@ -3,27 +3,25 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
 from cortex_m.codegen.emit import check_name, emit
 from cortex_m.codegen.pte import write_pte
-from cortex_m.compiler import advice, eager, facts, integer_models, stand_ins
-from cortex_m.compiler.building import Built, Source, build
-from cortex_m.compiler.calibration import Calibration
-from cortex_m.compiler.capture import capture, inputs_of
+from cortex_m.compiler import advice, facts, integer_models
+from cortex_m.compiler.building import Built, build
 from cortex_m.compiler.compiled_model import GRAPH_FILE, PTE_FILE, CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.dumping import Dump
-from cortex_m.compiler.exporting import as_exported, is_converted
 from cortex_m.compiler.importing import import_file
 from cortex_m.compiler.options import InputQuantization, Options
+from cortex_m.compiler.passed_state import checked_state
+from cortex_m.compiler.source import read_source
 from cortex_m.errors import AccuracyWarning, faults_as_refusals
-from cortex_m.frontends.imported import ImportedGraph, ImportedModule
+from cortex_m.frontends.imported import ImportedGraph
 from cortex_m.ir.saving import save_graph
-from cortex_m.quantizer.given_scales import complete_scales
 from cortex_m.schedule import Schedule
 from cortex_m.schedule.options import checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
@@ -63,6 +61,7 @@ def compile(  # noqa: A001 - the public name
     min_snr_db: float = 20,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     constants: Mapping[str, Any] | None = None,
+    state: Mapping[str, Any] | None = None,
     dump: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
     """Quantises `model` on `calibration`, and compiles it for `target`. The model is not changed.
@@ -90,6 +89,7 @@ def compile(  # noqa: A001 - the public name
         remove_dead_channels=remove_dead_channels,
         input_shapes={} if input_shapes is None else input_shapes,
         constants={} if constants is None else constants,
+        state=checked_state(state),
     )
     check_name(name)
     with _plain_torch(), quiet_libraries(), ExitStack() as cleanup:
@@ -108,39 +108,14 @@ def _compile(
     model: Any, calibration: Any, options: Options, name: str, dump: Dump, cleanup: ExitStack
 ) -> CompiledModel:
     """Of PyTorch's own model, or an imported one in the form of a module."""
-    samples = None
-    if calibration is not None:
-        samples = cleanup.enter_context(closing(Calibration(calibration)))
-    with stage("Exporting"), faults_as_refusals():
-        exported, module = as_exported(model, samples)
-        captured, original = capture(exported)
-    dump.write("exported", captured)
-    inputs, output_names = inputs_of(captured), None
-    if isinstance(model, ImportedModule):
-        inputs = dict(zip(model.input_names, inputs.values(), strict=True))
-        output_names = model.output_names
-    if samples is None:
-        samples = cleanup.enter_context(closing(Calibration(stand_ins.calls_for(captured))))
-    samples.read(inputs)  # what the user's DataLoader raises is the user's to see
-
-    with faults_as_refusals(), eager.unchanged(original if module is None else module):
-        if isinstance(model, ImportedModule) and is_converted(captured):
-            complete_scales(captured, None if calibration is None else samples)
-        as_written = eager.as_written(original)
-        if module is not None:
-            as_written = eager.as_written(module, exported.call_spec.in_spec)
-        source = Source(captured, as_written, samples)
+    source = read_source(model, calibration, options, dump.write, cleanup)
+    with faults_as_refusals():
         built = build(source, options, dump.write)
-        cautions: list[str] = []
-        if calibration is not None:  # made-up inputs say nothing of accuracy
-            cautions += advice.about_accuracy(source, built, options, list(inputs))
-        if not is_converted(captured):
-            cautions += advice.about_data(samples, list(inputs))
-
+        cautions = list(advice.about(source, built, options))
         graph = built.schedule.graph
         example = [x[0] for x in built.judge.encoded(graph, built.judge.samples.typical[:1])]
-        judged = None if calibration is None else built
-        names = facts.Names(name, list(inputs), output_names)
+        judged = None if source.data is None else built
+        names = facts.Names(name, source.input_names, source.output_names)
         return _written(built.schedule, judged, options, names, example, cautions)
 
 

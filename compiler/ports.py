@@ -7,10 +7,11 @@ from math import prod
 import torch
 from torch import Tensor
 
-from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.eager import FloatModel
-from cortex_m.compiler.judging import Judge, Samples, are_probabilities, least_margin, spread
+from cortex_m.compiler.judging import Judge, are_probabilities, least_margin
 from cortex_m.compiler.options import Options
+from cortex_m.compiler.samples import CallFile
+from cortex_m.compiler.sampling import Samples, spread
 from cortex_m.frontends.builder import covering
 from cortex_m.quantizer.features import FeatureMap
 from cortex_m.quantizer.ranges import outliers_among
@@ -35,29 +36,30 @@ class FeatureMaps:
         return bool(self.inputs or self.outputs)
 
 
-def _usual_samples(calibration: Calibration) -> list[int]:
+def _usual_samples(calibration: CallFile, inputs: int) -> list[int]:
     """Outliers are left out: a feature that they happen to spare would get too narrow a range."""
     elements = sum(prod(x.shape) for x in calibration[0])
     most = min(_MOST_SAMPLES, max(_FEWEST_SAMPLES, _MOST_ELEMENTS // elements))
     numbers = spread(list(range(len(calibration))), most)
     is_outlier = torch.zeros(len(numbers), dtype=torch.bool)
-    for parts in zip(*(calibration[number] for number in numbers), strict=True):
+    for parts in zip(*(calibration[number][:inputs] for number in numbers), strict=True):
         rows = torch.stack(parts).reshape(len(numbers), -1)
         is_outlier |= outliers_among((rows - rows.median(0).values).abs().amax(1))
     return [number for number, dropped in zip(numbers, is_outlier, strict=True) if not dropped]
 
 
 def choose_feature_maps(
-    model: FloatModel, calibration: Calibration, options: Options, waveforms: list[bool]
+    model: FloatModel, calibration: CallFile, options: Options, waveforms: list[bool]
 ) -> FeatureMaps:
     """Tries each port's rounding alone on the float model, with one scale and with many.
 
-    An input that `waveforms` marks keeps one scale along time, as its converter has.
+    `waveforms` says of each input whether it is one, and so keeps one scale along time, as its
+    converter has. What a call has beyond those inputs is state.
     """
-    numbers, maps = _usual_samples(calibration), FeatureMaps()
+    numbers, maps = _usual_samples(calibration, len(waveforms)), FeatureMaps()
     if len(numbers) < _FEWEST_SAMPLES:
         return maps
-    judge = Judge(model, calibration, Samples(numbers, [], [], frozenset(), len(numbers)))
+    judge = Judge(model, calibration, Samples(numbers, len(numbers)))
     tried = spread(numbers, _MOST_TRIED)
 
     def with_input(position: int, rounding: Rounding) -> dict[int, list[Tensor]]:
@@ -83,7 +85,7 @@ def choose_feature_maps(
         return features if with_one < min(_RESERVE_DB, with_many - _LEAST_GAIN_DB) else None
 
     for position, parts in enumerate(zip(*(calibration[i] for i in numbers), strict=True)):
-        if position not in options.fixed_inputs:
+        if position < len(waveforms) and position not in options.fixed_inputs:
             if features := helpful_map(torch.stack(parts), position, with_input):
                 if not (waveforms[position] and features.axis == parts[0].dim() - 1):
                     maps.inputs[position] = features

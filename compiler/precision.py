@@ -7,11 +7,10 @@ integer graphs then decide how many of them are needed, and which can go again.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 
 from cortex_m.compiler.accuracy import between_ports
 from cortex_m.compiler.console import counter
-from cortex_m.compiler.judging import ALLOWANCE_DB, Judge, Score, spread
+from cortex_m.compiler.judging import ALLOWANCE_DB, Judge, Score
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.quantizing import Quantized
 from cortex_m.compiler.sensitivity import noise_sources
@@ -28,19 +27,19 @@ Margins = dict[tuple[int, str], float]  # by an output's position and a figure's
 _SPARE_DB = 1
 # Where the goal is out of reach: the least gain that is worth any cycles, and how near to come.
 _WORTHWHILE_DB, _NEAR_DB = 6, 3
-_FEWEST_TRIED, _ELEMENTS_A_TRIAL = 16, 1 << 21
-RANKING_SAMPLES = 12
 # What a byte of flash counts as, so that wider weights are never free.
 _CYCLES_A_BYTE = 0.25
 
 
 def width_asked(activation: Activation, options: Options) -> str:
     """The innermost module's setting counts, and among equals the widest."""
+    if activation.is_always_wide:
+        return "int16"
     if activation.input in options.fixed_inputs:
         return "int8"
     if activation.is_port:
         return options.io
-    asked = {"": options.activations, **options.module_activations}
+    asked = options.widths
     modules = {name for node in activation.makers for name in enclosing(asked, node)}
     by_width = ["int8", AUTO, "int16"]
     return asked[max(modules, key=lambda name: (len(name), by_width.index(asked[name])))]
@@ -70,8 +69,7 @@ class Search:
         return self._quantized.graph({*self.fixed, *chosen}, WIDTHS.get(self._options.io), unseen)
 
     def _finer_weights(self) -> list[LayerWeights]:
-        options = self._options
-        asked = {"": options.activations, **options.module_activations}
+        options, asked = self._options, self._options.widths
         free = {
             x.node
             for x in self._quantized.weights
@@ -80,15 +78,11 @@ class Search:
         }
         return [x for x in self._quantized.finer_weights if x.node in free] if free else []
 
-    @cached_property
-    def _tried_samples(self) -> list[int]:
-        samples = self._judge.samples
-        most = max(_FEWEST_TRIED, _ELEMENTS_A_TRIAL // self._quantized.floats.elements_computed)
-        return sorted({*spread(samples.typical, most), *samples.rare, *samples.unseen})
-
     def _trial(self, chosen: Collection[Upgrade]) -> list[Score]:
         if (key := frozenset(chosen)) not in self._scores:
-            results = self._judge.run(self.graph(chosen, second_opinion=True), self._tried_samples)
+            results = self._judge.run(
+                self.graph(chosen, second_opinion=True), self._judge.samples.tried
+            )
             self._scores[key] = self._judge.scores(results, results)
         return self._scores[key]
 
@@ -106,7 +100,7 @@ class Search:
         """Whether float between the `graph`'s fixed ports would be no real gain on its `scores`."""
         if self._options.io == AUTO:
             return False
-        results = between_ports(self._quantized.floats, graph, self._tried_samples)
+        results = between_ports(self._quantized.floats, graph, self._judge.samples.tried)
         now, best = self._margins_of(scores), self._margins_of(self._judge.scores(results, results))
         return all(_aim(now[figure], best.get(figure, 0)) <= now[figure] for figure in now)
 
@@ -116,7 +110,7 @@ class Search:
         weights = [*current.values(), *(x for x in candidates if isinstance(x, LayerWeights))]
         benefits: dict[Upgrade, float] = defaultdict(float)
         for numbers in filter(None, (samples.ordinary, samples.rare)):
-            chosen, scores = spread(numbers, RANKING_SAMPLES), self._trial([])
+            chosen, scores = samples.ranked(numbers), self._trial([])
             noise = noise_sources(self._quantized, self.fixed, weights, scores, chosen)
             present: list[Upgrade] = [*self._quantized.activations, *current.values()]
             total = sum(noise[x].total for x in present)
@@ -149,6 +143,7 @@ class Search:
         owner: dict[Value, Activation | None] = {
             plain.inputs[x.input]: x for x in activations if x.input is not None
         }
+        owner |= {plain.states[i].value: x for x in activations for i in x.states}
         slower = added_by([x for x in candidates if isinstance(x, Activation)])
         for layer in plain.layers:
             name = layer.probe.name if layer.probe else ""

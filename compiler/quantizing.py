@@ -12,12 +12,11 @@ from torch.utils._pytree import tree_leaves
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from cortex_m.compiler import upgrades
-from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.console import progress, stage
 from cortex_m.compiler.eager import flat_results
 from cortex_m.compiler.options import Options
 from cortex_m.compiler.ports import FeatureMaps
-from cortex_m.compiler.samples import Call
+from cortex_m.compiler.samples import Call, CallFile
 from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, Upgrade
 from cortex_m.frontends.pytorch import convert
 from cortex_m.frontends.pytorch.choices import SCALE_NAME, Choices
@@ -30,6 +29,8 @@ from cortex_m.quantizer.cortex_m_quantizer import check_modules
 from cortex_m.quantizer.editing import is_constant
 from cortex_m.quantizer.layers import WeightedLayer
 from cortex_m.quantizer.ranges import outliers_among
+from cortex_m.quantizer.split_states import split_states
+from cortex_m.quantizer.states import input_nodes, states_of
 from cortex_m.quantizer.torchao_patches import forget_prepared_graphs
 
 _ROUNDINGS = ("quantize_per_tensor", "dequantize_per_tensor")
@@ -43,13 +44,15 @@ class FloatGraph:
     """
 
     module: GraphModule
-    calibration: Calibration
+    calibration: CallFile
     maps: FeatureMaps = field(default_factory=FeatureMaps)
     left_out: frozenset[int] = frozenset()
 
     def call(self, number: int) -> Call:
-        maps, inputs = self.maps.inputs, enumerate(self.calibration[number])
-        return tuple(maps[i].normalised(x) if i in maps else x for i, x in inputs)
+        maps, given = self.maps.inputs, self.calibration[number]
+        inputs = enumerate(given[: len(input_nodes(self.module))])
+        states = (x.state.in_call(given) for x in states_of(self.module))
+        return *(maps[i].normalised(x) if i in maps else x for i, x in inputs), *states
 
     @cached_property
     def elements_computed(self) -> int:
@@ -187,7 +190,8 @@ class Quantized:
             scales |= dict.fromkeys((x.name for x in seen.nodes), self._scale(seen, dtype, unseen))
             if ports and ports != dtype and (ports in seen.fixed or seen.observed):
                 outputs |= dict.fromkeys(seen.outputs, self._scale(seen, ports, unseen))
-        return Choices(scales, weights, outputs, ports or torch.int8)
+        states = {x.state.name: x.state.initial for x in states_of(self.floats.module)}
+        return Choices(scales, weights, outputs, ports or torch.int8, states)
 
     def graph(
         self, chosen: Collection[Upgrade], ports: torch.dtype | None, unseen: list[int]
@@ -214,36 +218,35 @@ class Quantized:
         return graph
 
 
-def as_given(converted: GraphModule, calibration: Calibration, options: Options) -> Quantized:
+def as_given(converted: GraphModule, calibration: CallFile, options: Options) -> Quantized:
     """Of a model that `convert_pt2e` has quantised already."""
     floats = FloatGraph(converted, calibration)
     return Quantized(floats, converted, _to_edge(converted, calibration[0]), options)
 
 
-def _rewritten(model: GraphModule, calls: FloatGraph, options: Options) -> GraphModule:
-    """The float graph, in the form that quantises best."""
-    quantizer, maps = options.quantizer(), calls.maps
+def _rewrite(calls: FloatGraph, options: Options) -> None:
+    """Brings their graph to the form that quantises best."""
+    model, quantizer, maps = calls.module, options.quantizer(), calls.maps
     for position, feature_map in maps.inputs.items():
         features.normalise_input(model, position, feature_map)
     quantizer.check(canonicalize(model))
     check_modules(model, options.module_activations, "activations")
     for position, feature_map in maps.outputs.items():
         features.normalise_output(model, position, feature_map)
-    if maps.outputs:
+    if split_states(model) or maps.outputs:
         refold(model)
     if options.equalize:
         if balance_concatenations(model, _fitted_on(calls, options, "Equalising")):
             refold(model)
         equalize(model, _fitted_on(calls, options, "Equalising"), quantizer)
-    return model
 
 
 def quantize(
-    captured: GraphModule, calibration: Calibration, maps: FeatureMaps, options: Options
+    captured: GraphModule, calibration: CallFile, maps: FeatureMaps, options: Options
 ) -> Quantized:
-    calls, quantizer = FloatGraph(captured, calibration, maps), options.quantizer()
-    model = _rewritten(copy.deepcopy(captured), calls, options)
-    floats = replace(calls, module=copy.deepcopy(model))
+    floats, quantizer = FloatGraph(copy.deepcopy(captured), calibration, maps), options.quantizer()
+    _rewrite(floats, options)
+    model = copy.deepcopy(floats.module)
     plan = quantizer.check(floats.module)
 
     _round(model, floats, quantizer, options)

@@ -1,6 +1,8 @@
 """Arrays of samples, as the arguments of one call after another."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -74,3 +76,47 @@ def check_finite(data: Tensor, what: str, first: int = 0) -> None:
     bad = (~data.isfinite()).reshape(len(data) * batch, -1).any(1).nonzero()
     if len(bad):
         raise CompileError(f"sample {first * batch + int(bad[0])} of {what} holds NaN or infinity")
+
+
+class CallFile:
+    """Calls in a temporary file, so that any number of passes over them takes little memory."""
+
+    def __init__(self) -> None:
+        self._shapes: list[Shape] = []
+        self._starts, self._count = [0], 0
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
+
+    def start_recording(self) -> None:
+        """The calls that follow do not continue those before."""
+        self._starts.append(self._count)
+
+    @property
+    def recordings(self) -> list[range]:
+        return [range(*ends) for ends in pairwise(sorted({*self._starts, self._count}))]
+
+    def append(self, calls: Sequence[Tensor]) -> None:
+        """Each argument as [calls, *shape]."""
+        self._shapes = [tuple(part.shape[1:]) for part in calls]
+        rows = torch.cat([part.reshape(len(part), -1) for part in calls], 1)
+        self._file.seek(0, 2)
+        self._file.write(rows.numpy().tobytes())
+        self._count += len(rows)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Call:
+        if not 0 <= index < self._count:
+            raise IndexError(index)
+        sizes = list(map(prod, self._shapes))
+        self._file.seek(4 * index * sum(sizes))
+        row = torch.frombuffer(bytearray(self._file.read(4 * sum(sizes))), dtype=torch.float32)
+        return tuple(
+            part.reshape(s) for part, s in zip(row.split(sizes), self._shapes, strict=True)
+        )
+
+    def __iter__(self) -> Iterator[Call]:
+        return map(self.__getitem__, range(self._count))
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,7 +1,8 @@
 """How much of the outputs' noise each rounding causes, to first order.
 
 One backward pass from a random mix of the outputs gives every tensor's gradient, and so what its
-rounding error does to them. That ranks all the roundings at the cost of a few runs.
+rounding error does to them. That ranks all the roundings at the cost of a few runs. Where a
+model has state, the pass goes on backward from one call into the call before.
 """
 
 from collections import defaultdict
@@ -19,6 +20,7 @@ from cortex_m.compiler.quantizing import Quantized
 from cortex_m.compiler.upgrades import Activation, LayerWeights, Upgrade
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
+from cortex_m.quantizer.states import output_nodes, states_of
 
 
 @dataclass
@@ -52,7 +54,7 @@ def _mix_of_outputs(
     recorder: _Recorder, quantized: Quantized, scores: list[Score], signs: torch.Generator
 ) -> Tensor:
     total, maps = torch.zeros(()), quantized.floats.maps.outputs
-    for position, node in enumerate(recorder.graph.output_node().args[0]):
+    for position, node in enumerate(output_nodes(quantized.floats.module)):
         emphasis = scores[position].emphasis
         if emphasis is None:  # indices have no gradient, so what they are chosen from stands in
             while node.all_input_nodes and not roles.is_float(node):
@@ -87,18 +89,24 @@ def noise_sources(
         for x in weights
     }
     scales = quantized.choices(chosen, None, []).scales
-    for number in samples:
+    states = states_of(quantized.floats.module)
+    to_states: dict[int, list[Tensor]] = {}  # the gradients of the states that a call starts with
+    for number in reversed(samples) if states else samples:
         with torch.enable_grad():
             inputs = [x.clone().requires_grad_() for x in quantized.floats.call(number)]
             recorder.run(*inputs, enable_io_processing=False)
             mix = _mix_of_outputs(recorder, quantized, scores, signs)
+            for state, gradient in zip(states, to_states.pop(number + 1, []), strict=False):
+                mix = mix + (recorder.env[state.new] * gradient).sum()
         results = [recorder.env[node] for x in quantized.activations for node in x.nodes]
         constants = [x for own in recorder.constants.values() for x in own.values()]
-        tensors = [x for x in (*results, *constants) if x.requires_grad]
+        old = [recorder.env[state.old] for state in states]
+        tensors = [x for x in (*results, *constants, *old) if x.requires_grad]
         if not (mix.requires_grad and tensors):
             break
         gradients = torch.autograd.grad(mix, tensors, materialize_grads=True)
         gradient_of = {x: g.nan_to_num(0, 0, 0) for x, g in zip(tensors, gradients, strict=True)}
+        to_states[number] = [gradient_of[x] for x in old]
 
         for activation in quantized.activations:
             scale = scales[activation.nodes[0].name]

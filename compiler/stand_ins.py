@@ -9,6 +9,7 @@ from cortex_m.compiler.samples import Call
 from cortex_m.errors import CompileError
 from cortex_m.ir import Graph, Quantization
 from cortex_m.ops import aten
+from cortex_m.quantizer.states import input_nodes
 
 _CALLS = 16
 
@@ -33,10 +34,7 @@ def calls_for(captured: GraphModule) -> list[Call]:
     if not is_converted(captured):
         raise CompileError(NEEDS_CALIBRATION)
     generator = torch.Generator().manual_seed(0)
-    inputs = [
-        (aten.shape_of(node), _first_quantization(node))
-        for node in captured.graph.find_nodes(op="placeholder")
-    ]
+    inputs = [(aten.shape_of(node), _first_quantization(node)) for node in input_nodes(captured)]
     return [
         tuple(given.dequantize(_noise(shape, given, generator)) for shape, given in inputs)
         for _ in range(_CALLS)

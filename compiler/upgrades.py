@@ -20,6 +20,7 @@ from cortex_m.quantizer.observers import RangeObserver
 from cortex_m.quantizer.pcm import pcm_quantization
 from cortex_m.quantizer.ranges import Observed
 from cortex_m.quantizer.scale_plan import ScalePlan
+from cortex_m.quantizer.states import input_nodes, output_nodes, states_of
 
 
 @dataclass(eq=False)
@@ -29,6 +30,9 @@ class Activation:
     `makers` are the nodes that compute them. `input` is the position of the model's input that is
     among them, and `outputs` those of its outputs; `is_only_output` if nothing else reads them.
     `fixed` overrides the observed range, by type. Those of one `family` share a scale if alike.
+
+    `states` has the names of those that it holds, by position. One that `is_always_wide` is in the
+    format of a recurrent layer's state.
     """
 
     nodes: list[Node]
@@ -40,10 +44,17 @@ class Activation:
     input: int | None = None
     outputs: list[int] = field(default_factory=list)
     is_only_output: bool = False
+    states: dict[int, str] = field(default_factory=dict)
+    is_always_wide: bool = False
 
     @property
     def is_port(self) -> bool:
         return self.input is not None or self.is_only_output
+
+    @property
+    def as_state(self) -> str:
+        """In words for a user."""
+        return f"state {' and '.join(map(repr, self.states.values()))}"
 
     def quantization(self, dtype: torch.dtype, unseen: list[int]) -> Quantization:
         """With a range that the `unseen` samples do not set."""
@@ -71,8 +82,9 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
             if not is_constant(nodes[tensor.name]):
                 watched.setdefault(observer, []).append(nodes[tensor.name])
 
-    inputs, output = floats.graph.find_nodes(op="placeholder"), floats.graph.output_node()
-    found = []
+    inputs, output = input_nodes(floats), floats.graph.output_node()
+    found: list[Activation] = []
+    owners: dict[Node | None, Activation] = {}
     for observer, members in watched.items():
         first = members[0]
         activation = Activation(
@@ -86,6 +98,7 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
             assert fixed is not None
             activation.fixed[torch.int16], activation.makers = fixed, list(first.users)
             continue
+        owners[plan.leader(first)] = activation
         if fixed is not None:
             activation.fixed[torch.int8] = fixed
             if fixed == SOFTMAX_OUTPUT and first not in inputs:
@@ -94,10 +107,46 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
         if first in inputs and activation.observed:
             if pcm := pcm_quantization(first, activation.observed):
                 activation.fixed[torch.int16] = pcm
-        leaders = [plan.leader(result) for result in output.args[0]]
+        leaders = [plan.leader(result) for result in output_nodes(floats)]
         activation.outputs = [i for i, leader in enumerate(leaders) if leader is plan.leader(first)]
         activation.is_only_output = bool(activation.outputs) and plan.only_feeds(first, output)
-    return found
+    merged = _share_with_states(floats, plan, owners)
+    return [activation for activation in found if activation not in merged]
+
+
+def _absorb(kept: Activation, other: Activation, initial: Tensor) -> None:
+    """`other` held what `kept` did a call earlier, or else `initial`."""
+    kept.nodes, kept.outputs = kept.nodes + other.nodes, kept.outputs + other.outputs
+    kept.makers, kept.states = kept.makers + other.makers, kept.states | other.states
+    if kept.observed:
+        kept.observed = kept.observed.reaching(initial)
+        kept.kin = kept.kin and kept.kin.reaching(initial)
+
+
+def _share_with_states(
+    floats: GraphModule, plan: ScalePlan, owners: dict[Node | None, Activation]
+) -> list[Activation]:
+    """Gives each state the scale of its new value. Returns the activations that this replaces.
+
+    `owners` has them by their leaders. A recurrent layer's state is not among them, and keeps its
+    own format.
+    """
+    merged = []
+    for position, state in enumerate(states_of(floats)):
+        old, new = (owners.get(plan.leader(node)) for node in (state.old, state.new))
+        if old and new and old is not new:
+            _absorb(new, old, state.state.initial)
+            merged.append(old)
+            owners.update({leader: new for leader, owner in owners.items() if owner is old})
+        if holder := new or old:
+            holder.states[position] = state.state.name
+            holder.is_only_output = False
+            formats = (
+                plan.fixed[plan.leader(x)] for x in (state.old, state.new) if plan.is_state(x)
+            )
+            if holder.input is None and (recurrent := next(formats, None)):
+                holder.fixed, holder.is_always_wide = {torch.int16: recurrent}, True
+    return merged
 
 
 def observed_again(

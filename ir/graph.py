@@ -1,15 +1,15 @@
 """Layers in the order they may run, and how the host runs them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from cortex_m.ir.operator import Operator, require
+from cortex_m.ir.layer import Layer
 from cortex_m.ir.running import Run, layers_behind
-from cortex_m.ir.values import Quantization, Shape, State, TensorType, Value
+from cortex_m.ir.values import Quantization, Shape, State, Value
 
 
 @dataclass(frozen=True)
@@ -63,60 +63,6 @@ class Port:
         return result.contiguous()
 
 
-@dataclass(frozen=True)
-class Probe:
-    """Ties a layer's first output to the float tensor `name`: element i of that is `index[i]`."""
-
-    name: str
-    index: Tensor
-    quantization: Quantization
-
-
-@dataclass(eq=False)
-class Layer:
-    """One use of an operator. `module` is where the user wrote it."""
-
-    operator: Operator
-    operands: list[Value | None]
-    outputs: list[Value]
-    module: str = ""
-    probe: Probe | None = None
-
-    @classmethod
-    def of(cls, operator: Operator, *operands: Value | None) -> "Layer":
-        """With new outputs. Optional operands at the end may be left out."""
-        given = [*operands, *[None] * (len(operator.operands) - len(operands))]
-        layer = cls(operator, given, [])
-        layer.outputs = [Value(*type_) for type_ in layer.result_types()]
-        return layer
-
-    @property
-    def inputs(self) -> list[Value]:
-        return [value for value in self.operands if value is not None]
-
-    @property
-    def input(self) -> Value:
-        return self.inputs[0]
-
-    @property
-    def output(self) -> Value:
-        return self.outputs[0]
-
-    @property
-    def macs(self) -> int:
-        return self.operator.macs(*self.operands)
-
-    def result_types(self) -> list[TensorType]:
-        rank = self.operator.axes.value
-        require(rank in (None, len(self.input.shape)), f"its input must have {rank} axes")
-        return self.operator.result_types(*self.operands)
-
-    def run(self, tensor_of: Callable[[Value], Tensor]) -> tuple[Tensor, ...]:
-        """The reference's results, given each operand as [samples, *shape]."""
-        results = self.operator.reference(*(value and tensor_of(value) for value in self.operands))
-        return results if isinstance(results, tuple) else (results,)
-
-
 @dataclass
 class Graph:
     """Ports describe the inputs and outputs when those are integers, and are empty otherwise."""
@@ -168,7 +114,9 @@ class Graph:
         The calls follow one another from the initial state, or from the state `held`, which is then
         brought up to date.
         """
-        return iter(Run(self, inputs, self.initial_state() if held is None else held))
+        given = dict(zip(self.inputs, inputs, strict=True))
+        uses = {value: len(readers) for value, readers in self.readers().items()}
+        return iter(Run(self.layers, given, uses, self.initial_state() if held is None else held))
 
     def run(
         self, inputs: Sequence[Tensor], held: dict[State, Tensor] | None = None

@@ -6,37 +6,34 @@ lies on a loop from a state back to itself: only those layers go call by call.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from cortex_m.ir.layer import Layer
 from cortex_m.ir.values import State, Value
-
-if TYPE_CHECKING:
-    from cortex_m.ir.graph import Graph, Layer
 
 Results = Iterator[tuple[Value, Tensor]]
 
 
-def _states_behind(graph: "Graph") -> dict[Value, set[State]]:
+def _states_behind(layers: list[Layer], states: list[State]) -> dict[Value, set[State]]:
     """The states that each value depends on, in this call or an earlier one."""
     behind: dict[Value, set[State]] = defaultdict(set)
-    for state in graph.states:
+    for state in states:
         behind[state.value].add(state)
-    for layer in graph.layers if graph.states else ():
+    for layer in layers if states else ():
         for value in layer.outputs:
             behind[value] = set().union(*(behind[operand] for operand in layer.inputs))
-    earlier = {state: behind[state.updated] | {state} for state in graph.states}
-    for through in graph.states:
-        for state in graph.states:
+    earlier = {state: behind[state.updated] | {state} for state in states}
+    for through in states:
+        for state in states:
             if through in earlier[state]:
                 earlier[state] |= earlier[through]
     closed = {value: set().union(*map(earlier.__getitem__, own)) for value, own in behind.items()}
     return defaultdict(set, closed)
 
 
-def layers_behind(values: Iterable[Value], layers: Sequence["Layer"]) -> list["Layer"]:
+def layers_behind(values: Iterable[Value], layers: Sequence[Layer]) -> list[Layer]:
     """Those of `layers` that it takes to make `values`."""
     needed, kept = set(values), []
     for layer in reversed(layers):
@@ -47,12 +44,17 @@ def layers_behind(values: Iterable[Value], layers: Sequence["Layer"]) -> list["L
 
 
 class Run:
-    """`held` has what each state holds, as [1, *shape], and is brought up to date."""
+    """`uses` counts each value's readers. `held` has each state, as [1, *shape], and is updated."""
 
-    def __init__(self, graph: "Graph", inputs: Sequence[Tensor], held: dict[State, Tensor]) -> None:
-        self._graph, self._held, self._calls = graph, held, len(inputs[0])
-        self._known = dict(zip(graph.inputs, inputs, strict=True))
-        self._uses = {value: len(readers) for value, readers in graph.readers().items()}
+    def __init__(
+        self,
+        layers: list[Layer],
+        inputs: dict[Value, Tensor],
+        uses: dict[Value, int],
+        held: dict[State, Tensor],
+    ) -> None:
+        self._layers, self._known, self._uses, self._held = layers, inputs, uses, held
+        self._calls = len(next(iter(inputs.values())))
 
     def _fetch(self, value: Value) -> Tensor:
         """A tensor is let go at its last use."""
@@ -61,12 +63,12 @@ class Run:
         self._uses[value] -= 1
         return self._known[value] if self._uses[value] else self._known.pop(value)
 
-    def _at_once(self, layer: "Layer") -> Results:
+    def _at_once(self, layer: Layer) -> Results:
         results = dict(zip(layer.outputs, layer.run(self._fetch), strict=True))
         self._known |= results
         yield from results.items()
 
-    def _call_by_call(self, states: list[State], loop: list["Layer"]) -> Results:
+    def _call_by_call(self, states: list[State], loop: list[Layer]) -> Results:
         made = [*(state.value for state in states), *(x for layer in loop for x in layer.outputs)]
         read = [*(x for layer in loop for x in layer.inputs), *(state.updated for state in states)]
         parts: dict[Value, list[Tensor]] = {value: [] for value in made}
@@ -86,8 +88,8 @@ class Run:
     def __iter__(self) -> Results:
         """Every value, as it is made."""
         yield from list(self._known.items())
-        behind = _states_behind(self._graph)
-        layers, states = self._graph.layers, self._graph.states
+        layers, states = self._layers, list(self._held)
+        behind = _states_behind(layers, states)
         while True:
             waiting, unknown = [], set(states)
             for layer in layers:

@@ -10,7 +10,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 import torch
 
-from cortex_m.ir.graph import Graph, Layer, Port
+from cortex_m.ir.graph import Graph, Port
+from cortex_m.ir.layer import Layer
 from cortex_m.ir.operator import OPERATORS
 from cortex_m.ir.values import State, Value
 from cortex_m.ir.verifying import verify

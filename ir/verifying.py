@@ -1,6 +1,7 @@
 """What holds of every graph, between any two passes."""
 
-from cortex_m.ir.graph import Graph, Layer, Port
+from cortex_m.ir.graph import Graph, Port
+from cortex_m.ir.layer import Layer
 from cortex_m.ir.operator import InvalidGraph, ScaleRule, require
 from cortex_m.ir.values import State, Value
 

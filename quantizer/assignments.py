@@ -45,7 +45,7 @@ def _assign_slice(node: Node) -> Replacement:
     return lambda x, source, dim, *_: torch.cat([x, source], dim).index_select(dim, picks)
 
 
-def _picker(elements: Tensor) -> Callable[[Tensor], Tensor]:
+def picker(elements: Tensor) -> Callable[[Tensor], Tensor]:
     """It reads no values when it is called, and so can be traced."""
     flat, shape = elements.flatten(), elements.shape
     is_in_order = torch.equal(flat, torch.arange(len(flat)))
@@ -66,7 +66,7 @@ def _read_elements(node: Node) -> Replacement | None:
     a = aten.arguments_of(node)
     if not is_constant(a["index"]):
         return None
-    pick = _picker(_numbered_like(a["self"]).gather(a["dim"], evaluate(a["index"])))
+    pick = picker(_numbered_like(a["self"]).gather(a["dim"], evaluate(a["index"])))
     return lambda x, *_: pick(x)
 
 
@@ -88,7 +88,7 @@ def _assign_elements(node: Node) -> Replacement | None:
     if adds and len(targets.unique()) < targets.numel():
         return None
     picks = old.flatten().index_put((targets.flatten(),), old.numel() + torch.arange(new.numel()))
-    read_new, read_old, position = _picker(new), _picker(targets), list(a.values()).index(values, 1)
+    read_new, read_old, position = picker(new), picker(targets), list(a.values()).index(values, 1)
 
     def assign(*arguments: Any) -> Tensor:
         x, written = arguments[0], read_new(arguments[position])
@@ -107,7 +107,7 @@ def _is_assignment(node: Node) -> bool:
     return len(picks.unique()) == len(picks) < aten.shape_of(joined)[node.args[1]]
 
 
-def _is_view(node: Node) -> bool:
+def is_view(node: Node) -> bool:
     mover = node.args[0] if aten.name_of(node) == "getitem" else node
     return aten.name_of(mover) in aten.MOVEMENT and roles.role_of(mover) is roles.Role.MOVEMENT
 
@@ -125,7 +125,7 @@ class _Origins:
         return self._found[node]
 
     def _follow(self, node: Node) -> Any:
-        if is_constant(node) or not _is_view(node):
+        if is_constant(node) or not is_view(node):
             self.sources.append(node)
             self._starts.append(self._starts[-1] + math.prod(aten.shape_of(node)))
             return _numbered_like(node) + self._starts[-2]
@@ -143,7 +143,7 @@ class _Origins:
         """It takes the sources by their numbers."""
         owners = self.owners(elements)
         if len(used := owners.unique().tolist()) == 1:
-            pick = _picker(elements - self._starts[used[0]])
+            pick = picker(elements - self._starts[used[0]])
             return lambda sources: pick(sources[used[0]])
         for axis in range(owners.dim()):
             slabs = owners.movedim(axis, 0).reshape(owners.shape[axis], -1)
@@ -152,7 +152,7 @@ class _Origins:
                 parts = list(map(self.builder, elements.tensor_split(cuts, axis)))
                 return lambda sources, axis=axis: torch.cat([f(sources) for f in parts], axis)  # type: ignore[misc]
         parts = [self.builder(elements[owners == owner]) for owner in used]
-        restore = _picker(owners.flatten().argsort(stable=True).argsort().reshape(owners.shape))
+        restore = picker(owners.flatten().argsort(stable=True).argsort().reshape(owners.shape))
         return lambda sources: restore(torch.cat([part(sources) for part in parts]))
 
 
@@ -162,7 +162,7 @@ def resolve_assignments(model: GraphModule) -> None:
         return  # training may vary the batch
     assigned: dict[Node, None] = {}
     for node in roles.computed_nodes(model.graph):
-        if _is_assignment(node) or (_is_view(node) and node.args[0] in assigned):
+        if _is_assignment(node) or (is_view(node) and node.args[0] in assigned):
             assigned[node] = None
     inner = {*assigned, *(node.args[0] for node in assigned if _is_assignment(node))}
     origins = _Origins()

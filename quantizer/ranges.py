@@ -91,6 +91,12 @@ class Observed:
         kept[samples] = False
         return Observed(self.counts, self.extremes[:, kept], self.robust)
 
+    def reaching(self, values: Tensor) -> "Observed":
+        """As if every sample had held these values too."""
+        ends = torch.stack([-values.min(), values.max()])[:, None]
+        counts = self.counts + bins_of(values.flatten()).bincount(minlength=BINS)
+        return Observed(counts, self.extremes.maximum(ends), self.robust) if values.any() else self
+
     @cached_property
     def _range(self) -> tuple[float, float]:
         if not self.robust:

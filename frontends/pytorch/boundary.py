@@ -1,6 +1,7 @@
 """Quantize and dequantize nodes, and the model's inputs and outputs."""
 
 from dataclasses import replace
+from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +19,7 @@ from cortex_m.frontends.values import (
     Stored,
     Unavailable,
 )
-from cortex_m.ir import Port, Probe, Quantization, Value
+from cortex_m.ir import Port, Probe, Quantization, State, Value
 from cortex_m.ops import aten
 from cortex_m.ops.movement import Reshape
 from cortex_m.ops.quantization import Dequantize, Quantize
@@ -125,11 +126,21 @@ class Boundary:
         self._inputs[position] = Stored.of(value, order)
         return self._inputs[position]
 
+    def _state(self, name: str, position: int, result: Stored | Constant) -> State:
+        """Takes the input at `position`, which must have been read."""
+        builder, port = self._builder, self._ports[position]
+        to, order = port.quantization, port.dim_order
+        updated = builder.place(builder.requantize(result, to), order)
+        initial = port.encode(self._choices.states[name][None])[0]
+        return State(name, builder.graph.inputs[position], updated, initial)
+
     def finish(self, results: list[Stored | Constant]) -> None:
         builder, graph = self._builder, self._builder.graph
         builder.module = ""
         idle = self._choices.idle_ports
-        for position, result in enumerate(results):
+        names = list(self._choices.states)
+        inputs, outputs = len(self._nodes) - len(names), len(results) - len(names)
+        for position, result in enumerate(results[:outputs]):
             x = result
             if isinstance(x, Constant):
                 x = builder.constant(x.value, idle)
@@ -151,4 +162,6 @@ class Boundary:
         if self._integer_io:
             for position in range(len(self._nodes)):
                 self._input(position, Quantization(1.0, 0, idle))  # takes effect if it is unused
-            graph.input_ports = [self._ports[i] for i in range(len(self._nodes))]
+            graph.input_ports = [self._ports[i] for i in range(inputs)]
+        graph.states[:0] = map(self._state, names, count(inputs), results[outputs:])
+        del graph.inputs[inputs:]

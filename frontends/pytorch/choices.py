@@ -21,12 +21,14 @@ class Choices:
 
     `weights` has, by a layer's name, some of its arguments by theirs. `outputs` has the ports that
     differ from the tensors behind them. `idle_ports` is the type of an unused or constant port.
+    `states` has the names and initial values of the last inputs, which take the last outputs.
     """
 
     scales: Mapping[str, Quantization] = field(default_factory=dict)
     weights: Mapping[str, Mapping[str, Constant]] = field(default_factory=dict)
     outputs: Mapping[int, Quantization] = field(default_factory=dict)
     idle_ports: torch.dtype = torch.int8
+    states: Mapping[str, torch.Tensor] = field(default_factory=dict)
 
     def scale_of(self, node: Node) -> Quantization | None:
         return self.scales.get(aten.origin_of(node).get(SCALE_NAME, ""))

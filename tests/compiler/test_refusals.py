@@ -32,15 +32,6 @@ def with_nan_weight():
     return model
 
 
-class Counting(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.zeros(1, 3, 8, 8))
-
-    def forward(self, x):
-        return self.total.add_(x) * 2
-
-
 class SoftmaxUnlessTraining(nn.Module):
     def forward(self, x):
         return x if self.training else x.softmax(1)
@@ -122,13 +113,6 @@ CASES = {
     "dropout left on": (lambda: Lambda(lambda _, x: F.dropout(x)), IMAGES, {}, "self.training"),
     "empty output": (lambda: Lambda(lambda _, x: (x, x[:, :0])), IMAGES, {}, "output 1 is empty"),
     "two results": (lambda: Lambda(lambda _, x: x.frexp()[0]), IMAGES, {}, "frexp in"),
-    "state in a plain tensor": (
-        lambda: Lambda(lambda m, x: m.total.add_(x) * 2, total=torch.zeros(1, 3, 8, 8)),
-        IMAGES,
-        {},
-        "pass that state in",
-    ),
-    "hidden state": (Counting, IMAGES, {}, "changes total"),
     "huge": (lambda: Lambda(lambda _, x: F.interpolate(x, 9000)), IMAGES, {}, "limit"),
     "missing file": (lambda: "absent.pt2", IMAGES, {}, "no file absent.pt2"),
 }

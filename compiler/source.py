@@ -1,0 +1,113 @@
+"""A float model and its data, in the form that the quantiser takes them."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind, TensorArgument
+from torch.fx import GraphModule
+from torch.utils._pytree import tree_flatten_with_path, tree_unflatten
+
+from cortex_m.compiler import eager, stand_ins
+from cortex_m.compiler.calibration import Calibration
+from cortex_m.compiler.capture import capture
+from cortex_m.compiler.closed_loop import record_states
+from cortex_m.compiler.console import stage
+from cortex_m.compiler.eager import FloatModel
+from cortex_m.compiler.exporting import as_exported, is_converted
+from cortex_m.compiler.options import Options
+from cortex_m.compiler.passed_state import Interface, feed_back
+from cortex_m.compiler.samples import CallFile
+from cortex_m.errors import faults_as_refusals
+from cortex_m.frontends.imported import ImportedModule
+from cortex_m.ops import aten
+from cortex_m.quantizer.given_scales import complete_scales
+from cortex_m.quantizer.states import input_nodes, states_of
+
+
+@dataclass(frozen=True)
+class Source:
+    """`captured` is never changed. `as_written` gives the outputs that it should, for each call.
+
+    A call of the `calibration` has the inputs, and then any states. `data` is what the user gave,
+    if anything. Only an imported model's outputs have names.
+    """
+
+    captured: GraphModule
+    as_written: FloatModel
+    calibration: CallFile
+    data: Calibration | None
+    input_names: list[str]
+    output_names: list[str] | None
+
+
+def _keys_of_outputs(program: ExportedProgram) -> list[str]:
+    """Each output's key in the dictionary or named tuple that the model returns, or else ""."""
+    specs = [x for x in program.graph_signature.output_specs if x.kind is OutputKind.USER_OUTPUT]
+    returned = tree_unflatten(list(range(len(specs))), program.call_spec.out_spec)
+    return [
+        next((str(vars(key).get("key", vars(key).get("name", ""))) for key in path), "")
+        for path, position in tree_flatten_with_path(returned)[0]
+        if isinstance(specs[position].arg, TensorArgument)
+    ]
+
+
+def _through(interface: Interface, model: FloatModel) -> FloatModel:
+    def run(call: tuple[Any, ...]) -> list[Any]:
+        results = model(tuple(call[position] for position in interface.arguments))
+        return [results[position] for position in interface.outputs]
+
+    return run
+
+
+def read_source(
+    model: Any,
+    calibration: Any,
+    options: Options,
+    after_phase: Callable[[str, GraphModule], None],
+    cleanup: ExitStack,
+) -> Source:
+    """It can be used until the `cleanup`, which leaves the model as it was."""
+    data = None
+    if calibration is not None:
+        data = cleanup.enter_context(closing(Calibration(calibration)))
+    with stage("Exporting"), faults_as_refusals():
+        exported = as_exported(model, data, options.state)
+        captured, original = capture(exported)
+        input_names = [node.target for node in input_nodes(captured)]
+        output_names = _keys_of_outputs(exported.program) if options.state else None
+        if isinstance(model, ImportedModule):
+            input_names, output_names = model.input_names, model.output_names
+        interface = feed_back(captured, options.state, input_names, output_names or [])
+    after_phase("exported", captured)
+    shapes = list(map(aten.shape_of, input_nodes(captured)))
+    positions = zip(input_names, interface.arguments, strict=True)
+    inputs = {name: shapes[position] for name, position in positions if position < len(shapes)}
+
+    samples = data
+    if samples is None:
+        samples = cleanup.enter_context(closing(Calibration(stand_ins.calls_for(captured))))
+    samples.read(inputs)  # what the user's DataLoader raises is the user's to see
+    calls: CallFile = samples
+
+    module = original if exported.module is None else exported.module
+    structure = None if exported.module is None else exported.program.call_spec.in_spec
+    as_written = _through(interface, eager.as_written(module, structure))
+    cleanup.enter_context(eager.unchanged(module))
+    with faults_as_refusals():
+        if states_of(captured):
+            with_states = cleanup.enter_context(closing(CallFile()))
+            from_the_start = partial(eager.unchanged, module)
+            record_states(captured, as_written, from_the_start, calls, with_states)
+            # That has held the graph to the module, which cannot start from a given state.
+            calls, graph, outputs = with_states, eager.as_written(captured), len(interface.outputs)
+            as_written = lambda call: graph(call)[:outputs]  # noqa: E731
+        if isinstance(model, ImportedModule) and is_converted(captured):
+            complete_scales(captured, None if data is None else calls)
+    names = None
+    if isinstance(model, ImportedModule):
+        names = [model.output_names[position] for position in interface.outputs]
+    return Source(captured, as_written, calls, data, list(inputs), names)
