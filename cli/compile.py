@@ -3,13 +3,23 @@
 import sys
 import warnings
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from cortex_m import compiler
-from cortex_m.cli.data_files import DataFiles
+from cortex_m.cli.data_files import DataFiles, read_array
 from cortex_m.cli.main import SWITCHES
-from cortex_m.errors import AccuracyWarning
+from cortex_m.errors import AccuracyWarning, CompileError
 from cortex_m.simulator.firmware import cmsis_nn_files
+
+
+def _state(options: Namespace) -> dict[str, Any]:
+    state = dict(options.state)
+    for name, path in options.initial_state:
+        if name not in state:
+            raise CompileError(f"--initial-state names {name!r}, but --state does not")
+        state[name] = dict(options.state)[name], read_array(Path(path))
+    return state
 
 
 def execute(options: Namespace) -> tuple[dict[str, Any], str]:
@@ -33,6 +43,7 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             min_snr_db=options.min_snr_db,
             input_shapes=dict(options.input_shapes),
             constants=dict(options.constants),
+            state=_state(options),
             dump=options.dump,
             **{switch: getattr(options, switch) for switch in SWITCHES},
         )

@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -100,18 +100,24 @@ def _shaped(array: np.ndarray, shape: Shape, path: Path) -> np.ndarray:
 
 
 class DataFiles(SampleSource):
-    """A file or folder for each input, or one whose files each hold all the inputs."""
+    """A file or folder for each input, or one whose files each hold all the inputs.
+
+    A model with one input takes any number of them, one after another.
+    """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
 
     def batches(self, inputs: Inputs) -> Iterator[list[Any]]:
-        if len(self._paths) not in (1, len(inputs)):
+        columns = list(map(_files_of, self._paths))
+        if len(inputs) == 1:
+            columns = [list(chain.from_iterable(columns))]
+        if len(columns) not in (1, len(inputs)):
             raise CompileError(
                 f"the model has {len(inputs)} inputs, but {len(self._paths)} data files were given"
             )
-        wanted = [list(inputs)] if len(self._paths) == 1 else [[name] for name in inputs]
-        for files in zip_longest(*map(_files_of, self._paths)):
+        wanted = [list(inputs)] if len(columns) == 1 else [[name] for name in inputs]
+        for files in zip_longest(*columns):
             if None in files:
                 raise CompileError("the inputs' folders hold different numbers of files")
             yield [
@@ -119,6 +125,10 @@ class DataFiles(SampleSource):
                 for file, names in zip(files, wanted, strict=True)
                 for name, array in zip(names, _pick(file, _INPUT_NAMES, names), strict=True)
             ]
+
+
+def read_array(path: Path) -> np.ndarray:
+    return _pick(path, (), [""])[0]
 
 
 def read_labels(path: Path) -> np.ndarray:

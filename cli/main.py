@@ -102,6 +102,32 @@ def _add_import_options(add: argparse.ArgumentParser) -> None:
     )
 
 
+def _fed_back(text: str) -> tuple[str, int | str]:
+    name, output = _module_setting("INPUT=OUTPUT, as in h=1")(text)
+    return name, int(output) if re.fullmatch(r"-?[0-9]+", output) else output
+
+
+def _add_state_options(add: argparse.ArgumentParser) -> None:
+    add.add_argument(
+        "--state",
+        type=_fed_back,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="INPUT=OUTPUT",
+        help="an input that takes the last call's output, by position or name, as in h=1",
+    )
+    add.add_argument(
+        "--initial-state",
+        type=_module_setting("INPUT=FILE, as in h=h0.npy"),
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="INPUT=FILE",
+        help="the value that such an input starts from; default: zeros",
+    )
+
+
 def _add_precision_options(add: argparse.ArgumentParser) -> None:
     widths = ("auto", "int8", "int16")
     add.add_argument(
@@ -143,9 +169,10 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="DATA",
         help="typical samples, one for each input: .npy, .npz, .pt, .csv, or a folder of them; "
-        "a quantised model needs none",
+        "with state, each file is one recording; a quantised model needs none",
     )
     _add_import_options(add)
+    _add_state_options(add)
     add.add_argument(
         "-o", "--output", type=Path, default=Path("out"), metavar="FOLDER", help="default: out"
     )

@@ -3,6 +3,7 @@
 import math
 import sys
 from argparse import Namespace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from torch import Tensor
 
 from cortex_m.cli.data_files import DataFiles, read_labels
 from cortex_m.compiler import CompiledModel, load
-from cortex_m.compiler.samples import as_calls, as_float
 from cortex_m.compiler.simulation import simulate
 from cortex_m.errors import CompileError
 from cortex_m.report import summary
 from cortex_m.report.folder import write_folder
 from cortex_m.report.stored import report_files
+
+_NOISE_CALLS_WITH_STATE = 8
 
 
 def _noise_for(port: dict[str, Any], generator: torch.Generator) -> Tensor:
@@ -28,17 +30,16 @@ def _noise_for(port: dict[str, Any], generator: torch.Generator) -> Tensor:
     return steps * scale * torch.randn(port["shape"], generator=generator)
 
 
-def _read_inputs(compiled: CompiledModel, paths: list[Path] | None) -> list[Tensor]:
+def _read_inputs(compiled: CompiledModel, paths: list[Path] | None) -> list[list[Tensor]]:
+    """Those of each file, encoded."""
     ports = compiled.report["inputs"]
     if not paths:
         noise = torch.Generator().manual_seed(0)
-        return compiled.encode(*(_noise_for(port, noise) for port in ports))
+        calls = range(_NOISE_CALLS_WITH_STATE if compiled.report.get("state_bytes") else 1)
+        inputs = (torch.stack([_noise_for(port, noise) for _ in calls]) for port in ports)
+        return [compiled.encode(*inputs)]
     shapes = {port["name"]: tuple(port["shape"]) for port in ports}
-    parts: list[list[Tensor]] = [[] for _ in ports]
-    for arrays in DataFiles(paths).batches(shapes):
-        for part, array, shape in zip(parts, arrays, shapes.values(), strict=True):
-            part.append(as_calls(as_float(array, "the input"), shape, "the input"))
-    return compiled.encode(*map(torch.cat, parts))
+    return [compiled.encode(*arrays) for arrays in DataFiles(paths).batches(shapes)]
 
 
 def _write_outputs(path: Path, outputs: list[Tensor]) -> None:
@@ -60,11 +61,13 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
         raise CompileError("--flash-wait-states must be a number of cycles, 0 or more")
     if options.flash_wait_states and not options.profile:
         raise CompileError("--flash-wait-states needs the profile that --no-profile turns off")
+    files = _read_inputs(compiled, options.input)
     outputs = simulate(
         compiled,
         options.folder,
-        _read_inputs(compiled, options.input),
+        [torch.cat(parts) for parts in zip(*files, strict=True)],
         read_labels(options.labels) if options.labels else None,
+        resets=list(accumulate(len(inputs[0]) for inputs in files[:-1])),
         cmsis_nn=options.cmsis_nn,
         timeout=options.timeout,
         profile=options.profile,

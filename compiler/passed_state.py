@@ -65,6 +65,8 @@ def _inputs_named(argument: str, names: Sequence[str]) -> list[int]:
 
 def _outputs_named(output: int | str, count: int, names: Sequence[str]) -> range:
     """A tuple of tensors takes `count` outputs from there on."""
+    if isinstance(output, int) and output >= len(names) and str(output) in names:
+        output = str(output)  # ONNX exporters name many tensors by number
     if isinstance(output, str):
         if output not in names or not output:
             listed = ", ".join(map(repr, filter(None, names)))

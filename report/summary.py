@@ -37,6 +37,11 @@ def _widened(widening: dict[str, Any]) -> str:
     return f"{changes}: {cycles:+,} estimated cycles, {ram:+,} bytes of RAM"
 
 
+def _ram(report: dict[str, Any]) -> str:
+    state = f" and {report['state_bytes']:,} of state" if report.get("state_bytes") else ""
+    return f"{report['arena_bytes']:,} bytes of arena{state}"
+
+
 def of_compile(report: dict[str, Any]) -> str:
     ratios = [_signal_to_noise(port) for port in report["outputs"] if port["snr_db"] is not None]
     shares = [
@@ -47,7 +52,7 @@ def of_compile(report: dict[str, Any]) -> str:
     rows = [
         ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
         ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
-        ("RAM", f"{report['arena_bytes']:,} bytes (the .pte plans {report['pte_arena_bytes']:,})"),
+        ("RAM", f"{_ram(report)} (the .pte plans {report['pte_arena_bytes']:,})"),
         *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),
         *([("Indices", ", ".join(shares) + " the same as float's")] if shares else []),
     ]
@@ -87,7 +92,7 @@ def of_run(report: dict[str, Any]) -> str:
             else []
         ),
         ("Flash", f"{run['flash_bytes']:,} bytes of code and constants"),
-        ("RAM", f"{report['arena_bytes']:,} bytes of arena, and {run['stack_bytes']:,} of stack"),
+        ("RAM", f"{_ram(report)}, and {run['stack_bytes']:,} of stack"),
         ("Device and host", f"agree bit for bit on {run['samples']:,} samples"),
     ]
     if "float_accuracy" in report:
