@@ -15,6 +15,7 @@ from cortex_m.ops import (
     quantization,
     sequence,
     spectrum,
+    tflite,
     wide_normalization,
 )
 
@@ -33,5 +34,6 @@ __all__ = [
     "quantization",
     "sequence",
     "spectrum",
+    "tflite",
     "wide_normalization",
 ]

@@ -113,7 +113,8 @@ class Weights:
 class Weighted(Operator):
     """With `add`, the result is rounded to int8 as usual, and then joined with `residual`.
 
-    `dtype` is the result's. An int16 input or result has a zero point of 0.
+    `dtype` is the result's. An int16 input or result has a zero point of 0. One that `wraps`
+    may have sums that overflow 32 bits, as an imported layer's then do in its own runtime.
     """
 
     operands = ("input", "residual")
@@ -125,6 +126,7 @@ class Weighted(Operator):
     add: Add | None = None
     dtype: torch.dtype = torch.int8
     rounding: Rounding = Rounding.DOUBLE
+    wraps: bool = False
 
     @property
     def title(self) -> str:
@@ -170,7 +172,10 @@ class Weighted(Operator):
             limits.min <= min(self.clamp) and max(self.clamp) <= limits.max,
             "it clamps outside its type",
         )
-        require(weights.largest_sum(x.dtype) <= self.rounding.value, "its sums could overflow")
+        fits = weights.largest_sum(x.dtype) <= self.rounding.value
+        require(
+            fits or (self.wraps and self.rounding is Rounding.DOUBLE), "its sums could overflow"
+        )
         if self.rounding is Rounding.LONG:
             require(weights.shift.max() <= HIGHEST_LONG_SHIFT, "a scale is too large to round long")
         else:
@@ -188,7 +193,8 @@ class Weighted(Operator):
         return [result]
 
     def to_output(self, sums: Tensor) -> Tensor:
-        scaled = self.weights.scaled(sums + torch.from_numpy(self.weights.bias), self.rounding)
+        sums = sums + torch.from_numpy(self.weights.bias)
+        scaled = self.weights.scaled(sums.int().long() if self.wraps else sums, self.rounding)
         return (scaled + self.output_zero_point).clamp(*self.clamp).to(self.dtype)
 
     def reference(self, x: Tensor, residual: Tensor) -> Tensor:

@@ -184,7 +184,7 @@ class Lookup(Operator):
     table: Tensor
 
     def result_types(self, x: Value) -> list[TensorType]:
-        require(x.dtype == torch.int8 and self.table.shape == (256,), "it maps 256 bytes")
+        require(x.dtype.itemsize == 1 and self.table.shape == (256,), "it maps 256 bytes")
         return [TensorType(x.shape, self.table.dtype)]
 
     def reference(self, x: Tensor) -> Tensor:

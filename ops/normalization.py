@@ -30,14 +30,14 @@ def _q31(real: float) -> int:
     return round(real * (1 << 31))
 
 
-def _exp(x: Tensor) -> Tensor:
-    """exp(x) in Q31 for x <= 0 in Q26, as gemmlowp defines it and CMSIS-NN follows.
+def exp_of_negative(x: Tensor, bits: int = _EXPONENT_BITS) -> Tensor:
+    """exp(x) in Q31 for x <= 0 with `bits` fraction bits, as gemmlowp and CMSIS-NN define it.
 
     A fourth-order series about -1/8 covers the last quarter, and each higher bit is a factor.
     """
-    quarter = 1 << (_EXPONENT_BITS - 2)
+    quarter = 1 << (bits - 2)
     last_quarter = x % quarter - quarter
-    t = (last_quarter << (31 - _EXPONENT_BITS)) + _q31(1 / 8)
+    t = (last_quarter << (31 - bits)) + _q31(1 / 8)
     t2 = multiply(t, t)
     higher = multiply(shift_right(multiply(t2, t2), 2) + multiply(t2, t), _q31(1 / 3))
     centre = 1895147668  # exp(-1/8)
@@ -58,7 +58,7 @@ def softmax_input_scaling(input_scale: float) -> tuple[int, int, int]:
 def exponentials(input_scale: float) -> Tensor:
     """exp(-difference * scale) for every difference from a row's maximum, less trailing zeros."""
     multiplier, shift, largest = softmax_input_scaling(input_scale)
-    table = _exp(scale(-torch.arange(largest + 1), multiplier, shift))
+    table = exp_of_negative(scale(-torch.arange(largest + 1), multiplier, shift))
     return table[: int(table.nonzero().max()) + 1].to(torch.int32)
 
 

@@ -206,7 +206,10 @@ class Argmax(Operator):
 
 @dataclass(frozen=True, eq=False)
 class ResizeBilinear(Operator):
-    """A tap is (first input, second input, weight of the second in its type's RESIZE_BITS)."""
+    """A tap is (first input, second input, weight of the second in its type's RESIZE_BITS).
+
+    Ties round up, or in int8 with `ties_away`, away from zero.
+    """
 
     name = "resize_bilinear"
     axes = Axes.NHWC
@@ -216,11 +219,13 @@ class ResizeBilinear(Operator):
 
     row_taps: Tensor
     column_taps: Tensor
+    ties_away: bool = False
 
     def result_types(self, x: Value) -> list[TensorType]:
         batch, height, width, channels = x.shape
         for taps, size in ((self.row_taps, height), (self.column_taps, width)):
             require(taps.min() >= 0 and taps[:, :2].max() < size, "a tap leaves the input")
+        require(x.dtype == torch.int8 or not self.ties_away, "in int16 its ties round up")
         return [TensorType((batch, len(self.row_taps), len(self.column_taps), channels), x.dtype)]
 
     def reference(self, x: Tensor) -> Tensor:
@@ -231,7 +236,8 @@ class ResizeBilinear(Operator):
             images = first * ((1 << bits) - weight) + second * weight
         if x.dtype == torch.int16:  # its kernel has 32 bits, and so rounds twice
             return arithmetic.round_right(arithmetic.round_right(images, bits), bits).to(x.dtype)
-        return arithmetic.round_right(images, 2 * bits).to(x.dtype)
+        rounded = arithmetic.shift_right if self.ties_away else arithmetic.round_right
+        return rounded(images, 2 * bits).to(x.dtype)
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
@@ -241,4 +247,7 @@ class ResizeBilinear(Operator):
             ends = [size, size, (1 << RESIZE_BITS[x.dtype]) + 1]
             return torch.from_numpy(draw.random.randint(0, ends, (draw.size(9), 3))).int()
 
-        return Layer.of(cls(taps(x.shape[1]), taps(x.shape[2])), x)
+        rows, columns = taps(x.shape[1]), taps(x.shape[2])
+        if ties_away := x.dtype == torch.int8 and draw.if_extreme(0.5):
+            rows[:, 2], columns[:, 2] = rows[:, 2] & ~511, columns[:, 2] & ~511  # to make ties
+        return Layer.of(cls(rows, columns, ties_away), x)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch.fx import Node, map_arg
 
+from cortex_m.frontends.broadcasting import broadcast_in_order
 from cortex_m.frontends.builder import Builder, is_wide
 from cortex_m.frontends.pytorch.registry import converter
 from cortex_m.frontends.tables import every_value
@@ -86,20 +86,7 @@ def _broadcast(builder: Builder, op: Operator, a: Stored, b: Stored, to: Quantiz
             return Stored(emit(builder.source_of(a), builder.source_of(b)), a.index, to)
 
     order = (b if a.source.data is not None and b.shape == a.shape else a).natural_order()
-    repeated = [(axis, b.shape[axis] == 1) for axis in order if shape[axis] > 1]
-    runs = [
-        (repeats, math.prod(shape[axis] for axis, _ in axes))
-        for repeats, axes in groupby(repeated, key=lambda pair: pair[1])
-    ]
-    if 1 < len(runs) <= 3 and not runs[-1][0]:
-        runs = [(False, 1)] * (3 - len(runs)) + runs
-        result = emit(
-            builder.place(a, order, [size for _, size in runs]),
-            builder.place(b, order, [1 if repeats else size for repeats, size in runs]),
-        )
-        return Stored.of(builder.reshape(result, [shape[axis] for axis in order]), order)
-    b = b.with_index(b.index.expand(shape))
-    return Stored.of(emit(builder.place(a, order), builder.place(b, order)), order)
+    return broadcast_in_order(builder, op, a, b, to, order)
 
 
 def _as_constant(x: Any) -> Any:

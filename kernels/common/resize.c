@@ -3,8 +3,8 @@
 #include "../include/cm_kernels.h"
 #include "../include/cm_lanes.h"
 
-CM_KERNEL void cm_resize_bilinear(const cm_resize_layer *layer, const int8_t *input,
-                                  int8_t *output) {
+CM_INLINE void resize(const cm_resize_layer *layer, const int8_t *input, int8_t *output,
+                      int ties_away) {
   const int32_t channels = layer->channels, row_stride = layer->input_width * channels;
   const int32_t one = 1 << CM_RESIZE_BITS;
   for (int32_t batch = 0; batch < layer->batches; batch++) {
@@ -20,10 +20,21 @@ CM_KERNEL void cm_resize_bilinear(const cm_resize_layer *layer, const int8_t *in
                                cm_load(above + right + i, active) * (up * on) +
                                cm_load(below + left + i, active) * (down * back) +
                                cm_load(below + right + i, active) * (down * on);
-          cm_store(output + i, cm_round_right(sum, 2 * CM_RESIZE_BITS), active);
+          cm_store(output + i,
+                   cm_round_right(ties_away ? sum + (sum >> 31) : sum, 2 * CM_RESIZE_BITS), active);
         }
       }
     }
     input += layer->input_height * row_stride;
   }
+}
+
+CM_KERNEL void cm_resize_bilinear(const cm_resize_layer *layer, const int8_t *input,
+                                  int8_t *output) {
+  resize(layer, input, output, 0);
+}
+
+CM_KERNEL void cm_resize_bilinear_ties_away(const cm_resize_layer *layer, const int8_t *input,
+                                            int8_t *output) {
+  resize(layer, input, output, 1);
 }

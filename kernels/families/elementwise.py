@@ -313,7 +313,7 @@ def _extreme(op: Minimum | Maximum, layer: Layer, target: Target) -> Call | None
 def _lookup(op: Lookup, layer: Layer, target: Target) -> Call | None:
     if not is_narrow(layer):
         return None
-    return walk_call(layer, target, SPAN_LOOKUP, op.table.numpy())
+    return walk_call(layer, target, SPAN_LOOKUP, op.table.numpy().view("int8"))
 
 
 @kernel(PRelu)

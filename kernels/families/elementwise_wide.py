@@ -125,7 +125,7 @@ def widths_of(layer: Layer) -> Widths:
     return tuple(value.dtype.itemsize for value in (*layer.inputs, layer.output))
 
 
-def _spans(
+def wide_spans(
     name: str, mixes: list[Widths], parameters: Structure | Array | None, sources: list[str]
 ) -> dict[Widths, Routine]:
     def span(widths: Widths) -> Routine:
@@ -147,13 +147,13 @@ _ARITHMETIC = [
     "helium/arithmetic_wide_helium.S",
 ]
 _TABLES = ["portable/tables_wide_portable.c", "helium/tables_wide_helium.S"]
-AFFINE = _spans("affine", wide_mixes(1), AFFINE_PARAMETERS, _ARITHMETIC)
-ADD = _spans("add", wide_mixes(2), ADD_PARAMETERS, _ARITHMETIC)
-MUL = _spans("mul", wide_mixes(2), MUL_PARAMETERS, _ARITHMETIC)
-MIN, MAX = (_spans(name, [(2, 2, 2)], None, _ARITHMETIC) for name in ("min", "max"))
-PRELU = _spans("prelu", wide_mixes(1), PRELU_PARAMETERS, ["common/prelu_wide.c"])
-LOOKUP = _spans("lookup", [(1, 2)], Array("table", INT16, 256), _TABLES)
-INTERPOLATE = _spans("interpolate", [(2, 1), (2, 2)], SEGMENTS, _TABLES)
+AFFINE = wide_spans("affine", wide_mixes(1), AFFINE_PARAMETERS, _ARITHMETIC)
+ADD = wide_spans("add", wide_mixes(2), ADD_PARAMETERS, _ARITHMETIC)
+MUL = wide_spans("mul", wide_mixes(2), MUL_PARAMETERS, _ARITHMETIC)
+MIN, MAX = (wide_spans(name, [(2, 2, 2)], None, _ARITHMETIC) for name in ("min", "max"))
+PRELU = wide_spans("prelu", wide_mixes(1), PRELU_PARAMETERS, ["common/prelu_wide.c"])
+LOOKUP = wide_spans("lookup", [(1, 2)], Array("table", INT16, 256), _TABLES)
+INTERPOLATE = wide_spans("interpolate", [(2, 1), (2, 2)], SEGMENTS, _TABLES)
 
 _walk = it.walk
 _b_alignment = larger(it.b_bytes, 1)
@@ -217,7 +217,7 @@ ELEMENTWISE = Function(
 # ---- From layers to calls ----
 
 
-def _call(
+def wide_walk_call(
     layer: Layer, target: Target, spans: dict[Widths, Routine], parameters: Any
 ) -> Call | None:
     if (span := spans.get(widths_of(layer))) is None:
@@ -238,23 +238,23 @@ def _call(
 @kernel(Affine)
 def _affine(op: Affine, layer: Layer, target: Target) -> Call | None:
     fields = {"factor": op.factor, "output": asdict(op.output)}
-    return _call(layer, target, AFFINE, fields)
+    return wide_walk_call(layer, target, AFFINE, fields)
 
 
 @kernel(WideAdd)
 def _add(op: WideAdd, layer: Layer, target: Target) -> Call | None:
     fields = {"a_factor": op.a_factor, "b_factor": op.b_factor, "output": asdict(op.output)}
-    return _call(layer, target, ADD, fields)
+    return wide_walk_call(layer, target, ADD, fields)
 
 
 @kernel(Mul)
 def _mul(op: Mul, layer: Layer, target: Target) -> Call | None:
-    return _call(layer, target, MUL, mul_fields(op))
+    return wide_walk_call(layer, target, MUL, mul_fields(op))
 
 
 @kernel(Minimum, Maximum)
 def _extreme(op: Minimum | Maximum, layer: Layer, target: Target) -> Call | None:
-    return _call(layer, target, MIN if isinstance(op, Minimum) else MAX, None)
+    return wide_walk_call(layer, target, MIN if isinstance(op, Minimum) else MAX, None)
 
 
 @kernel(WidePRelu)
@@ -265,12 +265,12 @@ def _prelu(op: WidePRelu, layer: Layer, target: Target) -> Call | None:
         "input_zero_point": op.input_zero_point,
         "output": asdict(op.output),
     }
-    return _call(layer, target, PRELU, fields)
+    return wide_walk_call(layer, target, PRELU, fields)
 
 
 @kernel(Lookup)
 def _lookup(op: Lookup, layer: Layer, target: Target) -> Call | None:
-    return _call(layer, target, LOOKUP, op.table.numpy())
+    return wide_walk_call(layer, target, LOOKUP, op.table.numpy())
 
 
 @kernel(Interpolate)
@@ -281,4 +281,4 @@ def _interpolate(op: Interpolate, layer: Layer, target: Target) -> Call | None:
         "page_count": len(op.pages),
         "knot_count": len(op.knots),
     }
-    return _call(layer, target, INTERPOLATE, fields)
+    return wide_walk_call(layer, target, INTERPOLATE, fields)

@@ -167,14 +167,17 @@ RESIZE_LAYER = Structure(
     requires=[taps_fit(RESIZE_BITS)],
     note="Each output row and column has {first input, second input, weight of the second}.",
 )
-RESIZE_BILINEAR = Function(
-    "cm_resize_bilinear",
-    RESIZE_LAYER,
-    [
-        Reads("input", INT8, it.batches * it.input_height * it.input_width * it.channels),
-        Writes("output", INT8, it.batches * it.output_height * it.output_width * it.channels),
-    ],
-    sources=["common/resize.c"],
+RESIZE_BILINEAR, RESIZE_TIES_AWAY = (
+    Function(
+        name,
+        RESIZE_LAYER,
+        [
+            Reads("input", INT8, it.batches * it.input_height * it.input_width * it.channels),
+            Writes("output", INT8, it.batches * it.output_height * it.output_width * it.channels),
+        ],
+        sources=["common/resize.c"],
+    )
+    for name in ("cm_resize_bilinear", "cm_resize_bilinear_ties_away")
 )
 
 
@@ -279,4 +282,5 @@ def _resize(op: ResizeBilinear, layer: Layer, target: Target) -> Call | None:
     if not is_narrow(layer):
         return None
     fields = resize_fields(op, layer)
-    return whole_call(layer, RESIZE_BILINEAR, fields, resize_cost(layer, target, RESIZE_BILINEAR))
+    function = RESIZE_TIES_AWAY if op.ties_away else RESIZE_BILINEAR
+    return whole_call(layer, function, fields, resize_cost(layer, target, function))

@@ -145,7 +145,7 @@ def matmul_rescale(op: Matmul, depth: int) -> Rescale:
     return Rescale.choose(np.array([to.shift]), depth * LARGEST_PRODUCT, to.zero_point, to.clamp)
 
 
-def _matvec_counts(target: Target, rows: int, depth: int) -> Counts:
+def matvec_counts(target: Target, rows: int, depth: int) -> Counts:
     """Of one `cm_matvec`, which passes along the vector for a few rows together or for one."""
     together, alone, steps, last_steps = 0, rows, depth, 0
     if target.isa == "helium":
@@ -188,7 +188,7 @@ def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
         "matmul.widening": rows * lane_steps(target, depth),
         "matmul.correction": rows * lane_steps(target, columns),
     }
-    add_counts(counts, _matvec_counts(target, columns, depth), rows)
+    add_counts(counts, matvec_counts(target, columns, depth), rows)
     return whole_call(layer, MATMUL, fields, fixed_cost(target, counts))
 
 
@@ -230,7 +230,7 @@ def recurrent_cost(op: Recurrent, layer: Layer, target: Target, function: Functi
     }
     for weights, depth in ((op.from_input, features), (op.from_hidden, op.units)):
         gates = op.gates * op.units
-        add_counts(counts, _matvec_counts(target, gates, depth), steps)
+        add_counts(counts, matvec_counts(target, gates, depth), steps)
         if weights.is_per_channel:
             add_counts(counts, {"recurrent.own_scales": lane_steps(target, gates)}, steps)
     return fixed_cost(target, counts)

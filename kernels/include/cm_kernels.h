@@ -372,6 +372,9 @@ typedef struct {
 
 void cm_resize_bilinear(const cm_resize_layer *layer, const int8_t *input, int8_t *output);
 
+void cm_resize_bilinear_ties_away(const cm_resize_layer *layer, const int8_t *input,
+                                  int8_t *output);
+
 void cm_max_pool2d_s16(const cm_pool_layer *layer, const int16_t *input, int16_t *output,
                        int32_t first_row, int32_t rows);
 
@@ -525,6 +528,105 @@ typedef struct {
 
 void cm_inverse_spectrum(const cm_inverse_spectrum_layer *layer, const int16_t *input, void *output,
                          void *scratch);
+
+typedef struct {
+  int32_t count;
+  int32_t input_bytes; /* of an element */
+  int32_t output_bytes;
+  int32_t input_zero_point; /* unless the input is int32 */
+  int32_t multiplier;
+  int32_t shift;
+  int32_t min; /* this and the next apply before the zero point is added */
+  int32_t max;
+  int32_t output_zero_point;
+} cm_tflite_int32_layer;
+
+void cm_tflite_int32(const cm_tflite_int32_layer *layer, const void *input, void *output);
+
+typedef struct {
+  const int16_t *exponentials; /* from -10 to 0, in Q15 */
+  const int16_t *reciprocals; /* from 1 to 2 */
+  int32_t rows;
+  int32_t length;
+  int32_t multiplier;
+  int32_t shift;
+} cm_tflite_softmax_16_layer;
+
+void cm_tflite_softmax_16(const cm_tflite_softmax_16_layer *layer, const int16_t *input,
+                          int16_t *output);
+
+typedef struct {
+  const int32_t *exponentials; /* as a cm_softmax_layer's */
+  int32_t exponential_count;
+  int32_t rows;
+  int32_t length;
+  int32_t reach; /* this and the rest are for log-softmax alone */
+  int32_t multiplier;
+  int32_t shift;
+} cm_tflite_softmax_8_layer;
+
+void cm_tflite_softmax_8_to_16(const cm_tflite_softmax_8_layer *layer, const int8_t *input,
+                               int16_t *output);
+
+void cm_tflite_log_softmax(const cm_tflite_softmax_8_layer *layer, const int8_t *input,
+                           int8_t *output);
+
+typedef struct {
+  int32_t rows;
+  int32_t length;
+  int32_t input_zero_point;
+} cm_tflite_l2_norm_layer;
+
+void cm_tflite_l2_norm(const cm_tflite_l2_norm_layer *layer, const int8_t *input, int8_t *output);
+
+/* [batches][rows][depth] times the transpose of [batches][columns][depth]. */
+typedef struct {
+  int32_t batches;
+  int32_t rows;
+  int32_t columns;
+  int32_t depth;
+  int32_t multiplier;
+  int32_t shift;
+} cm_tflite_matmul_16_layer;
+
+void cm_tflite_matmul_16(const cm_tflite_matmul_16_layer *layer, const int16_t *a, const int16_t *b,
+                         int16_t *output);
+
+/* One matrix for all gates, in PyTorch's order, with a scale for each gate. */
+typedef struct {
+  const int8_t *weights;
+  const int32_t *bias; /* 64 bits with int16 */
+  const int32_t *multiplier;
+  const int8_t *shift;
+  int32_t has_bias;
+  int32_t zero_point; /* of an int8 vector */
+} cm_tflite_projection;
+
+/* On [batches][steps][features]. Scratch holds the gates' inputs in int16, one gate's sums, and an
+ * int8 vector as int16. */
+typedef struct {
+  int32_t batches;
+  int32_t steps;
+  int32_t features;
+  int32_t units;
+  cm_tflite_projection from_input;
+  cm_tflite_projection from_hidden;
+  const int16_t *knots; /* sigmoid(i / 24) - 1/2 in Q16 */
+  cm_scaling kept;
+  cm_scaling added;
+  cm_scaling output;
+  int32_t cell_bits; /* its fraction bits */
+  int32_t cell_min;
+  int32_t cell_max;
+} cm_tflite_lstm_layer;
+
+void cm_tflite_lstm_s8(const cm_tflite_lstm_layer *layer, const void *input,
+                       const void *initial_hidden, const int16_t *initial_cell, void *output,
+                       void *hidden, int16_t *cell, void *scratch);
+
+void cm_tflite_lstm_s16(const cm_tflite_lstm_layer *layer, const void *input,
+                        const void *initial_hidden, const int16_t *initial_cell, void *output,
+                        void *hidden, int16_t *cell, void *scratch);
 
 /* clang-format on */
 /* End of generated text. */

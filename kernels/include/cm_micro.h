@@ -328,6 +328,29 @@ typedef struct {
 
 cm_span_fn cm_span_prelu; /* takes cm_prelu_parameters */
 
+/* An operand's sign applies after it is rounded. */
+typedef struct {
+  cm_addend a;
+  cm_addend b;
+  cm_scaling output;
+} cm_tflite_add_parameters;
+
+cm_span_fn cm_span_tflite_add; /* takes cm_tflite_add_parameters */
+cm_span_fn cm_span_tflite_square; /* takes cm_tflite_add_parameters */
+
+/* What lies below the zero point becomes sign * scale(x * factor), in place of the output's own
+ * scaling. */
+typedef struct {
+  int32_t input_zero_point;
+  cm_scaling output;
+  int32_t multiplier;
+  int32_t shift;
+  int32_t sign;
+  int32_t factor; /* b is added to it, if there is one */
+} cm_tflite_slopes;
+
+cm_span_fn cm_span_tflite_prelu; /* takes cm_tflite_slopes */
+
 /* sums[pixel][channel] = patches[pixel] . weights[channel]. A micro-kernel rounds `pixels` and
  * `channels` up to its tile, and reads and writes that far. */
 typedef struct {
@@ -595,6 +618,20 @@ typedef struct {
 
 cm_wide_span_fn cm_wide_span_interpolate_s16_s8; /* takes cm_segments */
 cm_wide_span_fn cm_wide_span_interpolate_s16_s16; /* takes cm_segments */
+cm_wide_span_fn cm_wide_span_tflite_add_s16_s16_s16; /* takes cm_tflite_add_parameters */
+cm_wide_span_fn cm_wide_span_tflite_square_s16_s16_s16; /* takes cm_tflite_add_parameters */
+cm_wide_span_fn cm_wide_span_tflite_leaky_s16_s8; /* takes cm_tflite_slopes */
+cm_wide_span_fn cm_wide_span_tflite_leaky_s16_s16; /* takes cm_tflite_slopes */
+cm_wide_span_fn cm_wide_span_tflite_prelu_s16_s8_s16; /* takes cm_tflite_slopes */
+
+typedef struct {
+  const int16_t *knots; /* sigmoid(i / 24) - 1/2 in Q16 */
+  int32_t multiplier;
+  int32_t shift;
+} cm_tflite_sigmoid_parameters;
+
+cm_wide_span_fn cm_wide_span_tflite_sigmoid_s16_s16; /* takes cm_tflite_sigmoid_parameters */
+cm_wide_span_fn cm_wide_span_tflite_tanh_s16_s16; /* takes cm_tflite_sigmoid_parameters */
 cm_fourier_stage_fn cm_fourier_radix_odd;
 cm_fourier_stage_fn cm_fourier_radix_2;
 cm_fourier_stage_fn cm_fourier_radix_3;

@@ -31,6 +31,7 @@ namespace cortex_m {
 
 const cm_span_fn_row cm_span_fn_rows[] = {
     {0x15cbf4b3, nullptr, cm_span_mul, 2, 1, 0},
+    {0x1f3346fd, nullptr, cm_span_tflite_square, 5, 1, 0},
     {0x219a6acb, nullptr, cm_span_max, 0, 1, 0},
     {0x2ab5655c, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(cm_cmsis_nn_span_mul), 2, 1, 0},
@@ -38,7 +39,9 @@ const cm_span_fn_row cm_span_fn_rows[] = {
     {0x315be8db, nullptr, cm_span_add_short, 1, 1, 1},
     {0x378572b5, nullptr, cm_span_min, 0, 1, 0},
     {0x819fb445, nullptr, cm_span_add_long, 1, 1, 1},
+    {0xa1f22a4c, nullptr, cm_span_tflite_prelu, 6, 1, 0},
     {0xbe2245cf, nullptr, cm_span_prelu, 4, 0, 0},
+    {0xcbeb304d, nullptr, cm_span_tflite_add, 5, 1, 0},
     {0xed852159, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(cm_cmsis_nn_span_add), 1, 1, 1},
 };
@@ -183,21 +186,28 @@ const cm_wide_span_fn_row cm_wide_span_fn_rows[] = {
     {0x524cb2a0, nullptr, cm_wide_span_add_s8_s16_s16, 2, 1, 2, 2},
     {0x573518d7, nullptr, cm_wide_span_interpolate_s16_s8, 6, 2, 0, 1},
     {0x599da6ef, nullptr, cm_wide_span_mul_s16_s16_s8, 3, 2, 2, 1},
+    {0x5b1a2bc4, nullptr, cm_wide_span_tflite_prelu_s16_s8_s16, 8, 2, 1, 2},
+    {0x62c1c126, nullptr, cm_wide_span_tflite_sigmoid_s16_s16, 9, 2, 0, 2},
     {0x6a20f0ab, nullptr, cm_wide_span_affine_s8_s16, 1, 1, 0, 2},
     {0x719d64f0, nullptr, cm_wide_span_prelu_s16_s8, 4, 2, 0, 1},
     {0x7ced1b5a, nullptr, cm_wide_span_prelu_s8_s16, 4, 1, 0, 2},
     {0x84f52b3e, nullptr, cm_wide_span_max_s16_s16_s16, 0, 2, 2, 2},
     {0x8ea22b88, nullptr, cm_wide_span_mul_s8_s16_s8, 3, 1, 2, 1},
+    {0x8ff92b58, nullptr, cm_wide_span_tflite_leaky_s16_s16, 8, 2, 0, 2},
     {0x97ea1bd8, nullptr, cm_wide_span_lookup_s8_s16, 5, 1, 0, 2},
+    {0x9fb01863, nullptr, cm_wide_span_tflite_tanh_s16_s16, 9, 2, 0, 2},
     {0xb2572e99, nullptr, cm_wide_span_mul_s16_s8_s16, 3, 2, 1, 2},
+    {0xb3b06374, nullptr, cm_wide_span_tflite_square_s16_s16_s16, 7, 2, 2, 2},
     {0xb77fb06e, nullptr, cm_wide_span_interpolate_s16_s16, 6, 2, 0, 2},
     {0xbd0cf6ab, nullptr, cm_wide_span_add_s8_s8_s16, 2, 1, 1, 2},
     {0xc8bf40a0, nullptr, cm_wide_span_affine_s16_s16, 1, 2, 0, 2},
+    {0xc9c897ec, nullptr, cm_wide_span_tflite_add_s16_s16_s16, 7, 2, 2, 2},
     {0xda3ed466, nullptr, cm_wide_span_mul_s16_s16_s16, 3, 2, 2, 2},
     {0xe1298930, nullptr, cm_wide_span_add_s16_s16_s8, 2, 2, 2, 1},
     {0xe1996fbc, nullptr, cm_wide_span_min_s16_s16_s16, 0, 2, 2, 2},
     {0xe376af01, nullptr, cm_wide_span_affine_s16_s8, 1, 2, 0, 1},
     {0xf0e3a09a, nullptr, cm_wide_span_add_s16_s8_s16, 2, 2, 1, 2},
+    {0xf6009379, nullptr, cm_wide_span_tflite_leaky_s16_s8, 8, 2, 0, 1},
 };
 
 const cm_fourier_stage_fn_row cm_fourier_stage_fn_rows[] = {
@@ -893,6 +903,38 @@ bool check(Checker &c, const cm_prelu_parameters &it, Number given_longest_span)
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_add_parameters &it) {
+  fill(d, words + 0, it.a);
+  fill(d, words + 4, it.b);
+  fill(d, words + 8, it.output);
+}
+
+bool check(Checker &c, const cm_tflite_add_parameters &it) {
+  if (!check(c, it.a)) return false;
+  if (!check(c, it.b)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_slopes &it) {
+  it.input_zero_point = words[0];
+  fill(d, words + 1, it.output);
+  it.multiplier = words[6];
+  it.shift = words[7];
+  it.sign = words[8];
+  it.factor = words[9];
+}
+
+bool check(Checker &c, const cm_tflite_slopes &it) {
+  if (!c.in_range("input_zero_point", it.input_zero_point, -32768, 32767)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, -31, 30)) return false;
+  if (!c.in_range("sign", it.sign, -1, 1)) return false;
+  if (!c.in_range("factor", it.factor, -128, 128)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_elementwise_layer &it) {
   fill(d, words + 0, it.walk);
   it.span = or_zero(d.named(cm_span_fn_rows, words[6])).run;
@@ -905,6 +947,10 @@ void fill([[maybe_unused]] Decoder &d, const Word *words, cm_elementwise_layer &
   if (row_of(cm_span_fn_rows, it.span).parameters == 3) it.parameters = d.array<uint8_t>(words[7]);
   if (row_of(cm_span_fn_rows, it.span).parameters == 4) it.parameters =
       d.structures<cm_prelu_parameters>(words[7], 5, fill);
+  if (row_of(cm_span_fn_rows, it.span).parameters == 5) it.parameters =
+      d.structures<cm_tflite_add_parameters>(words[7], 13, fill);
+  if (row_of(cm_span_fn_rows, it.span).parameters == 6) it.parameters =
+      d.structures<cm_tflite_slopes>(words[7], 10, fill);
 }
 
 bool check(Checker &c, const cm_elementwise_layer &it) {
@@ -926,6 +972,14 @@ bool check(Checker &c, const cm_elementwise_layer &it) {
   if (row_of(cm_span_fn_rows, it.span).parameters == 4 && !check(c, *static_cast<const
       cm_prelu_parameters *>(it.parameters), choose(Number(it.per_pixel), Number(it.walk.channels),
       1073741824))) return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 5 && !c.is_given("parameters", it.parameters))
+      return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 5 && !check(c, *static_cast<const
+      cm_tflite_add_parameters *>(it.parameters))) return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 6 && !c.is_given("parameters", it.parameters))
+      return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 6 && !check(c, *static_cast<const
+      cm_tflite_slopes *>(it.parameters))) return false;
   return true;
 }
 
@@ -1035,6 +1089,20 @@ bool check(Checker &c, const cm_segments &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_sigmoid_parameters &it) {
+  it.knots = d.array<int16_t>(words[0]);
+  it.multiplier = words[1];
+  it.shift = words[2];
+}
+
+bool check(Checker &c, const cm_tflite_sigmoid_parameters &it) {
+  if (!c.in_range("multiplier", it.multiplier, 0, 32767)) return false;
+  if (!c.in_range("shift", it.shift, 0, 31)) return false;
+  if (!c.array("knots", it.knots, 257 * 2, 2)) return false;
+  if (!c.elements("knots", it.knots, 257, 0, INT64_MAX)) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_elementwise_layer &it) {
   fill(d, words + 0, it.walk);
   it.span = or_zero(d.named(cm_wide_span_fn_rows, words[6])).run;
@@ -1055,6 +1123,12 @@ void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_elementwise_la
       d.array<uint8_t>(words[7]);
   if (row_of(cm_wide_span_fn_rows, it.span).parameters == 6) it.parameters =
       d.structures<cm_segments>(words[7], 4, fill);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 7) it.parameters =
+      d.structures<cm_tflite_add_parameters>(words[7], 13, fill);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 8) it.parameters =
+      d.structures<cm_tflite_slopes>(words[7], 10, fill);
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 9) it.parameters =
+      d.structures<cm_tflite_sigmoid_parameters>(words[7], 3, fill);
 }
 
 bool check(Checker &c, const cm_wide_elementwise_layer &it) {
@@ -1087,6 +1161,18 @@ bool check(Checker &c, const cm_wide_elementwise_layer &it) {
       it.parameters)) return false;
   if (row_of(cm_wide_span_fn_rows, it.span).parameters == 6 && !check(c, *static_cast<const
       cm_segments *>(it.parameters))) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 7 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 7 && !check(c, *static_cast<const
+      cm_tflite_add_parameters *>(it.parameters))) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 8 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 8 && !check(c, *static_cast<const
+      cm_tflite_slopes *>(it.parameters))) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 9 && !c.is_given("parameters",
+      it.parameters)) return false;
+  if (row_of(cm_wide_span_fn_rows, it.span).parameters == 9 && !check(c, *static_cast<const
+      cm_tflite_sigmoid_parameters *>(it.parameters))) return false;
   if (!c.require(((Number(it.a_bytes) == Number(row_of(cm_wide_span_fn_rows, it.span).a_bytes)) &&
       (Number(it.b_bytes) == Number(row_of(cm_wide_span_fn_rows, it.span).b_bytes))) &&
       (Number(it.output_bytes) == Number(row_of(cm_wide_span_fn_rows, it.span).output_bytes)),
@@ -1869,6 +1955,165 @@ bool check(Checker &c, const cm_inverse_spectrum_layer &it) {
       Number(it.samples)), "cm_inverse_spectrum_layer", "the edges are wrong")) return false;
   if (!c.require((Number(it.batches) * Number(it.frames)) <= 268435456, "cm_inverse_spectrum_layer",
       "there are too many frames")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_int32_layer &it) {
+  it.count = words[0];
+  it.input_bytes = words[1];
+  it.output_bytes = words[2];
+  it.input_zero_point = words[3];
+  it.multiplier = words[4];
+  it.shift = words[5];
+  it.min = words[6];
+  it.max = words[7];
+  it.output_zero_point = words[8];
+}
+
+bool check(Checker &c, const cm_tflite_int32_layer &it) {
+  if (!c.in_range("count", it.count, 1, 268435456)) return false;
+  if (!c.in_range("input_bytes", it.input_bytes, 1, 4)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 4)) return false;
+  if (!c.in_range("input_zero_point", it.input_zero_point, -32768, 32767)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, -31, 30)) return false;
+  if (!c.in_range("output_zero_point", it.output_zero_point, -32768, 32768)) return false;
+  if (!c.require((Number(it.input_bytes) != 3) && (Number(it.output_bytes) != 3),
+      "cm_tflite_int32_layer", "no type has 3 bytes")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_softmax_16_layer &it) {
+  it.exponentials = d.array<int16_t>(words[0]);
+  it.reciprocals = d.array<int16_t>(words[1]);
+  it.rows = words[2];
+  it.length = words[3];
+  it.multiplier = words[4];
+  it.shift = words[5];
+}
+
+bool check(Checker &c, const cm_tflite_softmax_16_layer &it) {
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 65536)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, -31, 30)) return false;
+  if (!c.array("exponentials", it.exponentials, 513 * 2, 2)) return false;
+  if (!c.elements("exponentials", it.exponentials, 513, 0, INT64_MAX)) return false;
+  if (!c.array("reciprocals", it.reciprocals, 513 * 2, 2)) return false;
+  if (!c.elements("reciprocals", it.reciprocals, 513, 0, INT64_MAX)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_softmax_8_layer &it) {
+  it.exponentials = d.array<int32_t>(words[0]);
+  it.exponential_count = words[1];
+  it.rows = words[2];
+  it.length = words[3];
+  it.reach = words[4];
+  it.multiplier = words[5];
+  it.shift = words[6];
+}
+
+bool check(Checker &c, const cm_tflite_softmax_8_layer &it) {
+  if (!c.in_range("exponential_count", it.exponential_count, 1, 268435456)) return false;
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 4095)) return false;
+  if (!c.in_range("reach", it.reach, 0, 255)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, -31, 30)) return false;
+  if (!c.array("exponentials", it.exponentials, Number(it.exponential_count) * 4, 4)) return false;
+  if (!c.elements("exponentials", it.exponentials, Number(it.exponential_count), 0, INT64_MAX))
+      return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_l2_norm_layer &it) {
+  it.rows = words[0];
+  it.length = words[1];
+  it.input_zero_point = words[2];
+}
+
+bool check(Checker &c, const cm_tflite_l2_norm_layer &it) {
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 32768)) return false;
+  if (!c.in_range("input_zero_point", it.input_zero_point, -128, 127)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_matmul_16_layer &it) {
+  it.batches = words[0];
+  it.rows = words[1];
+  it.columns = words[2];
+  it.depth = words[3];
+  it.multiplier = words[4];
+  it.shift = words[5];
+}
+
+bool check(Checker &c, const cm_tflite_matmul_16_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("columns", it.columns, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 65536)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, -31, 14)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_projection &it) {
+  it.weights = d.array<int8_t>(words[0]);
+  it.bias = d.array<int32_t>(words[1]);
+  it.multiplier = d.array<int32_t>(words[2]);
+  it.shift = d.array<int8_t>(words[3]);
+  it.has_bias = words[4];
+  it.zero_point = words[5];
+}
+
+bool check(Checker &c, const cm_tflite_projection &it, Number given_depth, Number given_rows, Number
+    given_width) {
+  if (!c.in_range("has_bias", it.has_bias, 0, 1)) return false;
+  if (!c.in_range("zero_point", it.zero_point, -128, 127)) return false;
+  if (!c.array("weights", it.weights, (given_rows * given_depth), 1)) return false;
+  if (!c.array("bias", it.bias, ((Number(it.has_bias) * given_rows) * given_width) * 4, 4)) return
+      false;
+  if (!c.array("multiplier", it.multiplier, 4 * 4, 4)) return false;
+  if (!c.elements("multiplier", it.multiplier, 4, 0, INT64_MAX)) return false;
+  if (!c.array("shift", it.shift, 4, 1)) return false;
+  if (!c.elements("shift", it.shift, 4, -31, 14)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_lstm_layer &it) {
+  it.batches = words[0];
+  it.steps = words[1];
+  it.features = words[2];
+  it.units = words[3];
+  fill(d, words + 4, it.from_input);
+  fill(d, words + 10, it.from_hidden);
+  it.knots = d.array<int16_t>(words[16]);
+  fill(d, words + 17, it.kept);
+  fill(d, words + 22, it.added);
+  fill(d, words + 27, it.output);
+  it.cell_bits = words[32];
+  it.cell_min = words[33];
+  it.cell_max = words[34];
+}
+
+bool check(Checker &c, const cm_tflite_lstm_layer &it, Number given_width) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("steps", it.steps, 1, 268435456)) return false;
+  if (!c.in_range("features", it.features, 1, 268435456)) return false;
+  if (!c.in_range("units", it.units, 1, 268435456)) return false;
+  if (!c.in_range("cell_bits", it.cell_bits, 0, 30)) return false;
+  if (!c.in_range("cell_min", it.cell_min, -32768, 32767)) return false;
+  if (!c.in_range("cell_max", it.cell_max, -32768, 32767)) return false;
+  const Number t1 = 4 * Number(it.units);
+  if (!check(c, it.from_input, Number(it.features), t1, given_width)) return false;
+  if (!check(c, it.from_hidden, Number(it.units), t1, given_width)) return false;
+  if (!c.array("knots", it.knots, 257 * 2, 2)) return false;
+  if (!c.elements("knots", it.knots, 257, 0, INT64_MAX)) return false;
+  if (!check(c, it.kept)) return false;
+  if (!check(c, it.added)) return false;
+  if (!check(c, it.output)) return false;
   return true;
 }
 
@@ -3070,6 +3315,31 @@ bool check_arguments_of_cm_resize_bilinear(Checker &c, const void *layer, Argume
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_resize_bilinear_ties_away(Decoder &d, uint32_t record) {
+  return d.structures<cm_resize_layer>(record, 8, fill);
+}
+
+inline void run_cm_resize_bilinear_ties_away(const void *layer, const intptr_t *arguments) {
+  cm_resize_bilinear_ties_away(static_cast<const cm_resize_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_resize_bilinear_ties_away(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_resize_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_resize_bilinear_ties_away(Checker &c, const void *layer, Argument
+    *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_resize_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((Number(it.batches) * Number(it.input_height))
+      * Number(it.input_width)) * Number(it.channels), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, ((Number(it.batches) *
+      Number(it.output_height)) * Number(it.output_width)) * Number(it.channels), 1)) return false;
+  return c.apart(arguments, 2, false);
+}
+
 const void *decode_cm_max_pool2d_s16(Decoder &d, uint32_t record) {
   return d.structures<cm_pool_layer>(record, 20, fill);
 }
@@ -3595,6 +3865,222 @@ bool check_arguments_of_cm_inverse_spectrum(Checker &c, const void *layer, Argum
   return c.apart(arguments, 3, true);
 }
 
+const void *decode_cm_tflite_int32(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_int32_layer>(record, 9, fill);
+}
+
+inline void run_cm_tflite_int32(const void *layer, const intptr_t *arguments) {
+  cm_tflite_int32(static_cast<const cm_tflite_int32_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<void *>(arguments[1]));
+}
+
+bool check_layer_of_cm_tflite_int32(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_int32_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_int32(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_int32_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.count) * Number(it.input_bytes),
+      Number(it.input_bytes))) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.count) * Number(it.output_bytes),
+      Number(it.output_bytes))) return false;
+  return c.apart(arguments, 2, true);
+}
+
+const void *decode_cm_tflite_softmax_16(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_softmax_16_layer>(record, 6, fill);
+}
+
+inline void run_cm_tflite_softmax_16(const void *layer, const intptr_t *arguments) {
+  cm_tflite_softmax_16(static_cast<const cm_tflite_softmax_16_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_tflite_softmax_16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_softmax_16_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_softmax_16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_softmax_16_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (2 * Number(it.rows)) * Number(it.length), 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (2 * Number(it.rows)) * Number(it.length),
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_tflite_softmax_8_to_16(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_softmax_8_layer>(record, 7, fill);
+}
+
+inline void run_cm_tflite_softmax_8_to_16(const void *layer, const intptr_t *arguments) {
+  cm_tflite_softmax_8_to_16(static_cast<const cm_tflite_softmax_8_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_tflite_softmax_8_to_16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_softmax_8_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_softmax_8_to_16(Checker &c, const void *layer, Argument
+    *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_softmax_8_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.rows) * Number(it.length), 1)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (2 * Number(it.rows)) * Number(it.length),
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_tflite_log_softmax(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_softmax_8_layer>(record, 7, fill);
+}
+
+inline void run_cm_tflite_log_softmax(const void *layer, const intptr_t *arguments) {
+  cm_tflite_log_softmax(static_cast<const cm_tflite_softmax_8_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_tflite_log_softmax(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_softmax_8_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_log_softmax(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_softmax_8_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.rows) * Number(it.length), 1)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.rows) * Number(it.length), 1))
+      return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_tflite_l2_norm(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_l2_norm_layer>(record, 3, fill);
+}
+
+inline void run_cm_tflite_l2_norm(const void *layer, const intptr_t *arguments) {
+  cm_tflite_l2_norm(static_cast<const cm_tflite_l2_norm_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_tflite_l2_norm(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_l2_norm_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_l2_norm(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_l2_norm_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.rows) * Number(it.length), 1)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.rows) * Number(it.length), 1))
+      return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_tflite_matmul_16(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_matmul_16_layer>(record, 6, fill);
+}
+
+inline void run_cm_tflite_matmul_16(const void *layer, const intptr_t *arguments) {
+  cm_tflite_matmul_16(static_cast<const cm_tflite_matmul_16_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]),
+      reinterpret_cast<const int16_t *>(arguments[1]), reinterpret_cast<int16_t *>(arguments[2]));
+}
+
+bool check_layer_of_cm_tflite_matmul_16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_matmul_16_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_matmul_16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_matmul_16_layer *>(layer);
+  if (!c.operand("a", arguments[0], Use::kRead, ((2 * Number(it.batches)) * Number(it.rows)) *
+      Number(it.depth), 2)) return false;
+  if (!c.operand("b", arguments[1], Use::kRead, ((2 * Number(it.batches)) * Number(it.columns)) *
+      Number(it.depth), 2)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, ((2 * Number(it.batches)) * Number(it.rows))
+      * Number(it.columns), 2)) return false;
+  return c.apart(arguments, 3, false);
+}
+
+const void *decode_cm_tflite_lstm_s8(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_lstm_layer>(record, 35, fill);
+}
+
+inline void run_cm_tflite_lstm_s8(const void *layer, const intptr_t *arguments) {
+  cm_tflite_lstm_s8(static_cast<const cm_tflite_lstm_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const void *>(arguments[1]),
+      reinterpret_cast<const int16_t *>(arguments[2]), reinterpret_cast<void *>(arguments[3]),
+      reinterpret_cast<void *>(arguments[4]), reinterpret_cast<int16_t *>(arguments[5]),
+      reinterpret_cast<void *>(arguments[6]));
+}
+
+bool check_layer_of_cm_tflite_lstm_s8(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_lstm_layer *>(layer);
+  if (!check(c, it, 1)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_lstm_s8(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_lstm_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((1 * Number(it.batches)) * Number(it.steps)) *
+      Number(it.features), 1)) return false;
+  const Number t1 = Number(it.batches) * Number(it.units);
+  if (!c.operand("initial_hidden", arguments[1], Use::kRead, 1 * t1, 1)) return false;
+  if (!c.operand("initial_cell", arguments[2], Use::kRead, 2 * t1, 2)) return false;
+  if (!c.operand("output", arguments[3], Use::kWritten, (1 * t1) * Number(it.steps), 1)) return
+      false;
+  if (!c.operand("hidden", arguments[4], Use::kWritten, 1 * t1, 1)) return false;
+  if (!c.operand("cell", arguments[5], Use::kWritten, 2 * t1, 2)) return false;
+  if (!c.operand("scratch", arguments[6], Use::kScratch, (12 * Number(it.units)) + (2 *
+      larger(Number(it.features), Number(it.units))), 4)) return false;
+  return c.apart(arguments, 7, true);
+}
+
+const void *decode_cm_tflite_lstm_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_tflite_lstm_layer>(record, 35, fill);
+}
+
+inline void run_cm_tflite_lstm_s16(const void *layer, const intptr_t *arguments) {
+  cm_tflite_lstm_s16(static_cast<const cm_tflite_lstm_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const void *>(arguments[1]),
+      reinterpret_cast<const int16_t *>(arguments[2]), reinterpret_cast<void *>(arguments[3]),
+      reinterpret_cast<void *>(arguments[4]), reinterpret_cast<int16_t *>(arguments[5]),
+      reinterpret_cast<void *>(arguments[6]));
+}
+
+bool check_layer_of_cm_tflite_lstm_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_lstm_layer *>(layer);
+  if (!check(c, it, 2)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_tflite_lstm_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tflite_lstm_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((2 * Number(it.batches)) * Number(it.steps)) *
+      Number(it.features), 2)) return false;
+  const Number t1 = Number(it.batches) * Number(it.units);
+  if (!c.operand("initial_hidden", arguments[1], Use::kRead, 2 * t1, 2)) return false;
+  if (!c.operand("initial_cell", arguments[2], Use::kRead, 2 * t1, 2)) return false;
+  if (!c.operand("output", arguments[3], Use::kWritten, (2 * t1) * Number(it.steps), 2)) return
+      false;
+  if (!c.operand("hidden", arguments[4], Use::kWritten, 2 * t1, 2)) return false;
+  if (!c.operand("cell", arguments[5], Use::kWritten, 2 * t1, 2)) return false;
+  if (!c.operand("scratch", arguments[6], Use::kScratch, (12 * Number(it.units)) + 0, 4)) return
+      false;
+  return c.apart(arguments, 7, true);
+}
+
 }  // namespace
 
 const Function kFunctions[] = {
@@ -3612,6 +4098,9 @@ const Function kFunctions[] = {
         check_layer_of_cm_resize_bilinear, check_arguments_of_cm_resize_bilinear, 2, 0x0},
     {0x1f670e4b, nullptr, run_cm_softmax_s8_s16, decode_cm_softmax_s8_s16,
         check_layer_of_cm_softmax_s8_s16, check_arguments_of_cm_softmax_s8_s16, 2, 0x0},
+    {0x21e32ea4, nullptr, run_cm_tflite_softmax_8_to_16, decode_cm_tflite_softmax_8_to_16,
+        check_layer_of_cm_tflite_softmax_8_to_16, check_arguments_of_cm_tflite_softmax_8_to_16, 2,
+        0x0},
     {0x25db7f56, nullptr, run_cm_resize_bilinear_s16, decode_cm_resize_bilinear_s16,
         check_layer_of_cm_resize_bilinear_s16, check_arguments_of_cm_resize_bilinear_s16, 2, 0x0},
     {0x290425d4, nullptr, run_cm_gather_s16, decode_cm_gather_s16, check_layer_of_cm_gather_s16,
@@ -3629,6 +4118,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_spectrogram, 5, 0x18},
     {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
         check_arguments_of_cm_sum_s16, 2, 0x0},
+    {0x5a640069, nullptr, run_cm_tflite_softmax_16, decode_cm_tflite_softmax_16,
+        check_layer_of_cm_tflite_softmax_16, check_arguments_of_cm_tflite_softmax_16, 2, 0x0},
     {0x5b8095a8, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_linear), decode_cm_cmsis_nn_linear,
         check_layer_of_cm_cmsis_nn_linear, check_arguments_of_cm_cmsis_nn_linear, 3, 0x0},
@@ -3648,6 +4139,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_softmax_s16_s8, check_arguments_of_cm_softmax_s16_s8, 2, 0x0},
     {0x79a503a1, nullptr, run_cm_log_softmax_s16_s16, decode_cm_log_softmax_s16_s16,
         check_layer_of_cm_log_softmax_s16_s16, check_arguments_of_cm_log_softmax_s16_s16, 2, 0x0},
+    {0x7aad0db9, nullptr, run_cm_tflite_matmul_16, decode_cm_tflite_matmul_16,
+        check_layer_of_cm_tflite_matmul_16, check_arguments_of_cm_tflite_matmul_16, 3, 0x0},
     {0x7bea676a, nullptr, run_cm_depthwise_conv2d_wide, decode_cm_depthwise_conv2d_wide,
         check_layer_of_cm_depthwise_conv2d_wide, check_arguments_of_cm_depthwise_conv2d_wide, 5,
         0x18},
@@ -3662,12 +4155,19 @@ const Function kFunctions[] = {
         check_arguments_of_cm_layer_norm, 2, 0x0},
     {0x937cef38, nullptr, run_cm_gru_wide, decode_cm_gru_wide, check_layer_of_cm_gru_wide,
         check_arguments_of_cm_gru_wide, 5, 0x0},
+    {0x95a8d933, nullptr, run_cm_tflite_lstm_s8, decode_cm_tflite_lstm_s8,
+        check_layer_of_cm_tflite_lstm_s8, check_arguments_of_cm_tflite_lstm_s8, 7, 0x0},
     {0x98c00613, nullptr, run_cm_avg_pool2d, decode_cm_avg_pool2d, check_layer_of_cm_avg_pool2d,
         check_arguments_of_cm_avg_pool2d, 4, 0xc},
     {0xaad9b14e, nullptr, run_cm_avg_pool2d_s16, decode_cm_avg_pool2d_s16,
         check_layer_of_cm_avg_pool2d_s16, check_arguments_of_cm_avg_pool2d_s16, 4, 0xc},
+    {0xabdf020a, nullptr, run_cm_tflite_lstm_s16, decode_cm_tflite_lstm_s16,
+        check_layer_of_cm_tflite_lstm_s16, check_arguments_of_cm_tflite_lstm_s16, 7, 0x0},
     {0xb1e3b735, nullptr, run_cm_max_pool2d, decode_cm_max_pool2d, check_layer_of_cm_max_pool2d,
         check_arguments_of_cm_max_pool2d, 4, 0xc},
+    {0xb7510366, nullptr, run_cm_resize_bilinear_ties_away, decode_cm_resize_bilinear_ties_away,
+        check_layer_of_cm_resize_bilinear_ties_away,
+        check_arguments_of_cm_resize_bilinear_ties_away, 2, 0x0},
     {0xb9096ead, nullptr, run_cm_sum_s8_wide, decode_cm_sum_s8_wide, check_layer_of_cm_sum_s8_wide,
         check_arguments_of_cm_sum_s8_wide, 2, 0x0},
     {0xc273d824, nullptr, run_cm_requantize, decode_cm_requantize, check_layer_of_cm_requantize,
@@ -3676,6 +4176,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_max_pool2d_s16, check_arguments_of_cm_max_pool2d_s16, 4, 0xc},
     {0xc726fad4, nullptr, run_cm_linear_row, decode_cm_linear_row, check_layer_of_cm_linear_row,
         check_arguments_of_cm_linear_row, 3, 0x0},
+    {0xc9a80744, nullptr, run_cm_tflite_log_softmax, decode_cm_tflite_log_softmax,
+        check_layer_of_cm_tflite_log_softmax, check_arguments_of_cm_tflite_log_softmax, 2, 0x0},
     {0xcc902953, nullptr, run_cm_conv2d_sliding, decode_cm_conv2d_sliding,
         check_layer_of_cm_conv2d_sliding, check_arguments_of_cm_conv2d_sliding, 5, 0x18},
     {0xcdc20c58, nullptr, run_cm_argmax, decode_cm_argmax, check_layer_of_cm_argmax,
@@ -3684,6 +4186,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_sum_of_squares, check_arguments_of_cm_sum_of_squares, 3, 0x4},
     {0xd77ce6c1, nullptr, run_cm_layer_norm_s8_s16, decode_cm_layer_norm_s8_s16,
         check_layer_of_cm_layer_norm_s8_s16, check_arguments_of_cm_layer_norm_s8_s16, 2, 0x0},
+    {0xde24665e, nullptr, run_cm_tflite_l2_norm, decode_cm_tflite_l2_norm,
+        check_layer_of_cm_tflite_l2_norm, check_arguments_of_cm_tflite_l2_norm, 2, 0x0},
     {0xe1e013e4, nullptr, run_cm_inverse_spectrum, decode_cm_inverse_spectrum,
         check_layer_of_cm_inverse_spectrum, check_arguments_of_cm_inverse_spectrum, 3, 0x0},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,
@@ -3701,6 +4205,8 @@ const Function kFunctions[] = {
     {0xf7ba27c9, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_conv2d), decode_cm_cmsis_nn_conv2d,
         check_layer_of_cm_cmsis_nn_conv2d, check_arguments_of_cm_cmsis_nn_conv2d, 3, 0x0},
+    {0xf8a5ed93, nullptr, run_cm_tflite_int32, decode_cm_tflite_int32,
+        check_layer_of_cm_tflite_int32, check_arguments_of_cm_tflite_int32, 2, 0x0},
     {0xf9ce4eb1, nullptr, run_cm_spectrum, decode_cm_spectrum, check_layer_of_cm_spectrum,
         check_arguments_of_cm_spectrum, 5, 0x18},
     {0xfa0f9f4e, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
