@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from onnx import GraphProto
 from torch import Tensor
 
-from cortex_m.frontends.onnx.recording import is_constant
+from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.values import NotConvertible
-from onnx import GraphProto
 
 # From a graph and its inputs to its outputs.
 Run = Callable[..., list[Any]]

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cortex_m.frontends.onnx.reading import torch_type
-from cortex_m.frontends.onnx.recording import is_constant
 from cortex_m.frontends.onnx.registry import converter, number, require_constant
+from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.values import NotConvertible
 
 for _name in (

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from onnx import ValueInfoProto
 from torch import Tensor
 
 from cortex_m.errors import CompileError, first_line
 from cortex_m.frontends.imported import ImportedModule, ModelFile
 from cortex_m.frontends.onnx.quantized import Integral
 from cortex_m.frontends.onnx.reading import damaged, read_model, torch_type
-from cortex_m.frontends.onnx.recording import Recorder
 from cortex_m.frontends.onnx.walking import Walker
+from cortex_m.frontends.recording import Recorder
 from cortex_m.ops import aten
-from onnx import ValueInfoProto
 
 Shape = tuple[int, ...]
 

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cortex_m.frontends.onnx.recording import is_constant
 from cortex_m.frontends.onnx.registry import (
     Integers,
     axis_of,
@@ -18,6 +17,7 @@ from cortex_m.frontends.onnx.registry import (
     per_channel,
     require_constant,
 )
+from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.values import NotConvertible
 
 

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cortex_m.frontends.onnx.recording import is_constant
 from cortex_m.frontends.onnx.registry import (
     Integers,
     axis_of,
@@ -16,6 +15,7 @@ from cortex_m.frontends.onnx.registry import (
     number,
     require_constant,
 )
+from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.values import NotConvertible
 
 converter("Identity")(lambda x: x)

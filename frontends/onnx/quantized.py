@@ -9,9 +9,9 @@ from torch import Tensor
 
 from cortex_m.frontends.onnx.layers import product
 from cortex_m.frontends.onnx.reading import torch_type
-from cortex_m.frontends.onnx.recording import is_constant, on_grid
 from cortex_m.frontends.onnx.registry import axis_of, converter, require_constant
 from cortex_m.frontends.onnx.windows import convolution
+from cortex_m.frontends.recording import is_constant, on_grid
 from cortex_m.frontends.values import NotConvertible
 
 _QUANTIZED = torch.ops.quantized_decomposed

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from cortex_m.frontends.onnx.recording import is_constant
+from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.values import NotConvertible
 
 Convert = Callable[..., Any]
