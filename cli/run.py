@@ -24,7 +24,7 @@ _NOISE_CALLS_WITH_STATE = 8
 
 def _noise_for(port: dict[str, Any], generator: torch.Generator) -> Tensor:
     """It spreads over about a sixth of the port's range."""
-    steps = 20 if port["dtype"] == "int8" else 20 << 7
+    steps = 20 if port["dtype"] in ("int8", "uint8") else 20 << 7
     along = [-1 if axis == port.get("scale_axis") else 1 for axis in range(len(port["shape"]))]
     scale = torch.tensor(port["scale"]).reshape(along)
     return steps * scale * torch.randn(port["shape"], generator=generator)

@@ -103,6 +103,7 @@ def _port(port: Port, value: Value, address: Address) -> dict[str, object]:
         "scale_axis": None if features is None else features.axis,
         "feature_stride": feature_stride,
         "limits": port.quantization.limits,
+        "file_type": port.file_dtype and str(port.file_dtype).removeprefix("torch."),
     }
 
 

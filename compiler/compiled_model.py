@@ -142,6 +142,7 @@ def port_facts(port: Port) -> dict[str, Any]:
         "zero_point": list(features.zero_points) if features else given.zero_point,
         "scale_axis": features.axis if features else None,
         "is_index": port.is_index,
+        "file_dtype": port.file_dtype and str(port.file_dtype).removeprefix("torch."),
     }
 
 

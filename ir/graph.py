@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cortex_m.ir.layer import Layer
 from cortex_m.ir.running import Run, layers_behind
-from cortex_m.ir.values import Quantization, Shape, State, Value
+from cortex_m.ir.values import Quantization, Shape, State, Value, round_half_away
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class Port:
     """How a model's input or output, of PyTorch's `shape`, lies in memory.
 
     `quantization` is what its integers mean to the graph. They mean the same to the user, unless
-    `features` says otherwise.
+    `features` says otherwise. `file_dtype` is the type that a .tflite has here, if that is another.
+    An input that is float there is rounded as that file's own QUANTIZE would round it.
     """
 
     shape: Shape
@@ -34,6 +35,7 @@ class Port:
     quantization: Quantization
     is_index: bool = False
     features: PerFeature | None = None
+    file_dtype: torch.dtype | None = None
 
     @property
     def stored_shape(self) -> Shape:
@@ -51,8 +53,15 @@ class Port:
     def encode(self, samples: Tensor) -> Tensor:
         """From float [samples, *shape] to the device's integers."""
         (scales, zero_points), given = self._scales(), self.quantization
-        steps = torch.round(samples.float() * (1 / scales)).nan_to_num(-math.inf).double()
-        integers = (steps + zero_points).clamp(*given.limits).to(given.dtype)
+        if self.file_dtype is None:
+            steps = torch.round(samples.float() * (1 / scales))
+        else:
+            steps = round_half_away(samples.float() / scales)
+        integers = (
+            (steps.nan_to_num(-math.inf).double() + zero_points)
+            .clamp(*given.limits)
+            .to(given.dtype)
+        )
         return integers.permute(0, *(axis + 1 for axis in self.dim_order)).contiguous()
 
     def decode(self, samples: Tensor) -> Tensor:

@@ -10,6 +10,11 @@ from torch import Tensor
 Shape = tuple[int, ...]
 
 
+def round_half_away(x: Tensor) -> Tensor:
+    """As C's `round`."""
+    return ((x.double().abs() + 0.5).floor() * x.sign()).to(x.dtype)
+
+
 @dataclass(frozen=True)
 class Quantization:
     """real = (integer - zero_point) * scale"""

@@ -42,6 +42,12 @@ def _ram(report: dict[str, Any]) -> str:
     return f"{report['arena_bytes']:,} bytes of arena{state}"
 
 
+def _changed_type(port: dict[str, Any], kind: str, name: str) -> str:
+    helper = f"{name}_{'quantize' if kind == 'input' else 'dequantize'}"
+    remedy = f"; {helper} converts it" if port["file_dtype"] == "float32" else ""
+    return f"{port['dtype']}, where the file has {port['file_dtype']}{remedy}"
+
+
 def of_compile(report: dict[str, Any]) -> str:
     ratios = [_signal_to_noise(port) for port in report["outputs"] if port["snr_db"] is not None]
     shares = [
@@ -56,6 +62,12 @@ def of_compile(report: dict[str, Any]) -> str:
         *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),
         *([("Indices", ", ".join(shares) + " the same as float's")] if shares else []),
     ]
+    for kind in ("input", "output"):
+        for position, port in enumerate(report[f"{kind}s"]):
+            if port.get("file_dtype"):
+                rows.append(
+                    (f"{kind.capitalize()} {position}", _changed_type(port, kind, report["name"]))
+                )
     if widening := report.get("widening"):
         rows.append(("Widened", _widened(widening)))
     ours = [layer for layer in report["layers"] if "CMSIS-NN lacks" in layer["kernel"]]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cortex_m.ir import Layer, Operator, ScaleRule, TensorType, Value, require
+from cortex_m.ir.values import round_half_away
 from cortex_m.ops.arithmetic import (
     INT32_MAX,
     fixed_point,
@@ -32,11 +33,6 @@ def _q31(real: float) -> int:
 
 def _leading_zeros(x: Tensor) -> Tensor:
     return 32 - torch.frexp(x.double()).exponent.long()
-
-
-def round_half_away(x: Tensor) -> Tensor:
-    """As C's `round`."""
-    return ((x.double().abs() + 0.5).floor() * x.sign()).to(x.dtype)
 
 
 def _knots(function: Callable[[Tensor], Tensor], span: float, zero_point: int) -> Tensor:

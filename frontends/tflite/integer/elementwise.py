@@ -1,0 +1,99 @@
+"""Operators of two operands, which broadcast."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from cortex_m.frontends.broadcasting import broadcast_in_order
+from cortex_m.frontends.tflite.geometry import broadcast_shape
+from cortex_m.frontends.tflite.integer.context import Context, converts, every_byte
+from cortex_m.frontends.tflite.integer.scales import f32, fused_clamp, multiplier_of, scaling
+from cortex_m.frontends.tflite.reading import Operation
+from cortex_m.frontends.values import Stored
+from cortex_m.ir import Operator, Quantization
+from cortex_m.ops.elementwise import Add, Addend, Maximum, Minimum, Mul
+from cortex_m.ops.tflite.elementwise import (
+    SQUARE_RAISED_BITS,
+    SUM_RAISED_BITS,
+    Slopes,
+    TfliteAdd,
+    TflitePRelu,
+)
+
+
+def _combined(
+    context: Context, operator: Operator, a: Stored, b: Stored, to: Quantization
+) -> Stored:
+    """Only `b` can stay smaller than the result. If it is one constant, a table does the work."""
+    shape = broadcast_shape(a.shape, b.shape)
+    a = a.with_index(a.index.expand(shape))
+    b = b.with_index(b.index.reshape((1,) * (len(shape) - len(b.shape)) + b.shape))
+    data = context.place(b).data if b.source.is_constant else None
+    if to.dtype == torch.int8 and data is not None and data.min() == data.max():
+        result = operator.reference(every_byte(torch.int8), data.min())
+        return context.looked_up(a, lambda _: torch.as_tensor(result), to)
+    return broadcast_in_order(context, operator, a, b, to, tuple(range(len(shape))))
+
+
+def _belongs_second(a: Stored, b: Stored) -> bool:
+    return (a.index.numel(), not a.source.is_constant) < (b.index.numel(), not b.source.is_constant)
+
+
+def _as_plain_add(exact: TfliteAdd) -> Operator:
+    """`add` is faster, and fuses. It differs, if at all, in rare ties of a difference."""
+    plain, values = Add(exact.a, exact.b, exact.output), every_byte(torch.int8)
+    pairs = values[:, None], values
+    is_sum = exact.a.sign == exact.b.sign
+    return (
+        plain if is_sum or torch.equal(plain.reference(*pairs), exact.reference(*pairs)) else exact
+    )
+
+
+@converts("ADD", "SUB", "SQUARED_DIFFERENCE")
+def _add(context: Context, op: Operation, first: Any, second: Any) -> Stored:
+    a, b, to = context.alike(op, first, second)
+    squares, real = op.kind == "SQUARED_DIFFERENCE", f32 if op.kind == "SUB" else float
+    common = 2 * real(max(a.quantization.scale, b.quantization.scale))
+    addends = [
+        Addend(given.zero_point, sign, *multiplier_of(real(given.scale) / common))
+        for given, sign in ((a.quantization, 1), (b.quantization, 1 if op.kind == "ADD" else -1))
+    ]
+    if squares:
+        output = scaling(common**2 / (4 ** SQUARE_RAISED_BITS[to.dtype] * to.scale), to)
+    else:
+        gain = common / real(2 ** SUM_RAISED_BITS[to.dtype] * to.scale)
+        output = scaling(gain, to, fused_clamp(op, to))
+    if _belongs_second(a, b):
+        a, b, addends = b, a, addends[::-1]
+    exact = TfliteAdd(addends[0], addends[1], output, squares)
+    is_plain = to.dtype == torch.int8 and not squares
+    return _combined(context, _as_plain_add(exact) if is_plain else exact, a, b, to)
+
+
+@converts("MUL")
+def _mul(context: Context, op: Operation, first: Any, second: Any) -> Stored:
+    a, b, to = context.alike(op, first, second)
+    gain = a.quantization.scale * b.quantization.scale / to.scale
+    a, b = (b, a) if _belongs_second(a, b) else (a, b)
+    zero_points = a.quantization.zero_point, b.quantization.zero_point
+    mul = Mul(*zero_points, scaling(gain, to, fused_clamp(op, to)), to.dtype)
+    return _combined(context, mul, a, b, to)
+
+
+@converts("MINIMUM", "MAXIMUM")
+def _extreme(context: Context, op: Operation, first: Any, second: Any) -> Stored:
+    """It compares the integers, whatever their scales."""
+    *operands, to = context.alike(op, first, second)
+    a, b = (replace(x, quantization=to) for x in operands)
+    a, b = (b, a) if _belongs_second(a, b) else (a, b)
+    return _combined(context, Minimum() if op.kind == "MINIMUM" else Maximum(), a, b, to)
+
+
+@converts("PRELU")
+def _prelu(context: Context, op: Operation, given: Any, alpha: Any) -> Stored:
+    (x, to), slopes = context.alike(op, given), context.tensor(op.operand(1), alpha, torch.int8)
+    scale = x.quantization.scale
+    below = multiplier_of(scale * slopes.quantization.scale / to.scale)
+    sides = Slopes(x.quantization.zero_point, scaling(scale / to.scale, to), *below)
+    return _combined(context, TflitePRelu(sides, slopes.quantization.zero_point), x, slopes, to)
