@@ -30,13 +30,15 @@ def _compile(ctx):
     arguments = ["compile", ctx.file.model.path, "--name", symbol, "--target", ctx.attr.target]
     if ctx.files.calibration:
         arguments += ["--calibration"] + [file.path for file in ctx.files.calibration]
+    for name, file in zip(ctx.attr.initial_names, ctx.files.initial_files):
+        arguments.append("--initial-state=%s=%s" % (name, file.path))
     arguments += ctx.attr.options
     request = {"arguments": arguments, "copies": {name: file.path for name, file in files.items()}, "folder": folder.path}
     ctx.actions.run(
         executable = PYTHON,
         arguments = ["-sSP", ctx.file._actions.path, json.encode(request)],
         inputs = depset(
-            [ctx.file._actions, ctx.file.model] + ctx.files.model_data + ctx.files.calibration,
+            [ctx.file._actions, ctx.file.model] + ctx.files.model_data + ctx.files.calibration + ctx.files.initial_files,
             transitive = [ctx.attr._compiler[DefaultInfo].default_runfiles.files],
         ),
         outputs = [folder] + files.values(),
@@ -65,6 +67,8 @@ _cortex_m_compile = rule(
     implementation = _compile,
     attrs = {
         "calibration": attr.label_list(allow_files = True),
+        "initial_files": attr.label_list(allow_files = True),
+        "initial_names": attr.string_list(),
         "model": attr.label(allow_single_file = True, mandatory = True),
         "model_data": attr.label_list(allow_files = True),
         "options": attr.string_list(),
@@ -92,6 +96,8 @@ def cortex_m_model(
         input_shapes = {},
         constants = {},
         model_data = [],
+        state = {},
+        initial_state = {},
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -100,7 +106,7 @@ def cortex_m_model(
     Args:
       name: the library's name, and the prefix of its C symbols.
       model: a .pt2, .tflite or .onnx file.
-      calibration: a data file, or a list with one for each input. A quantised model needs none.
+      calibration: a data file, or a list with one for each input, or each recording. A quantised model needs none.
       target: a core. By default it follows the platform, and is the Cortex-M55 on a host.
       weights: "per-tensor" or "per-channel".
       kernels: "native", or "cmsis-nn" with --@cortex_m//kernels:cmsis_nn=LABEL.
@@ -113,6 +119,8 @@ def cortex_m_model(
       input_shapes: fixes a .tflite's or .onnx's dynamic shapes, as {"audio": [1, 512]}.
       constants: fixes the values of its inputs, as {"rate": 16000}.
       model_data: the files beside an .onnx that hold its external data.
+      state: the inputs that take the last call's outputs, by position or name, as {"h": 1}.
+      initial_state: the data file that each of those starts from, if not from zeros.
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
@@ -121,14 +129,17 @@ def cortex_m_model(
     precision += ["--module-activations=%s=%s" % setting for setting in module_activations.items()]
     fixed = ["--input-shapes=%s=%s" % (key, ",".join([str(n) for n in shape])) for key, shape in input_shapes.items()]
     fixed += ["--constants=%s=%s" % (key, json.encode(value)) for key, value in constants.items()]
+    fed_back = ["--state=%s=%s" % setting for setting in state.items()]
     _cortex_m_compile(
         name = name + "_folder",
         model = model,
         model_data = model_data,
         calibration = _as_list(calibration or []),
+        initial_names = initial_state.keys(),
+        initial_files = initial_state.values(),
         symbol = name,
         target = target.lower() if type(target) == "string" else target or select(by_platform | {"//conditions:default": "cortex-m55"}),
-        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + options,
+        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + fed_back + options,
         **common
     )
     for group in ["sources", "header", "pte", "report"]:
