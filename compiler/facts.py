@@ -18,6 +18,7 @@ from cortex_m.ir import Layer, State
 from cortex_m.kernels.families.cmsis_nn import KERNEL as CMSIS_NN
 from cortex_m.kernels.registry import NATIVE
 from cortex_m.ops.convolution import Weighted
+from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.report.stored import FORMAT_VERSION
 from cortex_m.schedule import Schedule
 
@@ -52,6 +53,8 @@ def _weights(layer: Layer) -> str | None:
 
 
 def _upgrade(upgrade: Upgrade, input_names: list[str]) -> dict[str, str]:
+    if isinstance(upgrade, StateFormat):
+        return {"where": "the recurrent layers", "what": "31-bit recurrence"}
     if isinstance(upgrade, LayerWeights):
         return {"where": place_of(upgrade.node), "what": f"{upgrade.scheme.value} weights"}
     if upgrade.input is not None:

@@ -7,17 +7,20 @@ integer graphs then decide how many of them are needed, and which can go again.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
 from cortex_m.compiler.accuracy import between_ports
 from cortex_m.compiler.console import counter
 from cortex_m.compiler.judging import ALLOWANCE_DB, Judge, Score
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.quantizing import Quantized
+from cortex_m.compiler.recurrence import fitted_format
 from cortex_m.compiler.sensitivity import noise_sources
 from cortex_m.compiler.upgrades import Activation, LayerWeights, Scheme, Upgrade
 from cortex_m.errors import CompileError
 from cortex_m.ir import Graph, Value
 from cortex_m.kernels.choosing import fastest_call
+from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.quantizer.cortex_m_quantizer import WIDTHS, enclosing
 from cortex_m.schedule.storage import VIEWS
 
@@ -180,23 +183,39 @@ class Search:
             return first + self._buildable(candidates[half:], given + first)
         return candidates
 
+    @cached_property
+    def _state_format(self) -> StateFormat | None:
+        floats = self._quantized.floats
+        calls = map(floats.call, self._judge.samples.typical)
+        return fitted_format(floats.module, calls) if self._quantized.activations else None
+
     def find(self, excluded: Collection[Upgrade] = ()) -> list[Upgrade]:
         """Empty if no upgrade is worth its cycles."""
         possible: list[Upgrade] = [*self._finer_weights(), *self._free]
         candidates = self._buildable([x for x in possible if x not in excluded], [])
-        if not candidates:
+        fine = self._buildable([x for x in [self._state_format] if x and x not in excluded], [])
+        if not (candidates or fine):
             return []
         with counter("Trying precisions") as count_trial:
+            # Gradients cannot show what fine recurrence gains, so it is settled first, by trial.
             now, best = self._margins([]), self._margins(candidates)
+            given: list[Upgrade] = []
+            if (least := min(best.values())) < ALLOWANCE_DB:
+                finest = self._margins(fine + candidates)
+                if min(finest.values()) > least + _SPARE_DB:
+                    given, best = fine, finest
             aims = {figure: _aim(now[figure], best.get(figure, 0)) for figure in now}
 
-            def suffices(chosen: Collection[Upgrade]) -> bool:
+            def meets_aims(chosen: Collection[Upgrade]) -> bool:
                 count_trial()
                 margins = self._margins(chosen)
                 return all(margins.get(figure, aim) >= aim for figure, aim in aims.items())
 
-            if suffices([]) or not suffices(candidates):
+            def suffices(chosen: Collection[Upgrade]) -> bool:
+                return meets_aims([*given, *chosen])
+
+            if meets_aims([]) or not suffices(candidates):
                 return []
             benefits, costs = self._benefits(candidates), self._costs(candidates)
             ranked = sorted(candidates, key=lambda x: -benefits[x] / (costs[x] + 1))
-            return self._cheapest(ranked, benefits, suffices)
+            return given + self._cheapest(ranked, benefits, suffices)

@@ -22,6 +22,7 @@ from cortex_m.frontends.pytorch import convert
 from cortex_m.frontends.pytorch.choices import SCALE_NAME, Choices
 from cortex_m.ir import Graph, Quantization
 from cortex_m.ops import aten
+from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, features, round_weights
 from cortex_m.quantizer.balancing import balance_concatenations
 from cortex_m.quantizer.canonicalize import refold
@@ -182,16 +183,20 @@ class Quantized:
         weights = {node.name: x.constants for node, x in upgrades.finest_weights(chosen).items()}
         # The ranges were observed with the first weights, whose errors may have shrunk them.
         refitted = self._unrounded if weights else {}
+        state_format = next((x for x in chosen if isinstance(x, StateFormat)), None)
         scales: dict[str, Quantization] = {}
         outputs: dict[int, Quantization] = {}
         for activation in self.activations:
             dtype = torch.int16 if activation in chosen else torch.int8
             seen = refitted.get(activation, activation)
-            scales |= dict.fromkeys((x.name for x in seen.nodes), self._scale(seen, dtype, unseen))
+            scale = self._scale(seen, dtype, unseen)
+            if state_format and activation.is_recurrent:
+                scale = state_format.instead_of(scale)
+            scales |= dict.fromkeys((x.name for x in seen.nodes), scale)
             if ports and ports != dtype and (ports in seen.fixed or seen.observed):
                 outputs |= dict.fromkeys(seen.outputs, self._scale(seen, ports, unseen))
         states = {x.state.name: x.state.initial for x in states_of(self.floats.module)}
-        return Choices(scales, weights, outputs, ports or torch.int8, states)
+        return Choices(scales, weights, outputs, ports or torch.int8, states, state_format)
 
     def graph(
         self, chosen: Collection[Upgrade], ports: torch.dtype | None, unseen: list[int]

@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 from cortex_m.frontends.values import Constant
 from cortex_m.ir import Quantization
 from cortex_m.ops import aten
+from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT, WIDE_SOFTMAX_OUTPUT
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import Calls, evaluate, is_constant, watch
@@ -31,8 +32,8 @@ class Activation:
     among them, and `outputs` those of its outputs; `is_only_output` if nothing else reads them.
     `fixed` overrides the observed range, by type. Those of one `family` share a scale if alike.
 
-    `states` has the names of those that it holds, by position. One that `is_always_wide` is in the
-    format of a recurrent layer's state.
+    `states` has the names of those that it holds, by position. In 16 bits, one that
+    `is_recurrent` has the format of a recurrent layer's state.
     """
 
     nodes: list[Node]
@@ -45,6 +46,7 @@ class Activation:
     outputs: list[int] = field(default_factory=list)
     is_only_output: bool = False
     states: dict[int, str] = field(default_factory=dict)
+    is_recurrent: bool = False
     is_always_wide: bool = False
 
     @property
@@ -97,6 +99,7 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
         if plan.is_state(first):  # a layer reads it in 8 bits, or as it is
             assert fixed is not None
             activation.fixed[torch.int16], activation.makers = fixed, list(first.users)
+            activation.is_recurrent = True
             continue
         owners[plan.leader(first)] = activation
         if fixed is not None:
@@ -145,7 +148,8 @@ def _share_with_states(
                 plan.fixed[plan.leader(x)] for x in (state.old, state.new) if plan.is_state(x)
             )
             if holder.input is None and (recurrent := next(formats, None)):
-                holder.fixed, holder.is_always_wide = {torch.int16: recurrent}, True
+                holder.fixed = {torch.int16: recurrent}
+                holder.is_recurrent = holder.is_always_wide = True
     return merged
 
 
@@ -213,7 +217,7 @@ class LayerWeights:
         return cls(node, scheme, constants)
 
 
-Upgrade = Activation | LayerWeights
+Upgrade = Activation | LayerWeights | StateFormat
 
 
 def finest_weights(among: Iterable[Upgrade]) -> dict[Node, LayerWeights]:

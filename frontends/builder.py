@@ -13,6 +13,7 @@ from cortex_m.ir import Graph, Layer, Operator, Quantization, ScaleRule, Value, 
 from cortex_m.ops.affine import LARGEST_GAIN, Affine, raised_scale
 from cortex_m.ops.arithmetic import Clamp, Scaling
 from cortex_m.ops.elementwise import Lookup
+from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.ops.movement import Reshape
 from cortex_m.ops.quantization import Requantize
 from cortex_m.ops.sequence import CELL_STATE, HIDDEN_STATE
@@ -37,9 +38,19 @@ def _has_dialect_form(*quantizations: Quantization) -> bool:
 
 
 class Builder:
-    """With `nudge_scales`, a layer may change its output's scale, and record that in `nudged`."""
+    """With `nudge_scales`, a layer may change its output's scale, and record that in `nudged`.
 
-    def __init__(self, graph: Graph, nudge_scales: bool = False) -> None:
+    Recurrent layers are the fine ones if there is a `state_format`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        nudge_scales: bool = False,
+        state_format: StateFormat | None = None,
+        has_state: bool = False,
+    ) -> None:
+        self.state_format, self.has_state = state_format, has_state
         self.graph = graph
         self.nudge_scales = nudge_scales
         self.nudged: dict[Quantization, Quantization] = {}

@@ -24,6 +24,7 @@ from cortex_m.ops.elementwise import require_centred
 HIDDEN_BITS, CELL_BITS, _GATE_BITS = 12, 10, 15
 HIDDEN_STATE = Quantization(2.0**-HIDDEN_BITS, 0, torch.int16)
 CELL_STATE = Quantization(2.0**-CELL_BITS, 0, torch.int16)
+STATES = HIDDEN_STATE, CELL_STATE  # in the order of a layer's operands
 GATE_INPUT_LIMIT = 1 << 24
 LARGEST_PRODUCT = 255 * 255
 DEEPEST_WIDE_PRODUCT = 1 << 16
@@ -133,7 +134,6 @@ class Recurrent(Operator):
 
     axes = Axes.THREE
     gates: ClassVar[int]
-    states: ClassVar[tuple[Quantization, ...]]
 
     from_input: Weights
     from_hidden: Weights
@@ -148,7 +148,7 @@ class Recurrent(Operator):
 
     @property
     def zero_points(self) -> tuple[int | None, ...]:
-        return self.input_zero_point, *(0 for _ in self.states), self.output.zero_point
+        return self.input_zero_point, *(0 for _ in self.operands[1:]), self.output.zero_point
 
     def macs(self, x: Value, *initial: Value | None) -> int:
         batches, steps, _ = x.shape
@@ -165,7 +165,7 @@ class Recurrent(Operator):
             require(heaviest << 15 <= INT32_MAX, "a sum over its input could overflow")
         state = TensorType((batches, self.units), torch.int16)
         require(all(x.type == state for x in initial if x), "a state has the wrong type")
-        return [TensorType((batches, steps, self.units), self.dtype), *[state] * len(self.states)]
+        return [TensorType((batches, steps, self.units), self.dtype), *[state] * len(initial)]
 
     def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         raise NotImplementedError
@@ -199,7 +199,9 @@ class Recurrent(Operator):
             reverse=draw.sometimes(0.5),
             dtype=dtype,
         )
-        initial = [draw.pick(None, Value((x.shape[0], units), torch.int16)) for _ in cls.states]
+        initial = [
+            draw.pick(None, Value((x.shape[0], units), torch.int16)) for _ in cls.operands[1:]
+        ]
         return Layer.of(operator, x, *initial)
 
 
@@ -207,7 +209,7 @@ class Recurrent(Operator):
 class Lstm(Recurrent):
     name = "lstm"
     operands = ("input", "hidden", "cell")
-    gates, states = 4, (HIDDEN_STATE, CELL_STATE)
+    gates = 4
     written_as = "`LSTM`, `LSTMCell`"
     notes = (
         "Stacked and bidirectional, with state passed in and out as int16. The hidden state "
@@ -226,7 +228,7 @@ class Lstm(Recurrent):
 class Gru(Recurrent):
     name = "gru"
     operands = ("input", "hidden")
-    gates, states = 3, (HIDDEN_STATE,)
+    gates = 3
     written_as = "`GRU`, `GRUCell`"
     notes = "As `lstm`."
 

@@ -6,12 +6,11 @@ from torch.fx import Graph, Node
 from cortex_m.ir import Quantization
 from cortex_m.ops import aten
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT
-from cortex_m.ops.sequence import CELL_STATE, HIDDEN_STATE
+from cortex_m.ops.sequence import STATES
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import activations_of, evaluate, is_constant
 from cortex_m.quantizer.roles import Role
 
-STATES = (HIDDEN_STATE, CELL_STATE)
 
 
 def table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:

@@ -77,7 +77,7 @@ class Boundary:
         if a.dtype not in (torch.int8, torch.int16) or not isinstance(scale, float | torch.Tensor):
             raise NotConvertible("activations must be quantised statically, to signed integers")
         given = Quantization(float(torch.as_tensor(scale).float()), int(zero_point), a.dtype)
-        given = self._choices.scale_of(node) or given
+        given = self._choices.scale_of(node, given)
         return self._builder.nudged.get(given, given)
 
     def dequantize(self, node: Node, a: SimpleNamespace) -> Any:

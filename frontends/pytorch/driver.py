@@ -116,8 +116,8 @@ def convert(
     known: dict[Node, Any] = {n: Constant(t) for n, t in constants_of(exported, module).items()}
     known.update({node: FloatInput(position) for position, node in enumerate(inputs)})
     graph = Graph([Value(aten.shape_of(node), node.meta["val"].dtype) for node in inputs])
-    builder = Builder(graph, nudge_scales)
     choices = choices or Choices()
+    builder = Builder(graph, nudge_scales, choices.state_format, bool(choices.states))
     boundary = Boundary(builder, inputs, integer_io, choices)
 
     problems = []

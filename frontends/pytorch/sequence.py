@@ -13,11 +13,20 @@ from cortex_m.frontends.builder import Builder, is_wide
 from cortex_m.frontends.pytorch.convolution import linear
 from cortex_m.frontends.pytorch.registry import converter
 from cortex_m.frontends.values import Constant, NotConvertible, Pending, Stored
-from cortex_m.ir import Quantization, Value
+from cortex_m.ir import Quantization, State, Value
 from cortex_m.ops import aten
 from cortex_m.ops.arithmetic import INT32_MAX, Clamp, Scaling
 from cortex_m.ops.convolution import Weights
-from cortex_m.ops.sequence import GATE_INPUT_LIMIT, HIDDEN_STATE, Gru, Lstm, Matmul
+from cortex_m.ops.fine_recurrence import FineGru, FineLstm
+from cortex_m.ops.sequence import (
+    GATE_INPUT_LIMIT,
+    HIDDEN_STATE,
+    STATES,
+    Gru,
+    Lstm,
+    Matmul,
+    Recurrent,
+)
 
 
 @converter("mm", "bmm", to=Matmul)
@@ -68,31 +77,50 @@ def _state(builder: Builder, given: Any, to: Quantization) -> Value | None:
     return builder.place(builder.requantize(given, to))
 
 
+def _remainder(builder: Builder, accumulating: Value | None) -> State | None:
+    """It lasts between calls only in a model that has state anyway."""
+    if accumulating is None or accumulating.is_constant or not builder.has_state:
+        return None
+    value = Value(accumulating.shape, torch.int16)
+    name = f"{builder.module or 'forward'}, remainder"
+    builder.graph.states.append(State(name, value, value, torch.zeros(value.shape).short()))
+    return builder.graph.states[-1]
+
+
 @converter("float_lstm", "float_gru")
 def _recurrent(builder: Builder, node: Node, a: SimpleNamespace) -> list[Stored | Pending]:
-    x, kind = builder.operand(a.input), Lstm if aten.name_of(node) == "float_lstm" else Gru
+    x, fine = builder.operand(a.input), builder.state_format
+    is_lstm = aten.name_of(node) == "float_lstm"
+    given = [a.hidden, a.cell] if is_lstm else [a.hidden]
+    formats = [fine.instead_of(usual) if fine else usual for usual in STATES[: len(given)]]
+    hidden = formats[0]
     # The states' readers may come first, so the layer is placed now and given its scale later.
     provisional = Quantization(1 / 128, 0)
-    operator = kind(
+    operator: Recurrent = (Lstm if is_lstm else Gru)(
         from_input=_projection(a.input_weight, a.input_bias, x.quantization),
-        from_hidden=_projection(a.hidden_weight, a.hidden_bias, HIDDEN_STATE),
+        from_hidden=_projection(a.hidden_weight, a.hidden_bias, hidden),
         input_zero_point=x.quantization.zero_point,
-        output=Scaling.to(provisional, HIDDEN_STATE.scale, provisional.limits),
+        output=Scaling.to(provisional, hidden.scale, provisional.limits),
         reverse=a.reverse,
     )
     sequence = builder.place(x)
-    initial = [
-        _state(builder, vars(a)[name], to)
-        for name, to in zip(kind.operands[1:], kind.states, strict=True)
-    ]
+    initial = [_state(builder, state, to) for state, to in zip(given, formats, strict=True)]
+    remainder = None
+    if fine:
+        operator = (FineLstm if is_lstm else FineGru)(**vars(operator), format=fine)
+        remainder = _remainder(builder, initial[-1])
+        initial.append(remainder and remainder.value)
     layer = builder.producers[builder.emit(operator, sequence, *initial, to=provisional)]
-    for value, to in zip(layer.outputs[1:], kind.states, strict=True):
+    last = layer.outputs[1 : 1 + len(formats)]
+    for value, to in zip(last, formats, strict=True):
         value.quantization = to
+    if remainder:
+        remainder.updated = layer.outputs[-1]
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
-        output = Scaling.to(to, HIDDEN_STATE.scale, clamp)
+        output = Scaling.to(to, hidden.scale, clamp)
         layer.operator = replace(operator, output=output, dtype=to.dtype)
         layer.output.quantization, layer.output.dtype = to, to.dtype
         return Stored.of(layer.output)
 
-    return [Pending(build), *map(Stored.of, layer.outputs[1:])]
+    return [Pending(build), *map(Stored.of, last)]

@@ -5,13 +5,13 @@ from dataclasses import asdict
 import torch
 
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, fixed_cost, is_narrow, whole_call
+from cortex_m.kernels.calls import Call, Fields, fixed_cost, is_narrow, whole_call
 from cortex_m.kernels.costs import Counts, lane_steps
 from cortex_m.kernels.counting.regions import region_counts
 from cortex_m.kernels.families import sequence, shared
 from cortex_m.kernels.families.elementwise_wide import element_bytes
 from cortex_m.kernels.families.pooling_wide import REGION_SUM
-from cortex_m.kernels.formulas import choose, given, it
+from cortex_m.kernels.formulas import Term, choose, given, it
 from cortex_m.kernels.interface import (
     INT16,
     VOID,
@@ -95,30 +95,38 @@ RECURRENT_LAYER = Structure(
 )
 
 
-def _recurrent_function(name: str, gates: int, states: tuple[str, ...]) -> Function:
-    layer = it.recurrent
+def recurrent_function(
+    name: str, gates: int, states: tuple[str, ...], structure: Structure, wide: Term, source: str
+) -> Function:
+    """`wide` is where the `structure` has a RECURRENT_LAYER."""
+    layer = wide.recurrent
     steps, state_bytes = layer.batches * layer.steps, 2 * layer.batches * layer.hidden
-    output_bytes = steps * layer.hidden * it.output_bytes
+    input_bytes = steps * layer.features * wide.input_bytes
+    output_bytes = steps * layer.hidden * wide.output_bytes
     return Function(
         name,
-        RECURRENT_LAYER,
+        structure,
         [
-            Reads("input", VOID, steps * layer.features * it.input_bytes, alignment=it.input_bytes),
+            Reads("input", VOID, input_bytes, alignment=wide.input_bytes),
             *(Reads(f"initial_{state}", INT16, state_bytes, optional=True) for state in states),
-            Writes("output", VOID, output_bytes, alignment=it.output_bytes),
+            Writes("output", VOID, output_bytes, alignment=wide.output_bytes),
             *(Writes(state, INT16, state_bytes) for state in states),
             Scratch(8 * gates * layer.hidden + 2 * layer.features),
         ],
         given={"gates": gates},
-        sources=["common/recurrent_wide.c"],
+        sources=[source],
         uses=[sequence.MATVEC],
         tolerates_overlap=True,
         note="An initial state of NULL is zero.",
     )
 
 
-LSTM = _recurrent_function("cm_lstm_wide", 4, ("hidden", "cell"))
-GRU = _recurrent_function("cm_gru_wide", 3, ("hidden",))
+LSTM, GRU = (
+    recurrent_function(
+        name, kind.gates, kind.operands[1:], RECURRENT_LAYER, it, "common/recurrent_wide.c"
+    )
+    for name, kind in (("cm_lstm_wide", Lstm), ("cm_gru_wide", Gru))
+)
 
 
 # ---- From layers to calls ----
@@ -171,14 +179,17 @@ def _matmul(op: Matmul, layer: Layer, target: Target) -> Call | None:
     return whole_call(layer, MATMUL, fields, fixed_cost(target, _matmul_counts(layer, target)))
 
 
-@kernel(Lstm, Gru)
-def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call | None:
-    if torch.int16 not in (layer.input.dtype, op.dtype):
-        return None
-    fields = {
+def recurrent_fields(op: Recurrent, layer: Layer) -> Fields:
+    return {
         "recurrent": sequence.recurrent_fields(op, layer),
         "input_bytes": layer.input.dtype.itemsize,
         "output_bytes": op.dtype.itemsize,
     }
-    function = LSTM if isinstance(op, Lstm) else GRU
+
+
+@kernel(Lstm, Gru)
+def _recurrent(op: Recurrent, layer: Layer, target: Target) -> Call | None:
+    if torch.int16 not in (layer.input.dtype, op.dtype):
+        return None
+    function, fields = LSTM if isinstance(op, Lstm) else GRU, recurrent_fields(op, layer)
     return whole_call(layer, function, fields, sequence.recurrent_cost(op, layer, target, function))

@@ -454,6 +454,30 @@ void cm_lstm(const cm_recurrent_layer *layer, const int8_t *input, const int16_t
 void cm_gru(const cm_recurrent_layer *layer, const int8_t *input, const int16_t *initial_hidden,
             int8_t *output, int16_t *hidden, void *scratch);
 
+typedef struct {
+  cm_recurrent_layer recurrent;
+  int32_t input_bytes; /* of an element */
+  int32_t output_bytes; /* of an element */
+} cm_wide_recurrent_layer;
+
+typedef struct {
+  cm_wide_recurrent_layer wide;
+  int32_t hidden_bits;
+  int32_t cell_bits;
+  const int32_t *tail; /* sigmoid(-i / 16) in Q31, for i up to 256 */
+} cm_fine_recurrent_layer;
+
+/* An initial state of NULL is zero. */
+void cm_lstm_fine(const cm_fine_recurrent_layer *layer, const void *input,
+                  const int16_t *initial_hidden, const int16_t *initial_cell,
+                  const int16_t *initial_remainder, void *output, int16_t *hidden, int16_t *cell,
+                  int16_t *remainder, void *scratch);
+
+/* An initial state of NULL is zero. */
+void cm_gru_fine(const cm_fine_recurrent_layer *layer, const void *input,
+                 const int16_t *initial_hidden, const int16_t *initial_remainder, void *output,
+                 int16_t *hidden, int16_t *remainder, void *scratch);
+
 /* [batches][rows][depth] times the transpose of [batches][columns][depth]. */
 typedef struct {
   int32_t batches;
@@ -471,12 +495,6 @@ typedef struct {
 
 void cm_matmul_wide(const cm_wide_matmul_layer *layer, const void *a, const void *b, void *output,
                     void *scratch);
-
-typedef struct {
-  cm_recurrent_layer recurrent;
-  int32_t input_bytes; /* of an element */
-  int32_t output_bytes; /* of an element */
-} cm_wide_recurrent_layer;
 
 /* An initial state of NULL is zero. */
 void cm_lstm_wide(const cm_wide_recurrent_layer *layer, const void *input,

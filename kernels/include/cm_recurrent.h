@@ -1,13 +1,11 @@
 /* The steps of an LSTM or a GRU, for the files that define those kernels.
- * Gates are in Q15, and their inputs have CM_HIDDEN_BITS fraction bits. */
+ * Gates are in Q15. */
 #ifndef CM_RECURRENT_H
 #define CM_RECURRENT_H
 
-#include "cm_kernels.h"
-#include "cm_wide_lanes.h"
+#include "cm_recurrent_steps.h"
 
 #define GATE_BITS 15
-#define GATE_INPUT_LIMIT (1 << 24) /* so that the sum of two cannot overflow when doubled */
 
 /* tanh(x / 2) in Q15, which is also sigmoid(x) - 1/2 in Q16, interpolated from the table. */
 CM_INLINE cm_lanes half_tanh(const int16_t *table, cm_lanes x) {
@@ -23,22 +21,6 @@ CM_INLINE cm_lanes gate_sigmoid(const int16_t *table, cm_lanes x) {
 }
 
 CM_INLINE cm_lanes gate_tanh(const int16_t *table, cm_lanes x) { return half_tanh(table, x + x); }
-
-static void project(const cm_projection *projection, const int16_t *vector, int32_t depth,
-                    int32_t *gates, int32_t count) {
-  const cm_projection from = *projection;
-  cm_matvec(from.weights, vector, gates, count, depth);
-  cm_lanes multiplier = cm_splat(from.multiplier[0]), shift = cm_splat((int32_t)from.shift[0]);
-  CM_FOR_LANES(i, active, count) {
-    if (from.per_channel) {
-      multiplier = cm_load32(from.multiplier + i, active);
-      shift = cm_load(from.shift + i, active);
-    }
-    const cm_lanes x = cm_lanes_scale(cm_load32(gates + i, active), multiplier, shift);
-    const cm_lanes limited = cm_lanes_clamp(x, -GATE_INPUT_LIMIT, GATE_INPUT_LIMIT);
-    cm_store32(gates + i, limited + cm_load32(from.bias + i, active), active);
-  }
-}
 
 static void lstm_update(const cm_recurrent_layer *layer, const int32_t *x, const int32_t *h,
                         int16_t *hidden, int16_t *cell) {
@@ -76,37 +58,22 @@ static void gru_update(const cm_recurrent_layer *layer, const int32_t *x, const 
   }
 }
 
-static void start_state(int16_t *state, const int16_t *initial, int32_t count) {
-  for (int32_t i = 0; i < count; i++) state[i] = initial ? initial[i] : 0;
-}
-
 /* `cell` is NULL for a GRU. */
 static void run_steps(const cm_recurrent_layer *layer, const void *input, void *output,
                       int16_t *hidden, int16_t *cell, void *scratch, int32_t input_bytes,
                       int32_t output_bytes) {
-  const int32_t units = layer->hidden, features = layer->features, gates = (cell ? 4 : 3) * units;
-  const int32_t zero_point = layer->input_zero_point;
-  const cm_scaling scaling = layer->output;
-  int32_t *const from_input = scratch, *const from_hidden = from_input + gates;
-  int16_t *const vector = (int16_t *)(from_hidden + gates);
+  const int32_t units = layer->hidden, gates = (cell ? 4 : 3) * units;
+  const int32_t *const from_input = scratch, *const from_hidden = from_input + gates;
   for (int32_t batch = 0; batch < layer->batches; batch++, hidden += units) {
     for (int32_t n = 0; n < layer->steps; n++) {
-      const int32_t step = batch * layer->steps + (layer->reverse ? layer->steps - 1 - n : n);
-      CM_FOR_LANES(i, active, features) {
-        const cm_lanes x = cm_load_at(input, step * features + i, input_bytes, active);
-        cm_store16(vector + i, x - zero_point, active);
-      }
-      project(&layer->from_input, vector, features, from_input, gates);
-      project(&layer->from_hidden, hidden, units, from_hidden, gates);
+      const int32_t step = step_at(layer, batch, n);
+      project_step(layer, input, step, input_bytes, hidden, scratch, gates);
       if (cell) {
         lstm_update(layer, from_input, from_hidden, hidden, cell + batch * units);
       } else {
         gru_update(layer, from_input, from_hidden, hidden);
       }
-      CM_FOR_LANES(i, active, units) {
-        const cm_lanes y = cm_lanes_to_output(cm_load16(hidden + i, active), &scaling);
-        cm_store_at(output, step * units + i, output_bytes, y, active);
-      }
+      write_step(layer, output, step, output_bytes, hidden);
     }
   }
 }

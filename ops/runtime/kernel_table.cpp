@@ -1732,6 +1732,35 @@ bool check(Checker &c, const cm_recurrent_layer &it, Number given_gates) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_recurrent_layer &it) {
+  fill(d, words + 0, it.recurrent);
+  it.input_bytes = words[22];
+  it.output_bytes = words[23];
+}
+
+bool check(Checker &c, const cm_wide_recurrent_layer &it, Number given_gates) {
+  if (!c.in_range("input_bytes", it.input_bytes, 1, 2)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!check(c, it.recurrent, given_gates)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_fine_recurrent_layer &it) {
+  fill(d, words + 0, it.wide);
+  it.hidden_bits = words[24];
+  it.cell_bits = words[25];
+  it.tail = d.array<int32_t>(words[26]);
+}
+
+bool check(Checker &c, const cm_fine_recurrent_layer &it, Number given_gates) {
+  if (!c.in_range("hidden_bits", it.hidden_bits, 0, 14)) return false;
+  if (!c.in_range("cell_bits", it.cell_bits, 0, 14)) return false;
+  if (!check(c, it.wide, given_gates)) return false;
+  if (!c.array("tail", it.tail, 257 * 4, 4)) return false;
+  if (!c.elements("tail", it.tail, 257, 0, 1073741824)) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_matmul_layer &it) {
   it.batches = words[0];
   it.rows = words[1];
@@ -1758,19 +1787,6 @@ bool check(Checker &c, const cm_wide_matmul_layer &it) {
   if (!c.in_range("b_zero_point", it.b_zero_point, -128, 127)) return false;
   if (!c.in_range("dropped_bits", it.dropped_bits, 0, 31)) return false;
   if (!check(c, it.output)) return false;
-  return true;
-}
-
-void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_recurrent_layer &it) {
-  fill(d, words + 0, it.recurrent);
-  it.input_bytes = words[22];
-  it.output_bytes = words[23];
-}
-
-bool check(Checker &c, const cm_wide_recurrent_layer &it, Number given_gates) {
-  if (!c.in_range("input_bytes", it.input_bytes, 1, 2)) return false;
-  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
-  if (!check(c, it.recurrent, given_gates)) return false;
   return true;
 }
 
@@ -3641,6 +3657,79 @@ bool check_arguments_of_cm_gru(Checker &c, const void *layer, Argument *argument
   return c.apart(arguments, 5, true);
 }
 
+const void *decode_cm_lstm_fine(Decoder &d, uint32_t record) {
+  return d.structures<cm_fine_recurrent_layer>(record, 27, fill);
+}
+
+inline void run_cm_lstm_fine(const void *layer, const intptr_t *arguments) {
+  cm_lstm_fine(static_cast<const cm_fine_recurrent_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const int16_t *>(arguments[1]),
+      reinterpret_cast<const int16_t *>(arguments[2]),
+      reinterpret_cast<const int16_t *>(arguments[3]), reinterpret_cast<void *>(arguments[4]),
+      reinterpret_cast<int16_t *>(arguments[5]), reinterpret_cast<int16_t *>(arguments[6]),
+      reinterpret_cast<int16_t *>(arguments[7]), reinterpret_cast<void *>(arguments[8]));
+}
+
+bool check_layer_of_cm_lstm_fine(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_fine_recurrent_layer *>(layer);
+  if (!check(c, it, 4)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_lstm_fine(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_fine_recurrent_layer *>(layer);
+  const Number t1 = Number(it.wide.recurrent.batches) * Number(it.wide.recurrent.steps);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.wide.recurrent.features)) *
+      Number(it.wide.input_bytes), Number(it.wide.input_bytes))) return false;
+  const Number t2 = (2 * Number(it.wide.recurrent.batches)) * Number(it.wide.recurrent.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("initial_cell", arguments[2], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("initial_remainder", arguments[3], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("output", arguments[4], Use::kWritten, (t1 * Number(it.wide.recurrent.hidden)) *
+      Number(it.wide.output_bytes), Number(it.wide.output_bytes))) return false;
+  if (!c.operand("hidden", arguments[5], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("cell", arguments[6], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("remainder", arguments[7], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("scratch", arguments[8], Use::kScratch, (32 * Number(it.wide.recurrent.hidden)) +
+      (2 * Number(it.wide.recurrent.features)), 4)) return false;
+  return c.apart(arguments, 9, true);
+}
+
+const void *decode_cm_gru_fine(Decoder &d, uint32_t record) {
+  return d.structures<cm_fine_recurrent_layer>(record, 27, fill);
+}
+
+inline void run_cm_gru_fine(const void *layer, const intptr_t *arguments) {
+  cm_gru_fine(static_cast<const cm_fine_recurrent_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const int16_t *>(arguments[1]),
+      reinterpret_cast<const int16_t *>(arguments[2]), reinterpret_cast<void *>(arguments[3]),
+      reinterpret_cast<int16_t *>(arguments[4]), reinterpret_cast<int16_t *>(arguments[5]),
+      reinterpret_cast<void *>(arguments[6]));
+}
+
+bool check_layer_of_cm_gru_fine(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_fine_recurrent_layer *>(layer);
+  if (!check(c, it, 3)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_gru_fine(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_fine_recurrent_layer *>(layer);
+  const Number t1 = Number(it.wide.recurrent.batches) * Number(it.wide.recurrent.steps);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.wide.recurrent.features)) *
+      Number(it.wide.input_bytes), Number(it.wide.input_bytes))) return false;
+  const Number t2 = (2 * Number(it.wide.recurrent.batches)) * Number(it.wide.recurrent.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("initial_remainder", arguments[2], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("output", arguments[3], Use::kWritten, (t1 * Number(it.wide.recurrent.hidden)) *
+      Number(it.wide.output_bytes), Number(it.wide.output_bytes))) return false;
+  if (!c.operand("hidden", arguments[4], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("remainder", arguments[5], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("scratch", arguments[6], Use::kScratch, (24 * Number(it.wide.recurrent.hidden)) +
+      (2 * Number(it.wide.recurrent.features)), 4)) return false;
+  return c.apart(arguments, 7, true);
+}
+
 const void *decode_cm_matmul_wide(Decoder &d, uint32_t record) {
   return d.structures<cm_wide_matmul_layer>(record, 15, fill);
 }
@@ -4127,6 +4216,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_elementwise, 4, 0x8},
     {0x663134ee, nullptr, run_cm_layer_norm_s16_s16, decode_cm_layer_norm_s16_s16,
         check_layer_of_cm_layer_norm_s16_s16, check_arguments_of_cm_layer_norm_s16_s16, 2, 0x0},
+    {0x68138ea9, nullptr, run_cm_lstm_fine, decode_cm_lstm_fine, check_layer_of_cm_lstm_fine,
+        check_arguments_of_cm_lstm_fine, 9, 0x0},
     {0x681c6d6d, nullptr, run_cm_gather, decode_cm_gather, check_layer_of_cm_gather,
         check_arguments_of_cm_gather, 2, 0x0},
     {0x6c57dfc4, nullptr, run_cm_softmax, decode_cm_softmax, check_layer_of_cm_softmax,
@@ -4212,6 +4303,8 @@ const Function kFunctions[] = {
     {0xfa0f9f4e, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_max_pool2d), decode_cm_cmsis_nn_max_pool2d,
         check_layer_of_cm_cmsis_nn_max_pool2d, check_arguments_of_cm_cmsis_nn_max_pool2d, 3, 0x0},
+    {0xfa97543f, nullptr, run_cm_gru_fine, decode_cm_gru_fine, check_layer_of_cm_gru_fine,
+        check_arguments_of_cm_gru_fine, 7, 0x0},
     {0xfbbdb070, nullptr, run_cm_matmul_wide, decode_cm_matmul_wide, check_layer_of_cm_matmul_wide,
         check_arguments_of_cm_matmul_wide, 4, 0x0},
     {0xfd36b944, nullptr, run_cm_log_softmax_s8_s16, decode_cm_log_softmax_s8_s16,

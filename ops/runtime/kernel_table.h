@@ -142,8 +142,8 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[62];
-constexpr size_t kMostArguments = 7;
+extern const Function kFunctions[64];
+constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_sliding_layer>, pooled<cm_wide_conv2d_layer>,
@@ -160,13 +160,14 @@ constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_wide_log_softmax_layer>, pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>,
     pooled<cm_reduce_layer>, pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>,
     pooled<cm_wide_resize_layer>, pooled<cm_matmul_layer>, pooled<cm_recurrent_layer>,
-    pooled<cm_wide_matmul_layer>, pooled<cm_wide_recurrent_layer>, pooled<cm_spectrum_layer> + 9 *
-    std::max({pooled<cm_fourier_stage>}), pooled<cm_spectrogram_layer> + 9 *
-    std::max({pooled<cm_fourier_stage>}) + std::max({pooled<cm_bands>}),
-    pooled<cm_inverse_spectrum_layer> + 9 * std::max({pooled<cm_fourier_stage>}),
-    pooled<cm_tflite_int32_layer>, pooled<cm_tflite_softmax_16_layer>,
-    pooled<cm_tflite_softmax_8_layer>, pooled<cm_tflite_l2_norm_layer>,
-    pooled<cm_tflite_matmul_16_layer>, pooled<cm_tflite_lstm_layer>});
+    pooled<cm_fine_recurrent_layer>, pooled<cm_wide_matmul_layer>, pooled<cm_wide_recurrent_layer>,
+    pooled<cm_spectrum_layer> + 9 * std::max({pooled<cm_fourier_stage>}),
+    pooled<cm_spectrogram_layer> + 9 * std::max({pooled<cm_fourier_stage>}) +
+    std::max({pooled<cm_bands>}), pooled<cm_inverse_spectrum_layer> + 9 *
+    std::max({pooled<cm_fourier_stage>}), pooled<cm_tflite_int32_layer>,
+    pooled<cm_tflite_softmax_16_layer>, pooled<cm_tflite_softmax_8_layer>,
+    pooled<cm_tflite_l2_norm_layer>, pooled<cm_tflite_matmul_16_layer>,
+    pooled<cm_tflite_lstm_layer>});
 
 /* clang-format on */
 /* End of generated text. */
