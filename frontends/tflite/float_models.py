@@ -19,30 +19,48 @@ from cortex_m.frontends.values import NotConvertible
 _HARMLESS_CLIP = 8
 
 
+def _clipped_steps(
+    x: Tensor, hidden: Tensor, cell: Tensor, parameters: list[Tensor], clip: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """An LSTM gate by gate, on [steps, batch, features]."""
+    from_input, from_hidden, bias, _ = parameters
+    results = []
+    for projected in F.linear(x, from_input, bias).split(1):
+        admit, keep, fresh, show = (projected + F.linear(hidden, from_hidden)).chunk(4, -1)
+        cell = (keep.sigmoid() * cell + admit.sigmoid() * fresh.tanh()).clamp(-clip, clip)
+        results.append(hidden := show.sigmoid() * cell.tanh())
+    return torch.cat(results), hidden, cell
+
+
 def _lstm(values: dict[Operand, Tensor], op: Operation, *operands: Any) -> Tensor:
     """A harmless clip applies only between calls, so that one layer can take all the steps."""
-    x, clip = operands[0], op.option("cellClip")
-    recurrent.check_lstm(op, x)
+    recurrent.check_lstm(op, operands[0])
+    order, clip = (0, 1, 2) if op.option("timeMajor") else (1, 0, 2), op.option("cellClip")
+    x = operands[0].permute(order)
     from_input, from_hidden, bias = (
         torch.cat([operands[i] for i in positions])
         for positions in (recurrent.FROM_INPUT, recurrent.FROM_HIDDEN, recurrent.BIASES)
     )
-    parameters = [from_input, from_hidden, bias, torch.zeros_like(bias)]
+    parameters, units = (
+        [from_input, from_hidden, bias, torch.zeros_like(bias)],
+        from_hidden.shape[1],
+    )
     hidden, cell = operands[recurrent.HIDDEN][None], operands[recurrent.CELL][None]
-    time_axis, results = 0 if op.option("timeMajor") else 1, []
-    batch, units = x.shape[1 - time_axis], from_hidden.shape[1]
     fits = (
         from_input.shape == (4 * units, x.shape[2]) and len(from_hidden) == len(bias) == 4 * units
     )
-    expect(fits and hidden.shape == cell.shape == (1, batch, units), "its operands do not match")
-    for steps in x.split(1, time_axis) if 0 < clip < _HARMLESS_CLIP else [x]:
+    expect(
+        fits and hidden.shape == cell.shape == (1, x.shape[1], units), "its operands do not match"
+    )
+    if 0 < clip < _HARMLESS_CLIP:
+        result, hidden, cell = _clipped_steps(x, hidden, cell, parameters, clip)
+    else:
         result, hidden, cell = torch.lstm(
-            steps, (hidden, cell), parameters, True, 1, 0.0, False, False, time_axis == 1
+            x, (hidden, cell), parameters, True, 1, 0.0, False, False, False
         )
         cell = cell.clamp(-clip, clip) if clip > 0 else cell
-        results.append(result)
     values[op.operand(recurrent.HIDDEN)], values[op.operand(recurrent.CELL)] = hidden[0], cell[0]
-    return torch.cat(results, time_axis) if results[1:] else results[0]
+    return result.permute(order)
 
 
 def _svdf(

@@ -1,8 +1,4 @@
-"""An integer model as a graph with TensorFlow Lite Micro's bits.
-
-Where a scale is worked out in float32 here and in float64 there, that is as each operator's
-reference kernel has it. The difference reaches an output now and then.
-"""
+"""An integer model as a graph with TensorFlow Lite Micro's bits."""
 
 from cortex_m.frontends.tflite.integer import (
     activations,

@@ -13,7 +13,6 @@ from cortex_m.frontends.tflite.integer import tables
 from cortex_m.frontends.tflite.integer.context import Context, Real, converts
 from cortex_m.frontends.tflite.integer.scales import (
     NARROW_TYPES,
-    f32,
     multiplier_of,
     quantization_of,
     quantized,
@@ -57,16 +56,12 @@ def clamped(context: Context, x: Stored, clamp: Clamp) -> Stored:
     )
 
 
-def _short_gain(x: Stored, to: Quantization) -> Any:
-    return f32(x.quantization.scale) / f32(to.scale)
-
-
 @_in_integers("RELU", "RELU_N1_TO_1", "RELU_0_TO_1")
 def _relu(context: Context, op: Operation, x: Stored, to: Quantization) -> Stored:
     """TensorFlow Lite Micro lacks the last two, which are here as LiteRT has them."""
     limits = {"RELU": (0, math.inf), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}[op.kind]
     low, high = quantized(torch.tensor(limits), to).tolist()
-    return _sloped(context, x, _one_slope(x, _short_gain(x, to), to, (low, high)), to)
+    return _sloped(context, x, _one_slope(x, x.quantization.scale / to.scale, to, (low, high)), to)
 
 
 @_in_integers("RELU6")
@@ -78,8 +73,8 @@ def _relu6(context: Context, op: Operation, x: Stored, to: Quantization) -> Stor
 
 @_in_integers("LEAKY_RELU")
 def _leaky_relu(context: Context, op: Operation, x: Stored, to: Quantization) -> Stored:
-    below = f32(x.quantization.scale) * f32(op.option("alpha", 0.0)) / f32(to.scale)
-    above = scaling(_short_gain(x, to), to)
+    below = x.quantization.scale * op.option("alpha", 0.0) / to.scale
+    above = scaling(x.quantization.scale / to.scale, to)
     sign = -1 if below < 0 else 1
     return _sloped(
         context, x, Slopes(x.quantization.zero_point, above, *multiplier_of(abs(below)), sign), to
@@ -88,7 +83,7 @@ def _leaky_relu(context: Context, op: Operation, x: Stored, to: Quantization) ->
 
 @_in_integers("ABS")
 def _abs(context: Context, op: Operation, x: Stored, to: Quantization) -> Stored:
-    return _sloped(context, x, _one_slope(x, _short_gain(x, to), to), to, factor=-1)
+    return _sloped(context, x, _one_slope(x, x.quantization.scale / to.scale, to), to, factor=-1)
 
 
 def _wide_sigmoid(scale: float, is_tanh: bool) -> TfliteSigmoid:

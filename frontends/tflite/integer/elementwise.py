@@ -8,7 +8,7 @@ import torch
 from cortex_m.frontends.broadcasting import broadcast_in_order
 from cortex_m.frontends.tflite.geometry import broadcast_shape
 from cortex_m.frontends.tflite.integer.context import Context, converts, every_byte
-from cortex_m.frontends.tflite.integer.scales import f32, fused_clamp, multiplier_of, scaling
+from cortex_m.frontends.tflite.integer.scales import fused_clamp, multiplier_of, scaling
 from cortex_m.frontends.tflite.reading import Operation
 from cortex_m.frontends.values import Stored
 from cortex_m.ir import Operator, Quantization
@@ -53,16 +53,16 @@ def _as_plain_add(exact: TfliteAdd) -> Operator:
 @converts("ADD", "SUB", "SQUARED_DIFFERENCE")
 def _add(context: Context, op: Operation, first: Any, second: Any) -> Stored:
     a, b, to = context.alike(op, first, second)
-    squares, real = op.kind == "SQUARED_DIFFERENCE", f32 if op.kind == "SUB" else float
-    common = 2 * real(max(a.quantization.scale, b.quantization.scale))
+    squares = op.kind == "SQUARED_DIFFERENCE"
+    common = 2 * max(a.quantization.scale, b.quantization.scale)
     addends = [
-        Addend(given.zero_point, sign, *multiplier_of(real(given.scale) / common))
+        Addend(given.zero_point, sign, *multiplier_of(given.scale / common))
         for given, sign in ((a.quantization, 1), (b.quantization, 1 if op.kind == "ADD" else -1))
     ]
     if squares:
         output = scaling(common**2 / (4 ** SQUARE_RAISED_BITS[to.dtype] * to.scale), to)
     else:
-        gain = common / real(2 ** SUM_RAISED_BITS[to.dtype] * to.scale)
+        gain = common / (2 ** SUM_RAISED_BITS[to.dtype] * to.scale)
         output = scaling(gain, to, fused_clamp(op, to))
     if _belongs_second(a, b):
         a, b, addends = b, a, addends[::-1]

@@ -39,6 +39,7 @@ def _move(context: Context, op: Operation, *operands: Any) -> Any:
 
 @converts(*movement.PADS)
 def _pad(context: Context, op: Operation, given: Any, *settings: Any) -> Stored:
+    """SPACE_TO_BATCH_ND pads as the others do. TensorFlow Lite Micro leaves its value unset."""
     x, to = context.alike(op, given)
     fill = to.zero_point if to.dtype == torch.int8 else 0
     if op.kind != "SPACE_TO_BATCH_ND" and op.optional(2):

@@ -11,7 +11,6 @@ from cortex_m.ir import Quantization
 from cortex_m.ir.values import round_half_away
 from cortex_m.ops.arithmetic import Clamp, Scaling, fixed_point
 
-f32 = np.float32
 NARROW_TYPES = (torch.int8, torch.int16)
 
 
@@ -51,8 +50,3 @@ def multiplier_of(gain: float) -> tuple[int, int]:
 def scaling(gain: float, to: Quantization, clamp: Clamp | None = None) -> Scaling:
     """`gain` is in output steps."""
     return Scaling(*multiplier_of(gain), to.zero_point, *(clamp or to.limits))
-
-
-def product_gain(a: float, b: float, to: float) -> float:
-    """As fully connected layers with one scale, and products of matrices, work it out."""
-    return float(f32(a) * f32(b)) / to

@@ -11,9 +11,7 @@ from torch import Tensor
 from cortex_m.frontends.tflite import recurrent
 from cortex_m.frontends.tflite.integer.context import Context, converts
 from cortex_m.frontends.tflite.integer.scales import (
-    f32,
     multiplier_of,
-    product_gain,
     quantization_of,
     scaling,
 )
@@ -39,9 +37,7 @@ def _projection(op: Operation, operands: Any, positions: range, x: Stored, bias:
     given = [quantization_of(op.operand(position)) for position in positions]
     if any(each.zero_point for each in given):
         raise NotConvertible("its weights must have no zero point")
-    gains = (
-        product_gain(x.quantization.scale, each.scale, 2.0**-GATE_INPUT_BITS) for each in given
-    )
+    gains = (x.quantization.scale * each.scale * 2**GATE_INPUT_BITS for each in given)
     multiplier, shift = zip(*map(multiplier_of, gains), strict=True)
     matrices = [constant_weights(op.operand(i), operands[i], 2) for i in positions]
     matrix = torch.stack(matrices).flatten(0, 1).numpy()
@@ -125,7 +121,7 @@ def _svdf(
     expect(len(x.shape) == 2 and x.shape[1] == feature_weights.shape[1], "its input does not match")
     shape = x.shape[0], memory, rank, units
 
-    feature_gain = f32(x.quantization.scale) * op.operand(1).scales[0] / f32(held.scale)
+    feature_gain = x.quantization.scale * quantization_of(op.operand(1)).scale / held.scale
     by_rank = feature_weights.reshape(units, rank, -1).transpose(0, 1).flatten(0, 1)
     features = _svdf_features(context, x, by_rank, feature_gain, held)
     window = context.place(features, None, (shape[0], 1, rank, units))
@@ -134,7 +130,7 @@ def _svdf(
         window = context.emit(Cat(1), context.place(earlier), window)
     context.updated[variable] = Stored.of(window)
 
-    time_gain = f32(held.scale) * op.operand(2).scales[0] / f32(to.scale)
+    time_gain = held.scale * quantization_of(op.operand(2)).scale / to.scale
     filters = time_weights.reshape(units, rank, memory, 1).transpose(1, 2)
     products = Products(
         filters, constant_bias(bias, units, torch.int32), np.array([time_gain]), to, to.limits

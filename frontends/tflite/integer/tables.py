@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from cortex_m.frontends.tflite.integer.scales import f32, multiplier_of
+from cortex_m.frontends.tflite.integer.scales import multiplier_of
 from cortex_m.frontends.values import NotConvertible
 from cortex_m.ir import Quantization
 from cortex_m.ops.arithmetic import INT32_MAX, round_right, scale, shift_left, shift_right
@@ -49,11 +49,11 @@ def hard_swish(x: Tensor, given: Quantization, to: Quantization) -> Tensor:
     def raised(a: Tensor, bits: int) -> Tensor:
         return (a << bits).clamp(-32768, 32767)
 
-    fine = f32(given.scale) / f32(128)
-    multiplier, shift = multiplier_of(fine / f32(to.scale))
+    fine = given.scale / 128
+    multiplier, shift = multiplier_of(fine / to.scale)
     if shift > 0:
         raise NotConvertible("its output's scale is too fine for its input's")
-    to_thirds, thirds_shift = multiplier_of(fine / f32(3 / 32768))
+    to_thirds, thirds_shift = multiplier_of(fine / (3 / 32768))
     if thirds_shift > 0:
         thirds = raised(times(raised(x << 7, thirds_shift - 1), to_thirds), 1)
     else:
@@ -64,8 +64,7 @@ def hard_swish(x: Tensor, given: Quantization, to: Quantization) -> Tensor:
 
 def rsqrt(x: Tensor, given: Quantization, to: Quantization) -> Tensor:
     """Below zero, where TensorFlow Lite Micro stops with an error, it is as at zero."""
-    root = f32(math.sqrt(given.scale))
-    multiplier, shift = multiplier_of(1 / float(root * f32(to.scale)))
+    multiplier, shift = multiplier_of(1 / (math.sqrt(given.scale) * to.scale))
     inverse, inverse_shift = inverse_root(x.clamp(min=1))
     in_q20 = scale(torch.ones_like(x), inverse, inverse_shift + 20)
     return (scale(in_q20, multiplier, shift - 20) + to.zero_point).where(x > 0, 127)

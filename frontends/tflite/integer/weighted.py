@@ -16,7 +16,6 @@ from cortex_m.frontends.tflite.integer.context import Context, converts
 from cortex_m.frontends.tflite.integer.scales import (
     fused_clamp,
     multiplier_of,
-    product_gain,
     scaling,
 )
 from cortex_m.frontends.tflite.reading import Operand, Operation, bounded, expect
@@ -190,10 +189,9 @@ def _fully_connected(
         (x, to), weights = context.alike(op, given), constant_weights(op.operand(1), w, 2)
         products, scales = _products(op, x, weights, bias, to), op.operand(1).scales
         if len(scales) == 1:
-            gains = np.array([product_gain(x.quantization.scale, scales[0], to.scale)])
             zero_point = int(op.operand(1).zero_points[0])
             expect(abs(zero_point) <= 128, "its weights have a bad zero point")
-            products = replace(products, weights=_centred(weights, zero_point), gains=gains)
+            products = replace(products, weights=_centred(weights, zero_point))
         result = linear(context, x, products)
     # Old files keep their input's axes without saying so.
     if op.option("keepNumDims", False) or len(op.output.shape) == len(x.shape) > 2:
@@ -209,7 +207,7 @@ def _matrix_product(
     batches = broadcast_shape(a.shape[:-2], b.shape[:-2])
     shape = bounded([*batches, a.shape[-2], b.shape[-2]])
     expect(a.shape[-1] == b.shape[-1], "its operands do not match")
-    gain = product_gain(a.quantization.scale, b.quantization.scale, to.scale)
+    gain = a.quantization.scale * b.quantization.scale / to.scale
     is_wide, is_shared = to.dtype == torch.int16, prod(b.shape[:-2]) == 1
     weights = (
         context.place(b, None, b.shape[-2:]).data if is_shared and b.source.is_constant else None
