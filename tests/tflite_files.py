@@ -1,12 +1,11 @@
-"""Builds small .tflite files, and runs them in TensorFlow Lite Micro."""
+"""Builds small .tflite files."""
 
-import flatbuffers
 import numpy as np
 import torch
 from ai_edge_litert import schema_py_generated as schema
-from tflite_micro.python.tflite_micro import runtime
 
 import cortex_m
+from cortex_m.bench.tflm import packed
 
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 SAME, VALID = range(2)
@@ -14,12 +13,6 @@ SAME, VALID = range(2)
 
 class Tensor(int):
     """An index that knows its `shape`, `dtype`, `scale` and `zero_point`."""
-
-
-def packed(model):
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
 
 
 def _subgraph():
@@ -147,18 +140,6 @@ class File:
             loud[1::2] = quiet[1::2]
             inputs.append(loud)
         return inputs
-
-
-def run_tflm(data, inputs):
-    """Consecutive calls. Each input and each output is [calls, *shape]."""
-    interpreter = runtime.Interpreter.from_bytes(data, arena_size=1 << 21)
-    count, results = schema.Model.GetRootAs(data).Subgraphs(0).OutputsLength(), []
-    for call in zip(*inputs, strict=True):
-        for position, x in enumerate(call):
-            interpreter.set_input(np.array(x), position)
-        interpreter.invoke()
-        results.append([np.array(interpreter.get_output(i)) for i in range(count)])
-    return [np.stack(parts) for parts in zip(*results, strict=True)]
 
 
 def compiled_from(data, folder, *given, **options):

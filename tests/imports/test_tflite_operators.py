@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from cortex_m.bench.tflm import run_tflm
 from cortex_m.frontends.imported import ModelFile
 from cortex_m.frontends.tflite import import_model
 from cortex_m.tests import support
 from cortex_m.tests.tflite_cases import CASES
-from cortex_m.tests.tflite_files import File, as_tensors, assert_same, compiled_from, run_tflm
+from cortex_m.tests.tflite_files import File, as_tensors, assert_same, compiled_from
 
 SEEDS = range(int(os.environ.get("CORTEX_M_TFLITE_SEEDS", "12")))
 IN_INTEGERS = [(kind, x) for kind, (_, types) in CASES.items() for x in types if x != "float32"]

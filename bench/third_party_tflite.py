@@ -1,0 +1,103 @@
+"""Other people's .tflite files, against TensorFlow Lite Micro and against PyTorch's route."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import torch
+from ai_edge_litert import schema_py_generated as schema
+
+import cortex_m
+from cortex_m.bench.tflm import packed, run_tflm
+from cortex_m.bench.third_party_rows import Row, centred_db, run_on_device
+from cortex_m.frontends.imported import ImportedModule, ModelFile
+from cortex_m.frontends.tflite import import_model
+
+_CALLS, _CALIBRATION_CALLS, _LARGEST_EXPOSED = 32, 64, 2048
+
+
+def _moving_inputs(compiled: cortex_m.CompiledModel) -> list[torch.Tensor]:
+    """Real values: noise of changing level and loudness, over each input's range."""
+    generator, inputs = torch.Generator().manual_seed(0), []
+    for port in compiled.report["inputs"]:
+        limits, each = np.iinfo(port["dtype"]), (_CALLS, *[1] * len(port["shape"]))
+        level, loudness = torch.rand(2, *each, generator=generator)
+        share = level + loudness * (torch.rand(_CALLS, *port["shape"], generator=generator) - 0.5)
+        inputs.append(
+            (limits.min + share * (limits.max - limits.min) - port["zero_point"]) * port["scale"]
+        )
+    return inputs
+
+
+def _with_inner_outputs(data: bytes) -> bytes:
+    """An output can hide a difference: a wake word's is 0 for nearly all noise."""
+    model = schema.ModelT.InitFromPackedBuf(data)
+    graph = model.subgraphs[0]
+    inner = [
+        index
+        for op in graph.operators
+        for index in ([] if op.outputs is None else op.outputs)
+        if graph.tensors[index].type in (schema.TensorType.INT8, schema.TensorType.INT16)
+        and prod(graph.tensors[index].shape) <= _LARGEST_EXPOSED
+    ]
+    graph.outputs = list(dict.fromkeys([*graph.outputs, *inner]))
+    return packed(model)
+
+
+def _differing(compiled: cortex_m.CompiledModel, data: bytes) -> int:
+    """How many elements of the outputs differ from TensorFlow Lite Micro's, on the device."""
+    reals = _moving_inputs(compiled)
+    encoded = compiled.encode(*reals)
+    run_on_device(compiled, encoded)
+    results = compiled.run_integers(encoded)
+
+    def as_in_file(
+        ports: str, stored: list[torch.Tensor], real: list[torch.Tensor]
+    ) -> list[np.ndarray]:
+        choices = zip(compiled.report[ports], stored, real, strict=True)
+        return [(b if port["file_dtype"] == "float32" else a).numpy() for port, a, b in choices]
+
+    ours = as_in_file("outputs", results, compiled.decode(results))
+    theirs = run_tflm(data, as_in_file("inputs", encoded, reals))
+    return sum(int((a != b).sum()) for a, b in zip(ours, theirs, strict=True))
+
+
+def _integer_row(path: Path, target: str) -> Row:
+    compiled, data = cortex_m.compile(path, None, target), path.read_bytes()
+    differing = _differing(compiled, data)
+    with tempfile.TemporaryDirectory() as folder:
+        (exposed := Path(folder, path.name)).write_bytes(_with_inner_outputs(data))
+        differing += _differing(cortex_m.compile(exposed, None, target), exposed.read_bytes())
+    return Row(
+        path.name, f"{differing} elements differ" if differing else "TFLM's bits", compiled.report
+    )
+
+
+def _float_row(path: Path, model: ImportedModule, target: str, samples: Path | None) -> Row:
+    """Against the float module, since TensorFlow Lite Micro runs no hybrid file."""
+    shape, count = model.example[0].shape, _CALIBRATION_CALLS + _CALLS
+    data = torch.randn(count, *shape, generator=torch.Generator().manual_seed(0))
+    if samples and (file := samples / f"{path.stem}.npy").exists():
+        data = torch.from_numpy(np.load(file)[:count]).float().reshape(-1, *shape)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
+        compiled = cortex_m.compile(path, data[:-_CALLS], target)
+    encoded = compiled.encode(data[-_CALLS:])
+    run_on_device(compiled, encoded)
+    exact = torch.stack([model.module(x)[0] for x in data[-_CALLS:]])
+    rounded = compiled.decode(compiled.run_integers(encoded))[0]
+    return Row(path.name, f"{centred_db(exact.numpy(), rounded.numpy()):.1f} dB", compiled.report)
+
+
+def rows(paths: list[Path], target: str, samples: Path | None) -> Iterator[Row]:
+    for path in paths:
+        try:
+            model = import_model(ModelFile(path))
+        except cortex_m.CompileError as error:
+            yield Row(path.name, f"refused: {str(error).splitlines()[0].rstrip(':')}")
+            continue
+        is_float = isinstance(model, ImportedModule)
+        yield _float_row(path, model, target, samples) if is_float else _integer_row(path, target)
