@@ -21,7 +21,6 @@ from cortex_m.compiler.upgrades import Activation, Upgrade
 from cortex_m.ir import Graph
 from cortex_m.ops import aten
 from cortex_m.passes.optimizing import optimize
-from cortex_m.quantizer.pcm import is_waveform
 from cortex_m.quantizer.states import input_nodes, states_of
 from cortex_m.schedule import BudgetError, Schedule, schedule_graph
 
@@ -53,8 +52,8 @@ def _quantized(source: Source, options: Options, earlier: Built | None) -> Quant
         return quantizing.as_given(source.captured, source.calibration, options)
     maps = FeatureMaps()
     if options.io == AUTO:
-        waveforms = list(map(is_waveform, input_nodes(source.captured)))
-        maps = choose_feature_maps(source.as_written, source.calibration, options, waveforms)
+        inputs = input_nodes(source.captured)
+        maps = choose_feature_maps(source.as_written, source.calibration, options, inputs)
     if earlier and not maps and not earlier.quantized.floats.maps:
         return earlier.quantized
     return quantizing.quantize(source.captured, source.calibration, maps, options)

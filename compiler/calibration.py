@@ -31,6 +31,14 @@ def _is_array(item: Any) -> bool:
     return isinstance(item, Tensor | np.ndarray)
 
 
+def _discrete_type(data: Any) -> torch.dtype | None:
+    if isinstance(data, Tensor):
+        kind = "f" if data.is_floating_point() else "b" if data.dtype == torch.bool else "i"
+    else:
+        kind = np.asarray(data).dtype.kind
+    return {"b": torch.bool, "i": torch.int64, "u": torch.int64}.get(kind)
+
+
 def _leaves(item: Any, names: Sequence[str] = ()) -> list[Any]:
     if isinstance(item, Mapping):
         item = by_name(item, names)
@@ -95,16 +103,23 @@ class _Reader:
         self._items = chain([self._first], items)
 
     def examples(self, parameters: Sequence[str]) -> list[tuple[Any, ...]]:
-        """Arguments to export a module with, the likeliest first. It requires `parameters`."""
+        """Arguments to export a module with, the likeliest first. It requires `parameters`.
+
+        Integers and booleans keep their types only if the module will not take them as floats.
+        """
+        floats, typed = (self._examples(parameters, keeps) for keeps in (False, True))
+        are_floats = all(x.is_floating_point() for x in _leaves(typed[0]))
+        return floats if are_floats else floats + typed
+
+    def _examples(self, parameters: Sequence[str], keeps_types: bool) -> list[tuple[Any, ...]]:
         required = len(parameters)
 
         def convert(item: Any) -> Any:
             if isinstance(item, tuple | list) and len(_leaves(item)) > 1:
                 return tuple(map(convert, item))
             one = item[:1] if self.in_batches else item
-            return as_float(one, "the calibration data").clone(
-                memory_format=torch.contiguous_format
-            )
+            x = as_float(one, "the calibration data").clone(memory_format=torch.contiguous_format)
+            return x.to(_discrete_type(one) or x.dtype) if keeps_types else x
 
         first: Any = self._first
         if isinstance(first, Mapping):

@@ -18,6 +18,7 @@ from cortex_m.quantizer import states
 from cortex_m.quantizer.editing import evaluate
 from cortex_m.quantizer.mutation import expose_aliases, mutates
 from cortex_m.quantizer.states import FloatState
+from cortex_m.quantizer.whole_numbers import take_as_float
 
 MOST_OPERATORS = 20_000
 
@@ -103,9 +104,12 @@ def _flattened(module: GraphModule) -> GraphModule:
     for node in graph.find_nodes(op="placeholder"):
         if not torch.is_tensor(node.meta.get("val")) and not node.users:
             graph.erase_node(node)  # a flag or number, which export has already fixed
+        elif not (node.meta["val"].is_floating_point() or node.meta["val"].is_complex()):
+            take_as_float(node)
         elif node.meta["val"].dtype != torch.float32:
             raise CompileError(
-                f"input {node.name!r} is {node.meta['val'].dtype}; inputs must be float32"
+                f"input {node.name!r} is {node.meta['val'].dtype}; inputs must be float32, "
+                "integers or booleans"
             )
     graph.set_codegen(CodeGen())
     return GraphModule(module, graph)

@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -58,14 +58,16 @@ def flat_results(function: Callable[..., Any], arguments: Any) -> list[Tensor]:
         return [x.clone() for x in tree_leaves(function(*arguments)) if isinstance(x, Tensor)]
 
 
-def as_written(model: nn.Module, structure: TreeSpec | None = None) -> FloatModel:
-    """The module on a flat call, given its arguments' `structure` if they have any.
+def as_written(
+    model: nn.Module, structure: TreeSpec | None = None, types: Sequence[torch.dtype] = ()
+) -> FloatModel:
+    """The module on a flat call, given its arguments' `structure` and `types` if they have any.
 
     It gets copies, as it may write to its inputs.
     """
 
     def run(call: Call) -> list[Tensor]:
-        copies = [x.clone() for x in call]
+        copies = [x.to(types[i] if types else x.dtype, copy=True) for i, x in enumerate(call)]
         positional, named = tree_unflatten(copies, structure) if structure else (copies, {})
         return flat_results(partial(model, **named), positional)
 

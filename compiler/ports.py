@@ -6,6 +6,7 @@ from math import prod
 
 import torch
 from torch import Tensor
+from torch.fx import Node
 
 from cortex_m.compiler.eager import FloatModel
 from cortex_m.compiler.judging import Judge, are_probabilities, least_margin
@@ -14,7 +15,9 @@ from cortex_m.compiler.samples import CallFile
 from cortex_m.compiler.sampling import Samples, spread
 from cortex_m.frontends.builder import covering
 from cortex_m.quantizer.features import FeatureMap
+from cortex_m.quantizer.pcm import is_waveform
 from cortex_m.quantizer.ranges import outliers_among
+from cortex_m.quantizer.whole_numbers import input_quantization
 
 _MOST_SAMPLES, _MOST_TRIED, _MOST_ELEMENTS, _FEWEST_SAMPLES = 256, 32, 1 << 22, 8
 # One port may take only a quarter of the noise that is allowed, and a map must halve what it takes.
@@ -49,14 +52,14 @@ def _usual_samples(calibration: CallFile, inputs: int) -> list[int]:
 
 
 def choose_feature_maps(
-    model: FloatModel, calibration: CallFile, options: Options, waveforms: list[bool]
+    model: FloatModel, calibration: CallFile, options: Options, inputs: list[Node]
 ) -> FeatureMaps:
     """Tries each port's rounding alone on the float model, with one scale and with many.
 
-    `waveforms` says of each input whether it is one, and so keeps one scale along time, as its
-    converter has. What a call has beyond those inputs is state.
+    A waveform keeps one scale along time, as its converter has, and integers keep their numbers.
+    What a call has beyond the `inputs` is state.
     """
-    numbers, maps = _usual_samples(calibration, len(waveforms)), FeatureMaps()
+    numbers, maps = _usual_samples(calibration, len(inputs)), FeatureMaps()
     if len(numbers) < _FEWEST_SAMPLES:
         return maps
     judge = Judge(model, calibration, Samples(numbers, len(numbers)))
@@ -85,9 +88,11 @@ def choose_feature_maps(
         return features if with_one < min(_RESERVE_DB, with_many - _LEAST_GAIN_DB) else None
 
     for position, parts in enumerate(zip(*(calibration[i] for i in numbers), strict=True)):
-        if position < len(waveforms) and position not in options.fixed_inputs:
+        if position >= len(inputs) or input_quantization(inputs[position]):
+            continue
+        if position not in options.fixed_inputs:
             if features := helpful_map(torch.stack(parts), position, with_input):
-                if not (waveforms[position] and features.axis == parts[0].dim() - 1):
+                if not (is_waveform(inputs[position]) and features.axis == parts[0].dim() - 1):
                     maps.inputs[position] = features
     for position, parts in enumerate(zip(*judge.exact.values(), strict=True)):
         values = torch.stack(parts)

@@ -9,7 +9,7 @@ from typing import Any
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, TensorArgument
 from torch.fx import GraphModule
-from torch.utils._pytree import tree_flatten_with_path, tree_unflatten
+from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_unflatten
 
 from cortex_m.compiler import eager, stand_ins
 from cortex_m.compiler.calibration import Calibration
@@ -21,11 +21,12 @@ from cortex_m.compiler.exporting import as_exported, is_converted
 from cortex_m.compiler.options import Options
 from cortex_m.compiler.passed_state import Interface, feed_back
 from cortex_m.compiler.samples import CallFile
-from cortex_m.errors import faults_as_refusals
+from cortex_m.errors import CompileError, faults_as_refusals
 from cortex_m.frontends.imported import ImportedModule
 from cortex_m.ops import aten
 from cortex_m.quantizer.given_scales import complete_scales
 from cortex_m.quantizer.states import input_nodes, states_of
+from cortex_m.quantizer.whole_numbers import input_quantization
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _keys_of_outputs(program: ExportedProgram) -> list[str]:
     specs = [x for x in program.graph_signature.output_specs if x.kind is OutputKind.USER_OUTPUT]
     returned = tree_unflatten(list(range(len(specs))), program.call_spec.out_spec)
     return [
-        next((str(vars(key).get("key", vars(key).get("name", ""))) for key in path), "")
+        next((str(getattr(key, "key", getattr(key, "name", ""))) for key in path), "")
         for path, position in tree_flatten_with_path(returned)[0]
         if isinstance(specs[position].arg, TensorArgument)
     ]
@@ -61,6 +62,17 @@ def _through(interface: Interface, model: FloatModel) -> FloatModel:
         return [results[position] for position in interface.outputs]
 
     return run
+
+
+def _check_integers(captured: GraphModule, calls: CallFile, names: list[str]) -> None:
+    for position, node in enumerate(input_nodes(captured)):
+        if kept := input_quantization(node):
+            reach = max(float(call[position].abs().max()) for call in calls)
+            if reach > kept.limits[1]:
+                raise CompileError(
+                    f"input {names[position]!r} reaches {reach:,.0f}, but it keeps its own numbers "
+                    f"in {8 * kept.dtype.itemsize} bits"
+                )
 
 
 def read_source(
@@ -91,11 +103,15 @@ def read_source(
     if samples is None:
         samples = cleanup.enter_context(closing(Calibration(stand_ins.calls_for(captured))))
     samples.read(inputs)  # what the user's DataLoader raises is the user's to see
+    _check_integers(captured, samples, list(inputs))
     calls: CallFile = samples
 
     module = original if exported.module is None else exported.module
-    structure = None if exported.module is None else exported.program.call_spec.in_spec
-    as_written = _through(interface, eager.as_written(module, structure))
+    function = eager.as_written(original)
+    if exported.module is not None:
+        types = [x.dtype for x in tree_leaves(exported.program.example_inputs)]
+        function = eager.as_written(module, exported.program.call_spec.in_spec, types)
+    as_written = _through(interface, function)
     cleanup.enter_context(eager.unchanged(module))
     with faults_as_refusals():
         if states_of(captured):

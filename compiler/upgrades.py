@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from cortex_m.frontends.builder import covering
 from cortex_m.frontends.values import Constant
 from cortex_m.ir import Quantization
 from cortex_m.ops import aten
 from cortex_m.ops.fine_recurrence import StateFormat
+from cortex_m.ops.indexing import FLAGS, WHOLE_NUMBERS
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT, WIDE_SOFTMAX_OUTPUT
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import Calls, evaluate, is_constant, watch
@@ -22,6 +24,7 @@ from cortex_m.quantizer.pcm import pcm_quantization
 from cortex_m.quantizer.ranges import Observed
 from cortex_m.quantizer.scale_plan import ScalePlan
 from cortex_m.quantizer.states import input_nodes, output_nodes, states_of
+from cortex_m.quantizer.whole_numbers import input_quantization
 
 
 @dataclass(eq=False)
@@ -74,6 +77,13 @@ def _observed_tensor(node: Node) -> Node:
     return node
 
 
+def _widened(fixed: Quantization) -> Quantization:
+    """In 16 bits, what has a range that calibration does not set."""
+    reach = max(abs(limit - fixed.zero_point) for limit in fixed.limits) * fixed.scale
+    known = {SOFTMAX_OUTPUT: WIDE_SOFTMAX_OUTPUT, FLAGS: WHOLE_NUMBERS}
+    return known.get(fixed) or covering(torch.tensor(1.01 * reach), torch.int16)
+
+
 def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) -> list[Activation]:
     """From a calibrated graph's observers. `plan` is of `floats`, whose nodes have its names."""
     nodes = {node.name: node for node in floats.graph.nodes}
@@ -104,8 +114,8 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
         owners[plan.leader(first)] = activation
         if fixed is not None:
             activation.fixed[torch.int8] = fixed
-            if fixed == SOFTMAX_OUTPUT and first not in inputs:
-                activation.fixed[torch.int16] = WIDE_SOFTMAX_OUTPUT
+            if first not in inputs or input_quantization(first):
+                activation.fixed[torch.int16] = _widened(fixed)
         activation.input = inputs.index(first) if first in inputs else None
         if first in inputs and activation.observed:
             if pcm := pcm_quantization(first, activation.observed):

@@ -1,11 +1,16 @@
-"""Rewrites the generated tables of operators.md, from the operators' descriptions."""
+"""Rewrites the generated tables of operators.md and onnx.md, from the operators' descriptions."""
 
 import os
 import re
 from pathlib import Path
 
+from cortex_m.frontends.onnx.control_flow import CONTROL_FLOW
+from cortex_m.frontends.onnx.registry import CONVERTERS
+from cortex_m.frontends.onnx.walking import FOLDED
 from cortex_m.ops import OPERATORS
 from cortex_m.quantizer.roles import ADVICE
+
+PAGES = ("operators.md", "onnx.md")
 
 
 def _table(*rows: tuple[str, ...]) -> str:
@@ -20,6 +25,11 @@ def updated(page: str) -> str:
         advice: [f"`{n}`" for n in ADVICE if ADVICE[n] == advice] for advice in ADVICE.values()
     }
     tables = {
+        "onnx": _table(
+            ("Read", "Operators"),
+            ("Anywhere", ", ".join(sorted({*CONVERTERS, *CONTROL_FLOW}))),
+            ("On constants", ", ".join(FOLDED)),
+        ),
         "supported": _table(
             ("Written as", "Runs as", "Notes"),
             *((kind.written_as, f"`{kind.name}`", kind.notes) for kind in described),
@@ -33,5 +43,6 @@ def updated(page: str) -> str:
 
 
 if __name__ == "__main__":
-    path = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."), "docs", "operators.md")
-    path.write_text(updated(path.read_text()))
+    for name in PAGES:
+        path = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."), "docs", name)
+        path.write_text(updated(path.read_text()))

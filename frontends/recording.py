@@ -1,6 +1,6 @@
 """Records the torch calls that converters make, as a graph for `torch.export`.
 
-Converters compute on real tensors, with zeros for the model's inputs. A call that reads only
+Converters compute on real tensors, with any values for the model's inputs. A call that reads only
 constants is just made, which folds constants and shape arithmetic. Any other becomes a node.
 """
 
@@ -59,8 +59,10 @@ class Recorder(TorchFunctionMode):
         self._graph, self._root = Graph(), nn.Module()
         self._constants: dict[Tensor, Node] = {}
 
-    def input(self, name: str, shape: tuple[int, ...]) -> Tensor:
-        example = torch.zeros(shape)
+    def input(
+        self, name: str, shape: tuple[int, ...], dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        example = torch.ones(shape, dtype=dtype)  # an integer may be a divisor
         setattr(example, _NODE, self._graph.placeholder(name))
         return example
 

@@ -56,6 +56,8 @@ def _as_line(steps: Tensor, given: torch.dtype, to: Quantization) -> Affine | No
 
 def _tolerance(steps: Tensor, dtype: torch.dtype) -> Tensor:
     """How far a segment may stray from the function at each input, in output steps."""
+    if not steps.frac().any():  # positions and counts must come out exactly
+        return torch.full_like(steps, 1 / 16)
     if dtype == torch.int8:
         allowed = torch.full_like(steps, 1 / 16)
     else:  # small results are held closer, as many may be summed, or their logarithm taken

@@ -111,9 +111,9 @@ class Softmax(Operator):
         "`Softmax`, also after `masked_fill`, `where` or an added mask; `attn_mask`, `is_causal`"
     )
     notes = (
-        "Along any axis. The output's scale is 1/256, or 1/32768 in int16. A mask must be "
-        "constant, and leave a position in each row; a logit that it lowers by 100 or more gets "
-        "no weight."
+        "Along any axis. The output's scale is 1/256, or 1/32768 in int16. A mask may be an input. "
+        "It must leave a position in each row; a logit that it lowers by 100 or more gets no "
+        "weight."
     )
 
     exponentials: Tensor

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import evaluate, is_constant, replace
+from cortex_m.quantizer.indexing import elements_at, is_computed
 from cortex_m.quantizer.spellings import Replacement, rule
 from cortex_m.quantizer.sums import moved, numbered
 
@@ -65,7 +66,7 @@ def _numbered_like(node: Node) -> Tensor:
 def _read_elements(node: Node) -> Replacement | None:
     a = aten.arguments_of(node)
     if not is_constant(a["index"]):
-        return None
+        return (lambda *given: elements_at(*given[:3])) if is_computed(a["index"]) else None
     pick = picker(_numbered_like(a["self"]).gather(a["dim"], evaluate(a["index"])))
     return lambda x, *_: pick(x)
 

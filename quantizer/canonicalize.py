@@ -13,6 +13,8 @@ from cortex_m.ops import aten
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.assignments import resolve_assignments
 from cortex_m.quantizer.complex_numbers import remove_complex_numbers
+from cortex_m.quantizer.data_masks import remove_data_masks
+from cortex_m.quantizer.discrete import remove_discrete_operators
 from cortex_m.quantizer.division import remove_divisions
 from cortex_m.quantizer.editing import is_constant, replace
 from cortex_m.quantizer.folding import fold_affine_maps
@@ -136,7 +138,9 @@ def canonicalize(model: GraphModule) -> GraphModule:
         cancel_phases,
         remove_complex_numbers,
         _respell,
+        remove_data_masks,
         remove_masks,
+        remove_discrete_operators,
         resolve_assignments,
         fuse_layer_norms,
         remove_divisions,

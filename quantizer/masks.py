@@ -17,7 +17,7 @@ from cortex_m.quantizer.editing import (
 )
 
 # A logit that is lowered by this much more than another in its row counts as masked.
-_MASKED = -100.0
+MASKED = -100.0
 
 _RESHAPES = ("reshape", "flatten", "unflatten", "squeeze", "unsqueeze")
 # With constants elsewhere, these are `x * gain + shift` of the argument at one of these positions.
@@ -71,7 +71,7 @@ def _take_mask(softmax: Node) -> None:
     if shift.amax(dim).isneginf().any():
         raise aten.unsupported([(softmax, "its mask hides a whole row; leave a position in each")])
     gain, shift = _run(chain, zeros + 1) - shift, shift - shift.amax(dim, keepdim=True)
-    masked = shift <= _MASKED
+    masked = shift <= MASKED
     if not masked.any():
         return
     gain = _compact(gain.masked_fill(masked, gain[~masked][0]).float())

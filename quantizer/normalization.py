@@ -48,6 +48,15 @@ def _rms_norm(node: Node) -> Replacement:
     return normalise
 
 
+@rule("cosine_similarity")
+def _cosine_similarity(node: Node) -> Replacement:
+    def similarity(a: Tensor, b: Tensor, dim: int, eps: float) -> Tensor:
+        a, b = (F.normalize(x, 2, dim, eps) for x in torch.broadcast_tensors(a, b))
+        return (a * b).sum(dim)
+
+    return similarity
+
+
 def _reduced_axes(node: Any, *names: str) -> list[int] | None:
     """Of a reduction with one of these names that keeps its axes."""
     if not isinstance(node, Node) or aten.name_of(node) not in names:

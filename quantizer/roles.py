@@ -21,6 +21,7 @@ class Role(Enum):
     SOFTMAX = auto()
     RECURRENT = auto()
     INDEX = auto()
+    TAKE = auto()  # picks elements, at positions that depend on the data
 
 
 CONVOLUTIONS = ("conv1d", "conv2d")
@@ -45,23 +46,20 @@ _SPECIAL = {
     Role.MOVEMENT: (*aten.MOVEMENT, "getitem", "dropout", "feature_dropout"),
     Role.SOFTMAX: ("softmax", "float_masked_softmax"),
     Role.RECURRENT: ("float_lstm", "float_gru"),
+    Role.TAKE: ("float_take",),
 }
 _ROLE_OF = {name: role for name, role in _CONVERTED.items() if name not in BINARY_ROLES}
 _ROLE_OF |= {name: role for role, names in _SPECIAL.items() for name in names}
 
-_OUTSIDE = "return its input from the model, and finish this step in your own code"
 ADVICE = {
-    "where": "blend with a gate instead, as g * a + (1 - g) * b",
     "conv3d": "fold the depth into the channels and use Conv2d",
-    "embedding": "look the vectors up in your own code, and pass them to the model",
+    "embedding": "only cortex_m.compile takes integer inputs",
     "upsample_bicubic2d": "use mode='bilinear'",
     "lstm": "leave out proj_size, and put a Linear after it",
     "complex": "a complex tensor can only be moved, added, multiplied, given to irfft or istft, "
     "or made real; to keep its phases, multiply it by a mask",
     "prod": "sum logarithms instead, as x.log().sum(dim).exp()",
-    "topk": _OUTSIDE,
-    "sort": _OUTSIDE,
-    "nonzero": _OUTSIDE,
+    "nonzero": "return its input from the model, and finish this step in your own code",
     "cond": "control flow must not depend on the data; compile each branch as its own model",
     "while_loop": "control flow must not depend on the data",
 }

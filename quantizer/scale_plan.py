@@ -3,14 +3,14 @@
 import torch
 from torch.fx import Graph, Node
 
+from cortex_m.frontends.builder import covering
 from cortex_m.ir import Quantization
 from cortex_m.ops import aten
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT
 from cortex_m.ops.sequence import STATES
-from cortex_m.quantizer import roles
+from cortex_m.quantizer import roles, whole_numbers
 from cortex_m.quantizer.editing import activations_of, evaluate, is_constant
 from cortex_m.quantizer.roles import Role
-
 
 
 def table_chains(nodes: list[Node]) -> tuple[set[Node], set[Node]]:
@@ -78,7 +78,8 @@ class ScalePlan:
         }
         for position, node in enumerate(graph.find_nodes(op="placeholder")):
             if roles.is_float(node):
-                self._quantize(node, fixed_inputs.get(position, states.get(node)))
+                given = fixed_inputs.get(position, states.get(node))
+                self._quantize(node, whole_numbers.input_quantization(node) or given)
             else:
                 self.in_float.add(node)
         for node in nodes:
@@ -165,8 +166,9 @@ class ScalePlan:
 
     def _visit(self, node: Node) -> None:
         name, role, inputs = aten.name_of(node), roles.role_of(node), activations_of(node)
-        if role not in (None, Role.MOVEMENT) and any(map(self._holds_indices, inputs)):
-            self._refuse(node, "indices can only be reshaped, sliced and returned")
+        numbers = [x for x in inputs if role is not Role.TAKE or x is node.args[0]]
+        if role not in (None, Role.MOVEMENT) and any(map(self._holds_indices, numbers)):
+            self._refuse(node, "indices can only be reshaped, sliced, indexed with and returned")
             return
         if role is Role.POINTWISE and node not in self._in_chain:
             role = roles.BINARY_ROLES.get(name)
@@ -178,10 +180,9 @@ class ScalePlan:
             return
         if node in self._in_chain:
             if node in self._chain_ends and roles.is_float(node):
-                self._quantize(node)
-            elif node in self._chain_ends:
-                advice = "Booleans and integers can only be used within a function of one tensor"
-                self._refuse(node, advice)
+                self._quantize(node, whole_numbers.quantization(node))
+            elif node in self._chain_ends and not self._is_read_exactly(node):
+                self._refuse(node, "its booleans or integers cannot be used so; make them float")
             return
         if name == "getitem" and roles.role_of(inputs[0]) is Role.RECURRENT:
             self._quantize(node, (None, *STATES)[node.args[1]])
@@ -189,10 +190,24 @@ class ScalePlan:
             self._scale_from[node] = self._scale_from[inputs[0]]
         elif role is Role.SAME_SCALE:
             self._share(node, inputs)
+        elif role is Role.TAKE and numbers:
+            self._share(node, numbers)
+        elif role is Role.TAKE:  # calibration may not have met every row
+            self._quantize(node, covering(evaluate(node.args[0])))
         elif role in (Role.WEIGHTED, Role.RESCALING):
-            self._quantize(self._absorb_followers(node))
+            last = self._absorb_followers(node)
+            self._quantize(last, whole_numbers.quantization(last))
         elif role is Role.SOFTMAX:
             self._quantize(node, SOFTMAX_OUTPUT)
+
+    def _is_read_exactly(self, node: Node) -> bool:
+        """Whether booleans or integers only go where they need no scale."""
+        return all(
+            user in self._in_chain
+            or aten.name_of(user) in ("float_take", "float_masked_softmax")
+            or (roles.role_of(user) is Role.MOVEMENT and self._is_read_exactly(user))
+            for user in node.users
+        )
 
     def _absorb_followers(self, node: Node) -> Node:
         """Extends a layer over its clamp, and the batch normalisation that training keeps apart."""
@@ -214,7 +229,7 @@ class ScalePlan:
             self._absorbed.add(result)
         kinds = {self.fixed.get(leader) for leader in leaders}
         # A constant operand or padding may lie outside a fixed range.
-        adds_values = len(inputs) < len(node.all_input_nodes) or (
+        adds_values = any(map(is_constant, node.all_input_nodes)) or (
             aten.name_of(node) == "constant_pad_nd" and aten.arguments_of(node)["value"]
         )
         keeps_width = aten.name_of(node) in ("cat", "constant_pad_nd")

@@ -5,6 +5,7 @@ A rule looks at a node, and returns the function to trace in its place, or None 
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -43,6 +44,9 @@ _always(lambda x, dim, keep: -ATEN.amax(-x, dim, keep), "amin")
 _always(lambda x, dim, keep: ATEN.argmax(-x, dim, keep), "argmin")
 _always(ATEN.adaptive_avg_pool2d.default, "_adaptive_avg_pool2d")
 _always(lambda x, other, alpha: other - (x if alpha == 1 else x * alpha), "rsub")
+_always(lambda x, end, weight: x + (end - x) * weight, "lerp")
+_always(lambda x, a, b, value: x + (a * b if value == 1 else a * b * value), "addcmul")
+_always(lambda x, a, b, value: x + (a / b if value == 1 else a / b * value), "addcdiv")
 
 
 @rule("view", "_unsafe_view", "view_as", "reshape_as", "ravel")
@@ -196,6 +200,24 @@ def _clamp(node: Node) -> Replacement | None:
     return limit
 
 
+@rule("add", "sub", "mul")
+def _changes_nothing(node: Node) -> Replacement | None:
+    """Exporters leave such operators behind, and each would cost a rounding."""
+    x, other = node.args[:2]
+    is_neutral = isinstance(other, int | float) and other == (aten.name_of(node) == "mul")
+    if is_neutral and x.meta["val"].dtype == node.meta["val"].dtype:
+        return lambda x, *_: x
+    return None
+
+
+@rule("mean", "sum")
+def _reduces_nothing(node: Node) -> Replacement | None:
+    given, result = node.args[0].meta["val"], node.meta["val"]
+    if not all(isinstance(size, int) for size in given.shape) or given.dtype != result.dtype:
+        return None
+    return (lambda x, *_: x.reshape(result.shape)) if given.numel() == result.numel() else None
+
+
 @rule("div", "true_divide")
 def _division(node: Node) -> Replacement | None:
     divisor = node.args[1]
@@ -275,13 +297,36 @@ def _attention(node: Node) -> Replacement:
     return attend
 
 
-def _run_direction(x: Tensor, state: list[Tensor], weights: list[Tensor], reverse: bool) -> Any:
-    run = float_operators.float_lstm if len(state) == 2 else float_operators.float_gru
+def _simple_rnn(
+    squash: Callable[[Tensor], Tensor], x: Tensor, hidden: Tensor, *rest: Any
+) -> tuple[Tensor, Tensor]:
+    """It has no kernel, and is written out step by step."""
+    input_weight, hidden_weight, input_bias, hidden_bias, reverse = rest
+    inputs, order = F.linear(x, input_weight, input_bias + hidden_bias), -1 if reverse else 1
+    sequence = []
+    for time in range(x.shape[1])[::order]:
+        hidden = squash(inputs.select(1, time) + F.linear(hidden, hidden_weight))
+        sequence.append(hidden.unsqueeze(1))
+    return torch.cat(sequence[::order], 1), hidden
+
+
+_DIRECTIONS: dict[str, Replacement] = {
+    "lstm": float_operators.float_lstm,
+    "gru": float_operators.float_gru,
+    "rnn_tanh": partial(_simple_rnn, torch.tanh),
+    "rnn_relu": partial(_simple_rnn, torch.relu),
+}
+
+
+def _run_direction(
+    node: Node, x: Tensor, state: list[Tensor], weights: list[Tensor], reverse: bool
+) -> Any:
+    run = _DIRECTIONS[aten.name_of(node).removesuffix("_cell")]
     biases = [torch.zeros(len(weights[0])) if b is None else b for b in [*weights, None, None][2:4]]
     return run(x, *state, *weights[:2], *biases, reverse)
 
 
-@rule("lstm", "gru")
+@rule(*_DIRECTIONS)
 def _recurrent(node: Node) -> Replacement | None:
     a = aten.arguments_of(node)
     directions, per_direction = 1 + a["bidirectional"], 4 if a["has_biases"] else 2
@@ -298,7 +343,7 @@ def _recurrent(node: Node) -> Replacement | None:
             for i in range(layer * directions, (layer + 1) * directions):
                 own = weights[i * per_direction : (i + 1) * per_direction]
                 sequence, *state = _run_direction(
-                    x, [s[i] for s in initial], own, i % directions > 0
+                    node, x, [s[i] for s in initial], own, i % directions > 0
                 )
                 sequences.append(sequence)
                 last.append(state)
@@ -309,11 +354,11 @@ def _recurrent(node: Node) -> Replacement | None:
     return unstack
 
 
-@rule("lstm_cell", "gru_cell")
+@rule(*(f"{kind}_cell" for kind in _DIRECTIONS))
 def _recurrent_cell(node: Node) -> Replacement:
     def one_step(x: Tensor, state: Any, *weights: Tensor) -> Any:
         state = [state] if isinstance(state, Tensor) else list(state)
-        return _run_direction(x.unsqueeze(1), state, list(weights), False)[1:]
+        return _run_direction(node, x.unsqueeze(1), state, list(weights), False)[1:]
 
     return one_step
 

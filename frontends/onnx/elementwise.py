@@ -47,8 +47,12 @@ for _name, _function in _AS_IN_TORCH.items():
 
 def _operand(x: Tensor, beside: Tensor) -> Any:
     """A number, if that is all that it is to a float tensor which depends on the input."""
-    is_number = is_constant(x) and x.numel() == 1 and x.dim() <= beside.dim()
-    return x.item() if is_number and beside.is_floating_point() and not is_constant(beside) else x
+    if not is_constant(x) or is_constant(beside) or not (beside.is_floating_point() and x.numel()):
+        return x
+    is_uniform = (
+        x.min() == x.max() and torch.broadcast_shapes(x.shape, beside.shape) == beside.shape
+    )
+    return x.max().item() if is_uniform else x
 
 
 def _binary(name: str, function: Callable[..., Tensor]) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from onnx import ValueInfoProto
 from torch import Tensor
 
 from cortex_m.errors import CompileError, first_line
@@ -17,6 +16,7 @@ from cortex_m.frontends.onnx.reading import damaged, read_model, torch_type
 from cortex_m.frontends.onnx.walking import Walker
 from cortex_m.frontends.recording import Recorder
 from cortex_m.ops import aten
+from onnx import ValueInfoProto
 
 Shape = tuple[int, ...]
 
@@ -125,9 +125,14 @@ def import_model(file: ModelFile) -> ImportedModule:
         for x in graph.input
         if x.name in constants
     }
+    example = []
     for position, value in enumerate(inputs):
-        x, dtype = recorder.input(f"input_{position}", shapes[value.name]), _type_of(value)
-        scope[value.name] = x if dtype.is_floating_point else Integral(x, dtype)
+        dtype = _type_of(value)
+        may_be_quantised = dtype != torch.bool and dtype.itemsize <= 2
+        carrier = torch.float32 if may_be_quantised else dtype
+        x = recorder.input(f"input_{position}", shapes[value.name], carrier)
+        scope[value.name] = Integral(x, dtype) if may_be_quantised else x
+        example.append(x.clone())
 
     walker = Walker(model, path, recorder)
     with recorder, torch.no_grad():
@@ -138,5 +143,6 @@ def import_model(file: ModelFile) -> ImportedModule:
     for value, result in zip(graph.output, outputs, strict=True):
         if not isinstance(result, Tensor):
             raise CompileError(f"output {value.name!r} must be a tensor, not a sequence")
-    example = tuple(map(torch.zeros, shapes.values()))
-    return ImportedModule(recorder.finish(outputs), example, list(shapes), ports[len(names) :])
+    return ImportedModule(
+        recorder.finish(outputs), tuple(example), list(shapes), ports[len(names) :]
+    )

@@ -226,6 +226,18 @@ _position_of_extreme("ArgMax", torch.argmax)
 _position_of_extreme("ArgMin", torch.argmin)
 
 
+@converter("TopK")
+def _top(
+    x: Tensor,
+    k: Any,
+    axis: int = -1,
+    largest: int = 1,
+    sorted: int = 1,  # noqa: A002 - ONNX's name
+) -> tuple[Tensor, Tensor]:
+    values, positions = torch.topk(x, number(k), axis, bool(largest))
+    return values, positions
+
+
 @converter("CumSum")
 def _running_sum(x: Tensor, axis: Any, exclusive: int = 0, reverse: int = 0) -> Tensor:
     axis = number(axis)

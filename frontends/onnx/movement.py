@@ -128,6 +128,9 @@ def _positions(indices: Tensor, size: int | Tensor) -> Tensor:
 @converter("Gather")
 def _gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     axis = axis_of(axis, x.dim())
+    if not is_constant(indices):  # indexing takes negative ones
+        found = torch.ops.aten.index.Tensor(x, [*[None] * axis, indices.reshape(-1)])
+        return found.reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     positions = _positions(indices, x.shape[axis])
     if indices.dim() == 0:
         return x.select(axis, int(positions))
@@ -169,6 +172,8 @@ def _written(x: Tensor, elements: Tensor, updates: Tensor, reduction: str) -> Te
 
 @converter("GatherElements")
 def _gather_elements(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    if not is_constant(indices):
+        return x.gather(axis, indices.long())
     return _read(x, _elements_along(x, indices, axis))
 
 

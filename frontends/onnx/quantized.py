@@ -28,7 +28,7 @@ MOVE_INTEGERS = (
 class Integral:
     """An integer tensor that depends on the input, held as `(integers - zero_point) * scale`.
 
-    A model's integer input is not yet `rounded`: it is a float input that holds whole numbers.
+    A model's own such input is not yet `rounded`: it is a float input that holds whole numbers.
     """
 
     real: Tensor
@@ -139,12 +139,13 @@ def _dequantize(
 @converter("QLinearConv")
 def _quantized_convolution(*inputs: Any, **settings: Any) -> Tensor | Integral:
     """Each of the input, the weights and the result comes with a scale and a zero point."""
-    x, weight = _dequantize(*inputs[:3]), _dequantize(*inputs[3:6], 0)
+    x, weight = _dequantize(*inputs[:3]), _dequantize(inputs[3], inputs[4], inputs[5], axis=0)
     bias = next((b * (inputs[1] * inputs[4]) for b in inputs[8:] if b is not None), None)
     return _quantize(convolution(x, weight, bias, **settings), *inputs[6:8])
 
 
 @converter("QLinearMatMul")
 def _quantized_product(*inputs: Any) -> Tensor | Integral:
-    a, b = _dequantize(*inputs[:3], -2), _dequantize(*inputs[3:6], -1)
+    a = _dequantize(inputs[0], inputs[1], inputs[2], axis=-2)
+    b = _dequantize(inputs[3], inputs[4], inputs[5], axis=-1)
     return _quantize(product(a, b), *inputs[6:])

@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, helper
-from onnx.reference import ReferenceEvaluator
 from torch import Tensor
 
+import onnx
 from cortex_m.errors import CompileError, first_line
 from cortex_m.frontends.onnx.control_flow import CONTROL_FLOW
 from cortex_m.frontends.onnx.quantized import MOVE_INTEGERS, READ_INTEGERS, Integral
@@ -29,19 +27,21 @@ from cortex_m.frontends.onnx.reading import (
 from cortex_m.frontends.onnx.registry import converter_for
 from cortex_m.frontends.recording import Recorder, is_constant
 from cortex_m.frontends.values import NotConvertible
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, helper
+from onnx.reference import ReferenceEvaluator
 
 Scope = MutableMapping[str, Any]
 
 _OUTSIDE = "cut the model before it with onnx.utils.extract_model, and finish in your own code"
 _UNQUANTISED = "compile the float model, or quantise it statically in the QDQ format"
 ADVICE = {
-    **dict.fromkeys(("NonMaxSuppression", "NonZero", "TopK", "Unique", "ZipMap"), _OUTSIDE),
+    **dict.fromkeys(("NonMaxSuppression", "NonZero", "Unique", "ZipMap"), _OUTSIDE),
     **dict.fromkeys(("DynamicQuantizeLinear", "MatMulInteger", "ConvInteger"), _UNQUANTISED),
 }
 # On constants, these are left to the `onnx` package's own evaluator.
-_FOLDED = (
+FOLDED = (
     "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor BlackmanWindow Compress Det EyeLike "
-    "HammingWindow HannWindow Hardmax IsInf MelWeightMatrix NonZero OneHot ReverseSequence TopK "
+    "HammingWindow HannWindow Hardmax IsInf MelWeightMatrix NonZero OneHot ReverseSequence "
     "Unique"
 ).split()
 _LARGEST_FOLDED_SIZE, _MOST_NODES = 1 << 18, 50_000
@@ -163,13 +163,13 @@ class Walker:
     ) -> tuple[Any, ...]:
         kind = node.op_type
         convert = converter_for(kind, self._opset)
-        is_known = convert or kind in (*_FOLDED, *CONTROL_FLOW)
+        is_known = convert or kind in (*FOLDED, *CONTROL_FLOW)
         if node.domain not in STANDARD_DOMAINS or not is_known:
             raise NotConvertible(ADVICE.get(kind, _UNQUANTISED if "QLinear" in str(kind) else ""))
         if kind not in CONTROL_FLOW and onnx.defs.has(kind, self._opset):
             onnx.checker.check_node(node, self._context)
         is_blind = any(isinstance(x, _Unknown) for x in inputs)
-        if kind in _FOLDED and not convert:
+        if kind in FOLDED and not convert:
             if is_blind or not all(isinstance(x, Tensor | None) and is_constant(x) for x in inputs):
                 raise NotConvertible(ADVICE.get(kind, "its inputs must be constant"))
             return self._folded(node, inputs)
@@ -209,12 +209,9 @@ class Walker:
             if kind in MOVE_INTEGERS:
                 moved = _as_tuple(convert(first.real, *others, **attributes))
                 return tuple(replace(first, real=x) for x in moved)
-            if kind == "Cast" and torch_type(attributes["to"]).is_floating_point:
-                return (first.read_as(1.0, 0),)
-        raise NotConvertible(
-            "it computes with integers that depend on the input. If that is a setting, such as a "
-            "sample rate, give its value with constants={name: value}"
-        )
+            if kind == "Cast":
+                return (convert(first.read_as(1.0, 0), **attributes),)
+        raise NotConvertible("8-bit and 16-bit integers can only be moved, cast and dequantised")
 
     def _folded(self, node: NodeProto, inputs: list[Any]) -> tuple[Any, ...]:
         given = {name: x.numpy() for name, x in zip(node.input, inputs, strict=True) if name}

@@ -10,13 +10,15 @@ from torch.fx import Node
 
 from cortex_m.frontends.builder import Builder, is_wide
 from cortex_m.frontends.pytorch.elementwise import added
+from cortex_m.frontends.pytorch.indexing import exactly
 from cortex_m.frontends.pytorch.registry import converter
-from cortex_m.frontends.values import NotConvertible, Pending, Stored, Unavailable
+from cortex_m.frontends.values import Constant, NotConvertible, Pending, Stored, Unavailable
 from cortex_m.frontends.weights import constant
 from cortex_m.ir import Quantization
 from cortex_m.ops import aten
 from cortex_m.ops.affine import raised_scale
 from cortex_m.ops.arithmetic import INT32_MAX, Clamp
+from cortex_m.ops.indexing import FLAGS
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT, LayerNorm, LogSoftmax, Softmax, exponentials
 from cortex_m.ops.wide_normalization import (
     NORMALIZED_BITS,
@@ -55,12 +57,14 @@ def _softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored | Pendi
 
 @converter("float_masked_softmax")
 def _masked_softmax(builder: Builder, node: Node, a: SimpleNamespace) -> Stored | Pending:
-    x, hidden = builder.operand(a.input), constant(a.mask, "mask").value
+    x, hidden = builder.operand(a.input), a.mask
+    if not isinstance(hidden, Constant):
+        hidden = exactly(builder, hidden, FLAGS)
     return _probabilities(builder, node, x, partial(_masked_softmax_of, builder, x, hidden, a.dim))
 
 
 def _masked_softmax_of(
-    builder: Builder, x: Stored, hidden: torch.Tensor, dim: int, to: Quantization
+    builder: Builder, x: Stored, hidden: Constant | Stored, dim: int, to: Quantization
 ) -> Stored:
     """Widens the logits' range downward, and sends the masked ones to its very bottom."""
     given = x.quantization
@@ -73,8 +77,12 @@ def _masked_softmax_of(
         scale = float(torch.tensor(given.scale + margin / 255))
         widened = Quantization(scale, 127 - round((127 - given.zero_point) * given.scale / scale))
     whole_range = 256**widened.dtype.itemsize * widened.scale
-    mask = builder.constant(hidden * -whole_range)
-    return _softmax_of(builder, added(builder, x, mask).build(widened, widened.limits), dim, to)
+    if isinstance(hidden, Constant):
+        lowered = added(builder, x, builder.constant(hidden.value * -whole_range))
+    else:  # stretched over its type, so that the logits lose no more to it than to a constant
+        mask = builder.requantize(hidden, Quantization(1 / 255, -128))
+        lowered = added(builder, x, mask, -whole_range)
+    return _softmax_of(builder, lowered.build(widened, widened.limits), dim, to)
 
 
 def _softmax_of(builder: Builder, x: Stored, dim: int, to: Quantization) -> Stored:

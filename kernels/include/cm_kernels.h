@@ -205,6 +205,26 @@ typedef struct {
 void cm_sum_of_squares(const cm_sum_of_squares_layer *layer, const void *input, void *output,
                        int32_t rows);
 
+/* Copies rows of [outer][count], at positions [outer][picks]. */
+typedef struct {
+  int32_t outer;
+  int32_t count;
+  int32_t picks;
+  int32_t row_bytes;
+} cm_take_layer;
+
+void cm_take(const cm_take_layer *layer, const void *input, const int16_t *positions, void *output);
+
+/* Finds the positions of the `picks` largest in each row of [rows][count]. */
+typedef struct {
+  int32_t rows;
+  int32_t count;
+  int32_t picks;
+} cm_ranking_layer;
+
+void cm_ranking_s8(const cm_ranking_layer *layer, const int8_t *input, int16_t *output);
+void cm_ranking_s16(const cm_ranking_layer *layer, const int16_t *input, int16_t *output);
+
 typedef struct {
   int32_t count;
   int32_t input_stride;

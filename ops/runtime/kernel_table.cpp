@@ -1289,6 +1289,34 @@ bool check(Checker &c, const cm_sum_of_squares_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_take_layer &it) {
+  it.outer = words[0];
+  it.count = words[1];
+  it.picks = words[2];
+  it.row_bytes = words[3];
+}
+
+bool check(Checker &c, const cm_take_layer &it) {
+  if (!c.in_range("outer", it.outer, 1, 268435456)) return false;
+  if (!c.in_range("count", it.count, 1, 32768)) return false;
+  if (!c.in_range("picks", it.picks, 1, 268435456)) return false;
+  if (!c.in_range("row_bytes", it.row_bytes, 1, 268435456)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_ranking_layer &it) {
+  it.rows = words[0];
+  it.count = words[1];
+  it.picks = words[2];
+}
+
+bool check(Checker &c, const cm_ranking_layer &it) {
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("count", it.count, 1, 32768)) return false;
+  if (!c.in_range("picks", it.picks, 1, 32768)) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_loop &it) {
   it.count = words[0];
   it.input_stride = words[1];
@@ -2794,6 +2822,80 @@ bool check_arguments_of_cm_sum_of_squares(Checker &c, const void *layer, Argumen
   return c.apart(arguments, 3, true);
 }
 
+const void *decode_cm_take(Decoder &d, uint32_t record) {
+  return d.structures<cm_take_layer>(record, 4, fill);
+}
+
+inline void run_cm_take(const void *layer, const intptr_t *arguments) {
+  cm_take(static_cast<const cm_take_layer *>(layer), reinterpret_cast<const void *>(arguments[0]),
+      reinterpret_cast<const int16_t *>(arguments[1]), reinterpret_cast<void *>(arguments[2]));
+}
+
+bool check_layer_of_cm_take(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_take_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_take(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_take_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.outer) * Number(it.count)) *
+      Number(it.row_bytes), 1)) return false;
+  if (!c.operand("positions", arguments[1], Use::kRead, (2 * Number(it.outer)) * Number(it.picks),
+      2)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (Number(it.outer) * Number(it.picks)) *
+      Number(it.row_bytes), 1)) return false;
+  return c.apart(arguments, 3, false);
+}
+
+const void *decode_cm_ranking_s8(Decoder &d, uint32_t record) {
+  return d.structures<cm_ranking_layer>(record, 3, fill);
+}
+
+inline void run_cm_ranking_s8(const void *layer, const intptr_t *arguments) {
+  cm_ranking_s8(static_cast<const cm_ranking_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_ranking_s8(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_ranking_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_ranking_s8(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_ranking_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.count)) * 1, 1))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (2 * Number(it.rows)) * Number(it.picks),
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_ranking_s16(Decoder &d, uint32_t record) {
+  return d.structures<cm_ranking_layer>(record, 3, fill);
+}
+
+inline void run_cm_ranking_s16(const void *layer, const intptr_t *arguments) {
+  cm_ranking_s16(static_cast<const cm_ranking_layer *>(layer),
+      reinterpret_cast<const int16_t *>(arguments[0]), reinterpret_cast<int16_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_ranking_s16(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_ranking_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_ranking_s16(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_ranking_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.rows) * Number(it.count)) * 2, 2))
+      return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, (2 * Number(it.rows)) * Number(it.picks),
+      2)) return false;
+  return c.apart(arguments, 2, false);
+}
+
 const void *decode_cm_copy(Decoder &d, uint32_t record) {
   return d.structures<cm_copy_layer>(record, 10, fill);
 }
@@ -4183,6 +4285,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_log_softmax, 2, 0x0},
     {0x1326c298, nullptr, run_cm_depthwise_conv2d, decode_cm_depthwise_conv2d,
         check_layer_of_cm_depthwise_conv2d, check_arguments_of_cm_depthwise_conv2d, 5, 0x18},
+    {0x16cefb6d, nullptr, run_cm_ranking_s16, decode_cm_ranking_s16, check_layer_of_cm_ranking_s16,
+        check_arguments_of_cm_ranking_s16, 2, 0x0},
     {0x1c2ed6eb, nullptr, run_cm_resize_bilinear, decode_cm_resize_bilinear,
         check_layer_of_cm_resize_bilinear, check_arguments_of_cm_resize_bilinear, 2, 0x0},
     {0x1f670e4b, nullptr, run_cm_softmax_s8_s16, decode_cm_softmax_s8_s16,
@@ -4203,6 +4307,8 @@ const Function kFunctions[] = {
     {0x39f49d61, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_softmax), decode_cm_cmsis_nn_softmax,
         check_layer_of_cm_cmsis_nn_softmax, check_arguments_of_cm_cmsis_nn_softmax, 2, 0x0},
+    {0x4300241d, nullptr, run_cm_take, decode_cm_take, check_layer_of_cm_take,
+        check_arguments_of_cm_take, 3, 0x0},
     {0x4e57cbbb, nullptr, run_cm_spectrogram, decode_cm_spectrogram, check_layer_of_cm_spectrogram,
         check_arguments_of_cm_spectrogram, 5, 0x18},
     {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
@@ -4248,6 +4354,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_gru_wide, 5, 0x0},
     {0x95a8d933, nullptr, run_cm_tflite_lstm_s8, decode_cm_tflite_lstm_s8,
         check_layer_of_cm_tflite_lstm_s8, check_arguments_of_cm_tflite_lstm_s8, 7, 0x0},
+    {0x988739ce, nullptr, run_cm_ranking_s8, decode_cm_ranking_s8, check_layer_of_cm_ranking_s8,
+        check_arguments_of_cm_ranking_s8, 2, 0x0},
     {0x98c00613, nullptr, run_cm_avg_pool2d, decode_cm_avg_pool2d, check_layer_of_cm_avg_pool2d,
         check_arguments_of_cm_avg_pool2d, 4, 0xc},
     {0xaad9b14e, nullptr, run_cm_avg_pool2d_s16, decode_cm_avg_pool2d_s16,

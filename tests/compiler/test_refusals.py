@@ -150,7 +150,7 @@ class Mixed(nn.Module):
 
     def forward(self, x):
         y = self.block(self.resize(self.conv(x)))
-        return y.atan2(y.flip(2)).sort().values
+        return y.atan2(y.flip(2)).median(1).values
 
 
 @pytest.mark.parametrize("saved", [False, True])
@@ -168,7 +168,7 @@ def test_every_unsupported_operator_is_listed(saved, tmp_path):
         "prod in module 'block.0'",
         "x.prod(1)",
         "atan2 in",
-        "sort in",
+        "median in",
         "test_refusals.py:",
     ):
         assert expected in message

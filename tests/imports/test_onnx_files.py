@@ -54,7 +54,7 @@ def test_shapes_and_constants_decide_a_branch(tmp_path):
     for options, message in [
         ({}, r"'x' has the dynamic shape \['batch', 'time'\]; fix it with input_shapes"),
         ({"input_shapes": {"y": [3, 5]}}, r"'y' has the shape \[2, 'time'\], not \[3, 5\]"),
-        ({"input_shapes": {"x": [1, 5]}}, "Equal in node .*\n.*constants="),
+        ({"input_shapes": {"x": [1, 5]}}, "If in node .*\n.*constants="),
         ({"input_shapes": {"x": [1, 5]}, "constants": {"rate": 0.5}}, "'rate' cannot be 0.5"),
         ({"constants": {"sr": 1}}, "constants names 'sr'"),
     ]:
@@ -190,3 +190,16 @@ def test_a_mutated_file_is_imported_or_refused(tmp_path):
         else:
             assert len(module.graph.nodes) > 1
     assert 100 < refused < len(files)
+
+
+def test_tokens_and_a_mask_are_inputs(tmp_path):
+    net = Net()
+    ids, hidden = (
+        net.input(1, 3, dtype=TensorProto.INT32),
+        net.input(1, 3, 1, dtype=TensorProto.BOOL),
+    )
+    path = net.save(tmp_path, net.Where(hidden, 0.0, net.Gather(net.weights(200, 4), ids)))
+    draws = torch.randint(-200, 200, (16, 1, 3), generator=torch.manual_seed(0)).int()
+    calls = [(x, x[..., None] % 3 == 0) for x in draws]
+    (result,) = support.assert_all_agree(cortex_m.compile(path, calls), calls)
+    assert support.decibels(oracle(path, calls)[0], result) > 30

@@ -68,6 +68,12 @@ def reductions(n):
     kinds = "Mean Max Min L1 L2 SumSquare LogSumExp".split()
     yield from (getattr(n, f"Reduce{k}")(x, axes=[-1], keepdims=i % 2) for i, k in enumerate(kinds))
     yield from (n.ReduceSum(x, [0, 2]), n.ReduceMean(x), n.CumSum(x, 1, reverse=1))
+    best = n.TopK(x, [2], outputs=2)
+    yield from (
+        best[0],
+        n.Gather(n.weights(6, 3), best[1]),
+        n.GatherElements(n.Abs(x), best[1], axis=2),
+    )
     yield from (n.ArgMax(x, axis=1), n.Cast(n.ArgMin(x, keepdims=0), to=TensorProto.INT64))
 
 

@@ -80,6 +80,7 @@ def test_links(page):
     ] == []
 
 
-def test_the_table_of_operators_is_current():
-    page = (ROOT / "docs" / "operators.md").read_text()
+@pytest.mark.parametrize("name", operator_table.PAGES)
+def test_the_table_of_operators_is_current(name):
+    page = (ROOT / "docs" / name).read_text()
     assert page == operator_table.updated(page), "run: bazel run //docs:operator_table"

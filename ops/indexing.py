@@ -1,0 +1,96 @@
+"""Positions that depend on the data: finding them, and reading at them."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value, require
+from cortex_m.ir.operator import Axes
+from cortex_m.ops.drawing import Draw
+from cortex_m.ops.float_operators import define
+
+# How booleans and integers are stored.
+FLAGS, WHOLE_NUMBERS = Quantization(1.0, 0), Quantization(1.0, 0, torch.int16)
+LONGEST_AXIS = 1 << 15
+
+
+def taken(x: Tensor, positions: Tensor) -> Tensor:
+    """`x` is [..., count, inner], and `positions` [..., picks]."""
+    count, positions = x.shape[-2], positions.long()
+    inside = torch.where(positions < 0, positions + count, positions).clamp(0, count - 1)
+    return x.take_along_dim(inside[..., None], -2)
+
+
+def ranked(x: Tensor, count: int) -> Tensor:
+    return x.argsort(dim=-1, descending=True, stable=True)[..., :count].contiguous()
+
+
+@dataclass(frozen=True)
+class Take(Operator):
+    """From [outer, count, inner] at positions [outer, picks], to [outer, picks, inner]."""
+
+    name = "take"
+    operands = ("input", "positions")
+    axes = Axes.THREE
+    written_as = "`Embedding`; `index_select`, `gather` and `x[i]` at positions from the data"
+    notes = (
+        f"Along an axis of up to {LONGEST_AXIS:,}. A negative position counts from the end, and "
+        "one that is out of range as the nearest inside."
+    )
+
+    def result_types(self, x: Value, positions: Value) -> list[TensorType]:
+        (outer, count, inner), (rows, picks) = x.shape, positions.shape
+        require(count <= LONGEST_AXIS, f"its axis is longer than {LONGEST_AXIS:,}")
+        require((rows, positions.dtype) == (outer, torch.int16), "its positions do not suit it")
+        return [TensorType((outer, picks, inner), x.dtype)]
+
+    def reference(self, x: Tensor, positions: Tensor) -> Tensor:
+        return taken(x, positions)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        outer, inner = draw.size(4), draw.pick(1, draw.size(40))
+        # Positions are drawn from the whole of int16, so only a long axis has many inside.
+        count = draw.size(LONGEST_AXIS // 2 // (outer * inner))
+        x = Value((outer, count, inner), draw.element_type())
+        return Layer.of(cls(), x, Value((outer, draw.size(60)), torch.int16))
+
+
+@dataclass(frozen=True)
+class Ranking(Operator):
+    """The positions of the `picks` largest in each row, from the largest down."""
+
+    name = "ranking"
+    axes = Axes.MATRIX
+    scale_rule = ScaleRule.INDEX
+    written_as = "`topk`, `sort`, `argsort`"
+    notes = "A pass over the row for each result. Of equal values the first comes first."
+
+    picks: int
+
+    def result_types(self, x: Value) -> list[TensorType]:
+        rows, count = x.shape
+        require(count <= LONGEST_AXIS, f"its axis is longer than {LONGEST_AXIS:,}")
+        require(0 < self.picks <= count, "it picks more than there are")
+        return [TensorType((rows, self.picks), torch.int16)]
+
+    def reference(self, x: Tensor) -> Tensor:
+        return ranked(x, self.picks).to(torch.int16)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        count = draw.size(120)
+        return Layer.of(cls(draw.size(count)), Value((draw.size(6), count), draw.element_type()))
+
+
+float_take = define(
+    "float_take(Tensor input, Tensor positions) -> Tensor",
+    taken,
+    lambda x, positions: x.new_empty(*positions.shape, x.shape[2]),
+)
+float_ranking = define(
+    "float_ranking(Tensor input, int picks) -> Tensor",
+    ranked,
+    lambda x, picks: x.new_empty(x.shape[0], picks, dtype=torch.int64),
+)

@@ -1,0 +1,109 @@
+"""Masks before a softmax that depend on the data, as one for padding does."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node, map_arg
+
+from cortex_m.ops import aten
+from cortex_m.ops.float_operators import float_masked_softmax
+from cortex_m.quantizer import roles
+from cortex_m.quantizer.editing import activations_of, evaluate, is_constant, replace
+from cortex_m.quantizer.indexing import is_computed
+from cortex_m.quantizer.masks import MASKED
+
+ATEN = torch.ops.aten
+
+
+def _lowers(item: Node | float) -> bool:
+    return is_constant(item) and bool((torch.as_tensor(evaluate(item)) <= MASKED).all())
+
+
+def _values(node: Node) -> Tensor | None:
+    """What it can hold, if it is a constant, or a function of one tensor of zeros and ones."""
+    if is_constant(node):
+        return evaluate(node).unique()
+    if not roles.is_float(node):
+        return torch.tensor([0, 1], dtype=node.meta["val"].dtype)
+    if roles.role_of(node) is roles.Role.MOVEMENT and aten.name_of(node) != "getitem":
+        return _values(node.args[0])
+    if not aten.is_pointwise(node) or len(activations_of(node)) != 1:
+        return None
+    given = {x: _values(x) for x in node.all_input_nodes}
+    if any(values is None or (is_constant(x) and len(values) > 1) for x, values in given.items()):
+        return None
+    args, kwargs = map_arg((node.args, node.kwargs), lambda x: given[x].squeeze())  # type: ignore[union-attr]
+    return node.target(*args, **kwargs)
+
+
+def _is_added_mask(item: Node | float) -> bool:
+    if not isinstance(item, Node) or not roles.is_float(item):
+        return False
+    if (values := _values(item)) is not None:
+        return bool(((values == 0) | (values <= MASKED)).all())
+    if roles.role_of(item) is roles.Role.MOVEMENT and aten.name_of(item) != "getitem":
+        return _is_added_mask(item.args[0])
+    return _is_plain_sum(item) and all(map(_is_added_mask, item.args[:2]))
+
+
+def _is_plain_sum(node: Node) -> bool:
+    return aten.name_of(node) == "add" and aten.arguments_of(node)["alpha"] == 1
+
+
+def _call(before: Node, target: Any, *args: Any, like: tuple[int, ...]) -> Node:
+    """A new node with a boolean result."""
+    with before.graph.inserting_before(before):
+        node = before.graph.call_function(target, args)
+    node.meta["val"] = torch.empty(like, dtype=torch.bool, device="meta")
+    node.meta["custom"] = before.meta["custom"]
+    return node
+
+
+def _either(before: Node, first: Node, second: Node) -> Node:
+    shape = torch.broadcast_shapes(aten.shape_of(first), aten.shape_of(second))
+    return _call(before, ATEN.logical_or.default, first, second, like=shape)
+
+
+def _hidden_by(mask: Node, softmax: Node) -> Node:
+    """An added mask as booleans. Those are moved in its place, as infinity has no scale."""
+    shape = aten.shape_of(mask)
+    if roles.role_of(mask) is roles.Role.MOVEMENT:
+        source = _hidden_by(mask.args[0], softmax)
+        return _call(softmax, mask.target, source, *mask.args[1:], like=shape)
+    if _values(mask) is None:
+        return _either(softmax, *(_hidden_by(x, softmax) for x in mask.args[:2]))
+    return _call(softmax, ATEN.le.Scalar, mask, MASKED, like=shape)
+
+
+def _peeled(node: Node, softmax: Node) -> tuple[Node, Node] | None:
+    """The logits and what is hidden, if `node` masks them."""
+    name = aten.name_of(node)
+    if name == "masked_fill" and _lowers(node.args[2]):
+        return node.args[0], node.args[1]
+    if name == "where" and len(node.args) == 3:
+        condition, if_true, if_false = node.args
+        if _lowers(if_true):
+            return if_false, condition
+        if _lowers(if_false):
+            shape = aten.shape_of(condition)
+            return if_true, _call(softmax, ATEN.logical_not.default, condition, like=shape)
+    if _is_plain_sum(node):
+        for logits, mask in (node.args[:2], node.args[1::-1]):
+            if _is_added_mask(mask):
+                return logits, _hidden_by(mask, softmax)
+    return None
+
+
+def remove_data_masks(model: GraphModule) -> None:
+    for softmax in roles.computed_nodes(model.graph):
+        if aten.name_of(softmax) != "softmax":
+            continue
+        (logits, dim), hidden = softmax.args[:2], None
+        while (found := _peeled(logits, softmax)) and not is_constant(found[0]):
+            if aten.shape_of(found[0]) != aten.shape_of(softmax):
+                break
+            logits, hidden = found[0], _either(softmax, hidden, found[1]) if hidden else found[1]
+        if hidden and is_computed(hidden):
+            replace(softmax, partial(float_masked_softmax, dim=dim), [logits, hidden])
