@@ -6,7 +6,7 @@ end of it. On the host, buffers come from malloc, under AddressSanitizer and UBS
 
 import subprocess
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +133,9 @@ def case_of(call, draw, whole=False):
 
 def random_cases(seed, target, count):
     draw = Draw(seed)
-    cases = (make_case(any_layer(draw), draw, target) for _ in repeat(None))
+    # Every other layer gets the kernel that a tight ram_budget falls back on.
+    calls = (choose_call(any_layer(draw), target, has_room=x) for x in cycle((True, False)))
+    cases = (case_of(call, draw) for call in calls)
     fitting = (case for case in cases if all(len(data) <= _SLOT_BYTES for data, _ in case.buffers))
     return list(islice(fitting, count))
 

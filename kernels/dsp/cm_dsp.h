@@ -16,6 +16,12 @@ CM_INLINE uint32_t cm_max_bytes(uint32_t a, uint32_t b) {
   return result;
 }
 
+CM_INLINE uint32_t cm_min_bytes(uint32_t a, uint32_t b) {
+  uint32_t result;
+  __asm__("ssub8 %0, %1, %2\n\tsel %0, %2, %1" : "=&r"(result) : "r"(a), "r"(b) : "cc");
+  return result;
+}
+
 CM_INLINE uint32_t cm_add_even_bytes(uint32_t halves, uint32_t bytes) {
   __asm__("sxtab16 %0, %0, %1" : "+r"(halves) : "r"(bytes));
   return halves;

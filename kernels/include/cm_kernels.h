@@ -205,6 +205,73 @@ typedef struct {
 void cm_sum_of_squares(const cm_sum_of_squares_layer *layer, const void *input, void *output,
                        int32_t rows);
 
+typedef struct {
+  cm_window window;
+  int32_t groups;
+  int32_t group_inputs;
+  int32_t group_outputs;
+  const int8_t *weights;
+  int32_t depth;
+  int32_t group_weight_bytes;
+  cm_fused_fn *multiply;
+  cm_fused_fn *multiply_last; /* for an odd pixel */
+  int32_t multiplier;
+  int32_t shift;
+  int32_t offset;
+  cm_finishing finishing;
+  int32_t pointwise; /* 1 if each input pixel is its own patch */
+  int32_t tile_pixels;
+  int32_t gathered_pixels;
+  int32_t patches_offset; /* this and the next are into scratch, which starts with work */
+  int32_t result_offset;
+} cm_conv2d_fused_layer;
+
+void cm_conv2d_fused(const cm_conv2d_fused_layer *layer, const int8_t *input,
+                     const int8_t *residual, int8_t *output, void *scratch, int32_t first_row,
+                     int32_t rows);
+
+/* The same with less to set up, for one pixel that is its own patch, one group and no residual. */
+void cm_linear_fused(const cm_conv2d_fused_layer *layer, const int8_t *input, int8_t *output);
+
+typedef struct {
+  cm_window window;
+  const int8_t *weights;
+  int32_t segments;
+  cm_strip_fn *filter;
+  int32_t pixels; /* this and the next three are the filter's */
+  int32_t taps;
+  int32_t pairs;
+  int32_t is_signed;
+  const int32_t *bias;
+  const int32_t *multiplier;
+  const int8_t *shift;
+  int32_t own_scales; /* 0 if there is one multiplier and one shift */
+  int32_t offset;
+  int32_t clamps; /* 0 if the limits are int8's */
+  int32_t min;
+  int32_t max;
+  int32_t tile; /* rows of a band, or outputs of a line */
+  int32_t staged_offset; /* this and the next are into scratch, which starts with records */
+  int32_t result_offset;
+} cm_depthwise_fused_layer;
+
+void cm_depthwise_strips(const cm_depthwise_fused_layer *layer, const int8_t *input, int8_t *output,
+                         void *scratch, int32_t first_row, int32_t rows);
+
+void cm_depthwise_lines(const cm_depthwise_fused_layer *layer, const int8_t *input, int8_t *output,
+                        void *scratch, int32_t first_row, int32_t rows);
+
+typedef struct {
+  cm_window window;
+  const uint32_t *weights;
+  cm_winograd_fn *multiply;
+  cm_finishing finishing;
+} cm_conv2d_winograd_layer;
+
+void cm_conv2d_winograd(const cm_conv2d_winograd_layer *layer, const int8_t *input,
+                        const int8_t *residual, int8_t *output, void *scratch, int32_t first_row,
+                        int32_t rows);
+
 /* Copies rows of [outer][count], at positions [outer][picks]. */
 typedef struct {
   int32_t outer;

@@ -97,6 +97,8 @@ struct cm_wide_rescale {
 /* Words: one more bin, and three that Helium may touch. */
 #define CM_FOURIER_SLACK 8
 
+#define CM_FIXED_SHIFT 11
+
 /* Of a cm_copy_layer. */
 #define CM_MAX_LOOPS 8
 
@@ -165,6 +167,65 @@ typedef struct {
 
 void cm_write_scaled(const cm_scaling *scaling, int32_t bytes, const int32_t *values, int32_t count,
                      void *output);
+
+typedef struct {
+  int8_t *first;
+  int32_t stride;
+  int32_t count;
+  int32_t channels;
+} cm_pixels;
+
+void cm_clamp_pixels(const cm_pixels *pixels, int32_t min, int32_t max);
+
+typedef struct {
+  int32_t zero_point;
+  int32_t sign;
+  int32_t multiplier;
+  int32_t shift;
+} cm_addend;
+
+/* The short form is saturate((a * a_factor + b * b_factor + offset) >> shift). The compiler sets a
+ * shift above 0 only after it has compared that with the long form on all 65,536 pairs. */
+typedef struct {
+  int32_t a_factor;
+  int32_t b_factor;
+  int32_t offset;
+  int32_t shift;
+  cm_addend a;
+  cm_addend b;
+  cm_scaling output;
+} cm_add_parameters;
+
+/* An element-wise span. `output` may be an input, or start before it. */
+typedef void cm_span_fn(const void *parameters, const int8_t *a, const int8_t *b, int8_t *output,
+                        int32_t count);
+
+typedef struct {
+  int32_t clamps; /* 0 if the limits are int8's */
+  int32_t min;
+  int32_t max;
+  const cm_add_parameters *add; /* if not NULL: output = add(result, residual) */
+  cm_span_fn *add_span;
+  int32_t residual_stride;
+} cm_finishing;
+
+void cm_add_residual(const cm_finishing *finishing, const cm_pixels *results,
+                     const int8_t *residual, int8_t *output, int32_t output_stride);
+
+typedef struct {
+  uint32_t *to; /* the assembly loads all of these together */
+  const int8_t *from;
+  int32_t pixel_stride;
+  int32_t rows;
+  int32_t ends_padded; /* 1 if a row's last pair is a pixel and then padding */
+  uint32_t padding; /* four zero points */
+  int32_t pitch; /* bytes between staged rows */
+  int32_t row_stride;
+  int32_t whole_pairs; /* up to 7 */
+  int32_t starts_padded; /* 1 if a row's first pair is padding and then a pixel */
+} cm_strip_rows;
+
+void cm_stage_strip(const cm_strip_rows *strip);
 
 /* Copies at least one byte, from the first up. So `to` may overlap `from`, from below. */
 void cm_move(int8_t *to, const int8_t *from, int32_t bytes);
@@ -278,29 +339,6 @@ void cm_bins_of_logs(const int32_t *logs, int32_t count, const int16_t *table, i
 
 /* cm_copy_block, but each int8 becomes an int16 less `zero_point`. `bytes` counts int8s. */
 void cm_widen_block(int16_t *to, const int8_t *from, const cm_block *block, int32_t zero_point);
-
-/* An element-wise span. `output` may be an input, or start before it. */
-typedef void cm_span_fn(const void *parameters, const int8_t *a, const int8_t *b, int8_t *output,
-                        int32_t count);
-
-typedef struct {
-  int32_t zero_point;
-  int32_t sign;
-  int32_t multiplier;
-  int32_t shift;
-} cm_addend;
-
-/* The short form is saturate((a * a_factor + b * b_factor + offset) >> shift). The compiler sets a
- * shift above 0 only after it has compared that with the long form on all 65,536 pairs. */
-typedef struct {
-  int32_t a_factor;
-  int32_t b_factor;
-  int32_t offset;
-  int32_t shift;
-  cm_addend a;
-  cm_addend b;
-  cm_scaling output;
-} cm_add_parameters;
 
 cm_span_fn cm_span_add_short; /* takes cm_add_parameters */
 cm_span_fn cm_span_add_long; /* takes cm_add_parameters */
@@ -637,6 +675,182 @@ cm_fourier_stage_fn cm_fourier_radix_2;
 cm_fourier_stage_fn cm_fourier_radix_3;
 cm_fourier_stage_fn cm_fourier_radix_4;
 cm_fourier_stage_fn cm_fourier_radix_5;
+
+/* output[pixel][channel] = rescale(patches[pixel] . weights[channel]), for exactly these pixels and
+ * channels. families/fused.py gives the rescaling. */
+typedef struct {
+  int32_t patch_stride; /* the assembly loads the first six together */
+  int32_t output_stride;
+  int32_t channels;
+  int32_t depth; /* a multiple of 4 */
+  void *work; /* 4 * depth + 8 bytes, for a tile of two pixels */
+  const int8_t *weights;
+  const int8_t *patches;
+  int8_t *output;
+  int32_t pixels;
+  int32_t multiplier; /* this and the next, unless each channel has its own */
+  int32_t shift;
+  int32_t offset;
+} cm_fused;
+
+typedef void cm_fused_fn(const cm_fused *gemm);
+
+/* X(name, properties) for each cm_fused_fn:
+ *   pixels: of its tile
+ *   is_signed: 1 if it is right below the zero point too; with neither, its shift is fixed
+ *   own_scales: 1 if each channel's scale is among the weights */
+#define CM_DSP_FUSED_GEMMS(X) \
+  X(fused_single, 1, 0, 0) \
+  X(fused_single_scales, 1, 0, 1) \
+  X(fused_single_signed, 1, 1, 0) \
+  X(fused_single_signed_scales, 1, 1, 1) \
+  X(fused_single_dual, 1, 0, 0) \
+  X(fused_single_dual_scales, 1, 0, 1) \
+  X(fused_single_dual_signed, 1, 1, 0) \
+  X(fused_single_dual_signed_scales, 1, 1, 1) \
+  X(fused_pair, 2, 0, 0) \
+  X(fused_pair_scales, 2, 0, 1) \
+  X(fused_pair_signed, 2, 1, 0) \
+  X(fused_pair_signed_scales, 2, 1, 1) \
+  X(fused_pair_dual, 2, 0, 0) \
+  X(fused_pair_dual_scales, 2, 0, 1) \
+  X(fused_pair_dual_signed, 2, 1, 0) \
+  X(fused_pair_dual_signed_scales, 2, 1, 1)
+
+cm_fused_fn cm_fused_single;
+cm_fused_fn cm_fused_single_scales;
+cm_fused_fn cm_fused_single_signed;
+cm_fused_fn cm_fused_single_signed_scales;
+cm_fused_fn cm_fused_single_dual;
+cm_fused_fn cm_fused_single_dual_scales;
+cm_fused_fn cm_fused_single_dual_signed;
+cm_fused_fn cm_fused_single_dual_signed_scales;
+cm_fused_fn cm_fused_pair;
+cm_fused_fn cm_fused_pair_scales;
+cm_fused_fn cm_fused_pair_signed;
+cm_fused_fn cm_fused_pair_signed_scales;
+cm_fused_fn cm_fused_pair_dual;
+cm_fused_fn cm_fused_pair_dual_scales;
+cm_fused_fn cm_fused_pair_dual_signed;
+cm_fused_fn cm_fused_pair_dual_signed_scales;
+
+/* Blocks of neighbouring outputs of a depthwise filter, rescaled as in families/fused.py. */
+typedef struct {
+  const uint32_t *staged; /* [pair of pixels][4 channels][2] int16 */
+  int32_t staged_bytes; /* the blocks, times `advance` */
+  int8_t *output;
+  int32_t channels; /* up to 4 */
+  const uint32_t *records; /* as dsp/strip_dsp.S lays them out */
+  int32_t record_bytes;
+  int32_t output_step; /* this and the rest are in bytes: between a block's outputs */
+  int32_t output_advance; /* between blocks */
+  int32_t advance; /* between blocks' inputs */
+  int32_t segment_advance; /* between the inputs of one segment of taps and the next */
+} cm_strip;
+
+typedef void cm_strip_fn(const cm_strip *strip);
+
+/* X(name, properties) for each cm_strip_fn:
+ *   pixels: of a block
+ *   taps: of a segment
+ *   stride: between a block's windows
+ *   is_square: 1 if a segment is a row, with as many rows as taps, and one stride
+ *   pairs: of inputs that a block reads for a segment
+ *   is_signed: 1 if it is right below the zero point too, or else its shift is fixed */
+#define CM_DSP_STRIPS(X) \
+  X(strip_3x3_by6, 6, 3, 1, 1, 4, 0) \
+  X(strip_3x3_by6_signed, 6, 3, 1, 1, 4, 1) \
+  X(strip_3x3_by5, 5, 3, 1, 1, 4, 0) \
+  X(strip_3x3_by5_signed, 5, 3, 1, 1, 4, 1) \
+  X(strip_3x3_by4, 4, 3, 1, 1, 3, 0) \
+  X(strip_3x3_by4_signed, 4, 3, 1, 1, 3, 1) \
+  X(strip_3x3_by3, 3, 3, 1, 1, 3, 0) \
+  X(strip_3x3_by3_signed, 3, 3, 1, 1, 3, 1) \
+  X(strip_3x3_by6_dual, 6, 3, 1, 1, 4, 0) \
+  X(strip_3x3_by6_dual_signed, 6, 3, 1, 1, 4, 1) \
+  X(strip_3x3_by5_dual, 5, 3, 1, 1, 4, 0) \
+  X(strip_3x3_by5_dual_signed, 5, 3, 1, 1, 4, 1) \
+  X(strip_3x3_s2_by6, 6, 3, 2, 1, 7, 0) \
+  X(strip_3x3_s2_by6_signed, 6, 3, 2, 1, 7, 1) \
+  X(strip_3x3_s2_by3, 3, 3, 2, 1, 4, 0) \
+  X(strip_3x3_s2_by3_signed, 3, 3, 2, 1, 4, 1) \
+  X(strip_5x5_by4, 4, 5, 1, 1, 4, 0) \
+  X(strip_5x5_by4_signed, 4, 5, 1, 1, 4, 1) \
+  X(strip_5x5_by5, 5, 5, 1, 1, 5, 0) \
+  X(strip_5x5_by5_signed, 5, 5, 1, 1, 5, 1) \
+  X(strip_5x5_s2_by4, 4, 5, 2, 1, 6, 0) \
+  X(strip_5x5_s2_by4_signed, 4, 5, 2, 1, 6, 1) \
+  X(strip_3_by6, 6, 3, 1, 0, 4, 0) \
+  X(strip_3_by6_signed, 6, 3, 1, 0, 4, 1) \
+  X(strip_5_by6, 6, 5, 1, 0, 5, 0) \
+  X(strip_5_by6_signed, 6, 5, 1, 0, 5, 1) \
+  X(strip_9_by6, 6, 9, 1, 0, 7, 0) \
+  X(strip_9_by6_signed, 6, 9, 1, 0, 7, 1)
+
+cm_strip_fn cm_strip_3x3_by6;
+cm_strip_fn cm_strip_3x3_by6_signed;
+cm_strip_fn cm_strip_3x3_by5;
+cm_strip_fn cm_strip_3x3_by5_signed;
+cm_strip_fn cm_strip_3x3_by4;
+cm_strip_fn cm_strip_3x3_by4_signed;
+cm_strip_fn cm_strip_3x3_by3;
+cm_strip_fn cm_strip_3x3_by3_signed;
+cm_strip_fn cm_strip_3x3_by6_dual;
+cm_strip_fn cm_strip_3x3_by6_dual_signed;
+cm_strip_fn cm_strip_3x3_by5_dual;
+cm_strip_fn cm_strip_3x3_by5_dual_signed;
+cm_strip_fn cm_strip_3x3_s2_by6;
+cm_strip_fn cm_strip_3x3_s2_by6_signed;
+cm_strip_fn cm_strip_3x3_s2_by3;
+cm_strip_fn cm_strip_3x3_s2_by3_signed;
+cm_strip_fn cm_strip_5x5_by4;
+cm_strip_fn cm_strip_5x5_by4_signed;
+cm_strip_fn cm_strip_5x5_by5;
+cm_strip_fn cm_strip_5x5_by5_signed;
+cm_strip_fn cm_strip_5x5_s2_by4;
+cm_strip_fn cm_strip_5x5_s2_by4_signed;
+cm_strip_fn cm_strip_3_by6;
+cm_strip_fn cm_strip_3_by6_signed;
+cm_strip_fn cm_strip_5_by6;
+cm_strip_fn cm_strip_5_by6_signed;
+cm_strip_fn cm_strip_9_by6;
+cm_strip_fn cm_strip_9_by6_signed;
+
+/* From a transformed strip to its 2 rows of 8 outputs, rescaled as in families/fused.py. */
+typedef struct {
+  const uint32_t *transformed; /* 16 more bytes may be read */
+  const uint32_t *weights;
+  uint32_t *sums; /* 128 words to work in */
+  int32_t inputs; /* channels: a multiple of 4 */
+  int32_t channels;
+  int8_t *output;
+  int32_t pixel_stride;
+  int32_t row_stride;
+} cm_winograd;
+
+typedef void cm_winograd_fn(const cm_winograd *strip);
+
+/* X(name, properties) for each cm_winograd_fn:
+ *   only_inputs: or 0 for any
+ *   is_signed: 1 if it is right below the zero point too */
+#define CM_DSP_WINOGRADS(X) \
+  X(winograd_16, 16, 0) \
+  X(winograd_16_signed, 16, 1) \
+  X(winograd_any, 0, 0) \
+  X(winograd_any_signed, 0, 1) \
+  X(winograd_16_dual, 16, 0) \
+  X(winograd_16_dual_signed, 16, 1) \
+  X(winograd_any_dual, 0, 0) \
+  X(winograd_any_dual_signed, 0, 1)
+
+cm_winograd_fn cm_winograd_16;
+cm_winograd_fn cm_winograd_16_signed;
+cm_winograd_fn cm_winograd_any;
+cm_winograd_fn cm_winograd_any_signed;
+cm_winograd_fn cm_winograd_16_dual;
+cm_winograd_fn cm_winograd_16_dual_signed;
+cm_winograd_fn cm_winograd_any_dual;
+cm_winograd_fn cm_winograd_any_dual_signed;
 cm_rescale_fn cm_rescale_any;
 
 /* Needs |sum + bias| < 2^30. */
@@ -740,6 +954,33 @@ _Static_assert(offsetof(cm_fourier, stages) == 0 && offsetof(cm_fourier, stage_t
     offsetof(cm_fourier, split_table) == 8 && offsetof(cm_fourier, stage_count) == 12 &&
     offsetof(cm_fourier, length) == 16 && offsetof(cm_fourier, points) == 20 &&
     offsetof(cm_fourier, buffer_words) == 24, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_fused, patch_stride) == 0 && offsetof(cm_fused, output_stride) == 4 &&
+    offsetof(cm_fused, channels) == 8 && offsetof(cm_fused, depth) == 12 &&
+    offsetof(cm_fused, work) == 16 && offsetof(cm_fused, weights) == 20 &&
+    offsetof(cm_fused, patches) == 24 && offsetof(cm_fused, output) == 28 &&
+    offsetof(cm_fused, pixels) == 32 && offsetof(cm_fused, multiplier) == 36 &&
+    offsetof(cm_fused, shift) == 40 && offsetof(cm_fused, offset) == 44,
+    "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_strip, staged) == 0 && offsetof(cm_strip, staged_bytes) == 4 &&
+    offsetof(cm_strip, output) == 8 && offsetof(cm_strip, channels) == 12 &&
+    offsetof(cm_strip, records) == 16 && offsetof(cm_strip, record_bytes) == 20 &&
+    offsetof(cm_strip, output_step) == 24 && offsetof(cm_strip, output_advance) == 28 &&
+    offsetof(cm_strip, advance) == 32 && offsetof(cm_strip, segment_advance) == 36,
+    "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_winograd, transformed) == 0 && offsetof(cm_winograd, weights) == 4 &&
+    offsetof(cm_winograd, sums) == 8 && offsetof(cm_winograd, inputs) == 12 &&
+    offsetof(cm_winograd, channels) == 16 && offsetof(cm_winograd, output) == 20 &&
+    offsetof(cm_winograd, pixel_stride) == 24 && offsetof(cm_winograd, row_stride) == 28,
+    "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

@@ -218,6 +218,119 @@ const cm_fourier_stage_fn_row cm_fourier_stage_fn_rows[] = {
     {0xfbd271d7, nullptr, cm_fourier_radix_5, 0, 5},
 };
 
+const cm_fused_fn_row cm_fused_fn_rows[] = {
+    {0x07bf6e0c, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair_dual_signed_scales), 0, 2, 1, 1},
+    {0x26a7e8ee, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair), 0, 2, 0, 0},
+    {0x2bdcc6ef, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair_signed), 0, 2, 1, 0},
+    {0x451ee754, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single_dual_signed_scales), 0, 1, 1, 1},
+    {0x458b96b5, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair_dual_scales), 0, 2, 0, 1},
+    {0x4d7a6697, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single_signed), 0, 1, 1, 0},
+    {0x5821b115, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single_dual), 0, 1, 0, 0},
+    {0x63819b56, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single), 0, 1, 0, 0},
+    {0x65225c9d, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair_dual), 0, 2, 0, 0},
+    {0x65245612, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair_dual_signed), 0, 2, 1, 0},
+    {0x6be45dea, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single_dual_signed), 0, 1, 1, 0},
+    {0x89210af0, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single_scales), 0, 1, 0, 1},
+    {0x94f451f3, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair_signed_scales), 0, 2, 1, 1},
+    {0xb5aca32b, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single_signed_scales), 0, 1, 1, 1},
+    {0xbb679318, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_pair_scales), 0, 2, 0, 1},
+    {0xd3a9debd, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_fused_single_dual_scales), 0, 1, 0, 1},
+};
+
+const cm_strip_fn_row cm_strip_fn_rows[] = {
+    {0x02331055, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by6_dual_signed), 0, 6, 3, 1, 1, 4, 1},
+    {0x0564882a, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5x5_s2_by4_signed), 0, 4, 5, 2, 1, 6, 1},
+    {0x0a925c78, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by5), 0, 5, 3, 1, 1, 4, 0},
+    {0x0b925e0b, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by4), 0, 4, 3, 1, 1, 3, 0},
+    {0x0d926131, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by6), 0, 6, 3, 1, 1, 4, 0},
+    {0x109265ea, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by3), 0, 3, 3, 1, 1, 3, 0},
+    {0x11a058e5, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5x5_by5_signed), 0, 5, 5, 1, 1, 5, 1},
+    {0x21b811cb, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_9_by6_signed), 0, 6, 9, 1, 0, 7, 1},
+    {0x302af084, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3_by6), 0, 6, 3, 1, 0, 4, 0},
+    {0x42f073ff, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by5_dual), 0, 5, 3, 1, 1, 4, 0},
+    {0x4e443b9b, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by3_signed), 0, 3, 3, 1, 1, 3, 1},
+    {0x51492080, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_s2_by3), 0, 3, 3, 2, 1, 4, 0},
+    {0x5649285f, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_s2_by6), 0, 6, 3, 2, 1, 7, 0},
+    {0x68fe7d7a, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_9_by6), 0, 6, 9, 1, 0, 7, 0},
+    {0x692af8e4, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by4_signed), 0, 4, 3, 1, 1, 3, 1},
+    {0x7c18af3d, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_s2_by3_signed), 0, 3, 3, 2, 1, 4, 1},
+    {0x860d2996, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by6_signed), 0, 6, 3, 1, 1, 4, 1},
+    {0x8a69c7c8, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5x5_by5), 0, 5, 5, 1, 1, 5, 0},
+    {0x8b69c95b, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5x5_by4), 0, 4, 5, 1, 1, 4, 0},
+    {0x8c1d1914, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5x5_by4_signed), 0, 4, 5, 1, 1, 4, 1},
+    {0x92b9fa91, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3_by6_signed), 0, 6, 3, 1, 0, 4, 1},
+    {0x97e03d76, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5_by6), 0, 6, 5, 1, 0, 5, 0},
+    {0x980ea1f7, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5_by6_signed), 0, 6, 5, 1, 0, 5, 1},
+    {0x991e82b5, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by5_signed), 0, 5, 3, 1, 1, 4, 1},
+    {0xab384e88, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_s2_by6_signed), 0, 6, 3, 2, 1, 7, 1},
+    {0xb5f8bd68, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by5_dual_signed), 0, 5, 3, 1, 1, 4, 1},
+    {0xe2e3ee58, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_3x3_by6_dual), 0, 6, 3, 1, 1, 4, 0},
+    {0xedc5ec55, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_strip_5x5_s2_by4), 0, 4, 5, 2, 1, 6, 0},
+};
+
+const cm_winograd_fn_row cm_winograd_fn_rows[] = {
+    {0x1290df64, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_16_dual), 0, 16, 0},
+    {0x231686d5, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_16), 0, 16, 0},
+    {0x2a89531b, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_any_dual), 0, 0, 0},
+    {0x818bbe89, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_any_signed), 0, 0, 1},
+    {0x82c8dbd4, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_any_dual_signed), 0, 0, 1},
+    {0x8f7203aa, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_16_signed), 0, 16, 1},
+    {0x8f89adb1, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_16_dual_signed), 0, 16, 1},
+    {0xdfac09bc, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_winograd_any), 0, 0, 0},
+};
+
 const cm_rescale_fn_row cm_rescale_fn_rows[] = {
     {0x3df7be8a, nullptr, cm_rescale_relu, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
     {0x516bc2de, nullptr, cm_rescale_any, 0, -31, 30},
@@ -1286,6 +1399,183 @@ bool check(Checker &c, const cm_sum_of_squares_layer &it) {
   if (!c.require(((Number(it.input_stride) % Number(it.input_bytes)) == 0) &&
       ((Number(it.output_stride) % Number(it.level.output_bytes)) == 0), "cm_sum_of_squares_layer",
       "a stride is not of whole elements")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_finishing &it) {
+  it.clamps = words[0];
+  it.min = words[1];
+  it.max = words[2];
+  it.add = d.structures<cm_add_parameters>(words[3], 17, fill);
+  it.add_span = or_zero(d.named(cm_span_fn_rows, words[4])).run;
+  it.residual_stride = words[5];
+}
+
+bool check(Checker &c, const cm_finishing &it) {
+  if (!c.in_range("clamps", it.clamps, 0, 1)) return false;
+  if (!c.in_range("min", it.min, -128, 127)) return false;
+  if (!c.in_range("max", it.max, -128, 127)) return false;
+  if (!c.in_range("residual_stride", it.residual_stride, 0, 268435456)) return false;
+  if (it.add && !check(c, *it.add)) return false;
+  if (!c.require(choose(Number(it.add != nullptr), Number(row_of(cm_span_fn_rows,
+      it.add_span).adds), 1), "cm_finishing", "a residual needs a span that adds")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_conv2d_fused_layer &it) {
+  fill(d, words + 0, it.window);
+  it.groups = words[17];
+  it.group_inputs = words[18];
+  it.group_outputs = words[19];
+  it.weights = d.array<int8_t>(words[20]);
+  it.depth = words[21];
+  it.group_weight_bytes = words[22];
+  it.multiply = or_zero(d.named(cm_fused_fn_rows, words[23])).run;
+  it.multiply_last = or_zero(d.named(cm_fused_fn_rows, words[24])).run;
+  it.multiplier = words[25];
+  it.shift = words[26];
+  it.offset = words[27];
+  fill(d, words + 28, it.finishing);
+  it.pointwise = words[34];
+  it.tile_pixels = words[35];
+  it.gathered_pixels = words[36];
+  it.patches_offset = words[37];
+  it.result_offset = words[38];
+}
+
+bool check(Checker &c, const cm_conv2d_fused_layer &it) {
+  if (!c.in_range("groups", it.groups, 1, 268435456)) return false;
+  if (!c.in_range("group_inputs", it.group_inputs, 1, 268435456)) return false;
+  if (!c.in_range("group_outputs", it.group_outputs, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 268435456)) return false;
+  if (!c.in_range("group_weight_bytes", it.group_weight_bytes, 1, 268435456)) return false;
+  if (!c.is_given("multiply", it.multiply)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, 0, 21)) return false;
+  if (!c.in_range("offset", it.offset, -255, 255)) return false;
+  if (!c.in_range("pointwise", it.pointwise, 0, 1)) return false;
+  if (!c.in_range("tile_pixels", it.tile_pixels, 1, 16384)) return false;
+  if (!c.in_range("gathered_pixels", it.gathered_pixels, 0, 268435456)) return false;
+  if (!c.in_range("patches_offset", it.patches_offset, 0, 268435456)) return false;
+  if (!c.in_range("result_offset", it.result_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  if (!c.array("weights", it.weights, (Number(it.groups) * Number(it.group_weight_bytes)), 4))
+      return false;
+  if (!check(c, it.finishing)) return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_conv2d_fused_layer", "the kernel is empty")) return false;
+  if (!c.require(((Number(it.groups) * Number(it.group_inputs)) == Number(it.window.input_channels))
+      && ((Number(it.groups) * Number(it.group_outputs)) == Number(it.window.output_channels)),
+      "cm_conv2d_fused_layer", "the groups do not divide the channels")) return false;
+  const Number t1 = (Number(it.window.y.kernel) * Number(it.window.x.kernel)) *
+      Number(it.group_inputs);
+  if (!c.require(((Number(it.depth) == ((((t1 + 4) - 1) / 4) * 4)) && (Number(it.group_weight_bytes)
+      == ((((((Number(it.group_outputs) + 4) - 1) / 4) * 4) / 4) * ((4 * Number(it.depth)) +
+      choose(Number(row_of(cm_fused_fn_rows, it.multiply).own_scales), 36, 16))))) &&
+      choose(Number(it.multiply_last != nullptr), (Number(row_of(cm_fused_fn_rows,
+      it.multiply_last).pixels) == 1) && (Number(row_of(cm_fused_fn_rows,
+      it.multiply_last).own_scales) == Number(row_of(cm_fused_fn_rows, it.multiply).own_scales)),
+      1), "cm_conv2d_fused_layer", "the weights do not match their packing")) return false;
+  if (!c.require(choose(Number(it.pointwise), ((((Number(it.window.y.kernel) == 1) &&
+      (Number(it.window.y.padding) == 0)) && (Number(it.window.y.output) ==
+      Number(it.window.y.input))) && ((Number(it.window.y.stride) == 1) ||
+      (Number(it.window.y.input) == 1))) && ((((Number(it.window.x.kernel) == 1) &&
+      (Number(it.window.x.padding) == 0)) && (Number(it.window.x.output) ==
+      Number(it.window.x.input))) && ((Number(it.window.x.stride) == 1) ||
+      (Number(it.window.x.input) == 1))), 1), "cm_conv2d_fused_layer",
+      "the window is not pointwise")) return false;
+  if (!c.require((((Number(it.gathered_pixels) > 0) || (Number(it.pointwise) && (Number(it.depth) ==
+      t1))) && (Number(it.patches_offset) >= ((Number(row_of(cm_fused_fn_rows, it.multiply).pixels)
+      - 1) * ((4 * Number(it.depth)) + 8)))) && (Number(it.result_offset) >=
+      (Number(it.patches_offset) + (Number(it.gathered_pixels) * Number(it.depth)))),
+      "cm_conv2d_fused_layer", "the tiles do not fit their scratch")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_depthwise_fused_layer &it) {
+  fill(d, words + 0, it.window);
+  it.weights = d.array<int8_t>(words[17]);
+  it.segments = words[18];
+  it.filter = or_zero(d.named(cm_strip_fn_rows, words[19])).run;
+  it.pixels = words[20];
+  it.taps = words[21];
+  it.pairs = words[22];
+  it.is_signed = words[23];
+  it.bias = d.array<int32_t>(words[24]);
+  it.multiplier = d.array<int32_t>(words[25]);
+  it.shift = d.array<int8_t>(words[26]);
+  it.own_scales = words[27];
+  it.offset = words[28];
+  it.clamps = words[29];
+  it.min = words[30];
+  it.max = words[31];
+  it.tile = words[32];
+  it.staged_offset = words[33];
+  it.result_offset = words[34];
+}
+
+bool check(Checker &c, const cm_depthwise_fused_layer &it) {
+  if (!c.in_range("segments", it.segments, 1, 268435456)) return false;
+  if (!c.is_given("filter", it.filter)) return false;
+  if (!c.in_range("pixels", it.pixels, 1, 268435456)) return false;
+  if (!c.in_range("taps", it.taps, 1, 268435456)) return false;
+  if (!c.in_range("pairs", it.pairs, 1, 268435456)) return false;
+  if (!c.in_range("is_signed", it.is_signed, 0, 1)) return false;
+  if (!c.in_range("own_scales", it.own_scales, 0, 1)) return false;
+  if (!c.in_range("offset", it.offset, -255, 255)) return false;
+  if (!c.in_range("clamps", it.clamps, 0, 1)) return false;
+  if (!c.in_range("min", it.min, -128, 127)) return false;
+  if (!c.in_range("max", it.max, -128, 127)) return false;
+  if (!c.in_range("tile", it.tile, 1, 16384)) return false;
+  if (!c.in_range("staged_offset", it.staged_offset, 0, 268435456)) return false;
+  if (!c.in_range("result_offset", it.result_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  const Number t1 = Number(it.segments) * (Number(it.taps) - 1);
+  if (!c.array("weights", it.weights, ((Number(it.window.output_channels) * 2) * t1), 4)) return
+      false;
+  if (!c.array("bias", it.bias, Number(it.window.output_channels) * 4, 4)) return false;
+  const Number t2 = choose(Number(it.own_scales), Number(it.window.output_channels), 1);
+  if (!c.array("multiplier", it.multiplier, t2 * 4, 4)) return false;
+  if (!c.array("shift", it.shift, t2, 1)) return false;
+  const Number t3 = choose(Number(it.is_signed), 21, 11);
+  if (!c.elements("shift", it.shift, t2, 0, t3)) return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_depthwise_fused_layer", "the kernel is empty")) return false;
+  if (!c.require((Number(it.window.output_channels) == Number(it.window.input_channels)) &&
+      (Number(it.window.output_channels) >= 4), "cm_depthwise_fused_layer",
+      "the channels do not suit")) return false;
+  if (!c.require((((Number(it.pixels) == Number(row_of(cm_strip_fn_rows, it.filter).pixels)) &&
+      (Number(it.taps) == Number(row_of(cm_strip_fn_rows, it.filter).taps))) && (Number(it.pairs) ==
+      Number(row_of(cm_strip_fn_rows, it.filter).pairs))) && (Number(it.is_signed) ==
+      Number(row_of(cm_strip_fn_rows, it.filter).is_signed)), "cm_depthwise_fused_layer",
+      "the filter is another shape")) return false;
+  if (!c.require((Number(it.staged_offset) >= (16 * (4 + t1))) && ((Number(it.staged_offset) % 4) ==
+      0), "cm_depthwise_fused_layer", "the records do not fit their scratch")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_conv2d_winograd_layer &it) {
+  fill(d, words + 0, it.window);
+  it.weights = d.array<uint32_t>(words[17]);
+  it.multiply = or_zero(d.named(cm_winograd_fn_rows, words[18])).run;
+  fill(d, words + 19, it.finishing);
+}
+
+bool check(Checker &c, const cm_conv2d_winograd_layer &it) {
+  if (!c.is_given("multiply", it.multiply)) return false;
+  if (!check(c, it.window)) return false;
+  if (!c.array("weights", it.weights, (((((Number(it.window.output_channels) + 2) - 1) / 2) * 2) *
+      ((8 * Number(it.window.input_channels)) + 4)) * 4, 4)) return false;
+  if (!check(c, it.finishing)) return false;
+  if (!c.require((((Number(it.window.y.kernel) == 3) && (Number(it.window.y.stride) == 1)) &&
+      (Number(it.window.y.dilation) == 1)) && (((Number(it.window.x.kernel) == 3) &&
+      (Number(it.window.x.stride) == 1)) && (Number(it.window.x.dilation) == 1)),
+      "cm_conv2d_winograd_layer", "it is not 3x3")) return false;
+  if (!c.require(((Number(it.window.input_channels) % 4) == 0) &&
+      choose(Number(row_of(cm_winograd_fn_rows, it.multiply).only_inputs),
+      Number(it.window.input_channels) == Number(row_of(cm_winograd_fn_rows,
+      it.multiply).only_inputs), 1), "cm_conv2d_winograd_layer",
+      "the channels do not suit the micro-kernel")) return false;
   return true;
 }
 
@@ -2822,6 +3112,267 @@ bool check_arguments_of_cm_sum_of_squares(Checker &c, const void *layer, Argumen
   return c.apart(arguments, 3, true);
 }
 
+const void *decode_cm_conv2d_fused(Decoder &d, uint32_t record) {
+  return d.structures<cm_conv2d_fused_layer>(record, 39, fill);
+}
+
+inline void run_cm_conv2d_fused(const void *layer, const intptr_t *arguments) {
+  cm_conv2d_fused(static_cast<const cm_conv2d_fused_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]),
+      reinterpret_cast<const int8_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
+      reinterpret_cast<void *>(arguments[3]), static_cast<int32_t>(arguments[4]),
+      static_cast<int32_t>(arguments[5]));
+}
+
+bool check_layer_of_cm_conv2d_fused(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_fused_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_conv2d_fused(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_fused_layer *>(layer);
+  if (!c.in_range("first_row", arguments[4].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[4].value;
+  if (!c.in_range("rows", arguments[5].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[5].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_conv2d_fused",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("residual", arguments[1], Use::kRead, choose(Number(it.finishing.add != nullptr),
+      choose(t5 > 0, ((t5 - 1) * Number(it.finishing.residual_stride)) +
+      (Number(it.window.output_channels) * 1), 0), 0), 1)) return false;
+  const Number t6 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[2], Use::kWritten, choose(t6 > 0, ((t6 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[3], Use::kScratch, Number(it.result_offset) +
+      ((Number(it.finishing.add != nullptr) * Number(it.tile_pixels)) * Number(it.group_outputs)),
+      4)) return false;
+  return c.apart(arguments, 6, true);
+}
+
+const void *decode_cm_linear_fused(Decoder &d, uint32_t record) {
+  return d.structures<cm_conv2d_fused_layer>(record, 39, fill);
+}
+
+inline void run_cm_linear_fused(const void *layer, const intptr_t *arguments) {
+  cm_linear_fused(static_cast<const cm_conv2d_fused_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_linear_fused(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_fused_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require(Number(row_of(cm_fused_fn_rows, it.multiply).pixels) == 1, "cm_linear_fused",
+      "the layer is not a plain linear one")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_linear_fused(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_fused_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.depth), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.group_outputs), 1)) return false;
+  return c.apart(arguments, 2, true);
+}
+
+const void *decode_cm_depthwise_strips(Decoder &d, uint32_t record) {
+  return d.structures<cm_depthwise_fused_layer>(record, 35, fill);
+}
+
+inline void run_cm_depthwise_strips(const void *layer, const intptr_t *arguments) {
+  cm_depthwise_strips(static_cast<const cm_depthwise_fused_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_depthwise_strips(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_fused_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require(((Number(it.segments) == Number(it.window.y.kernel)) && (Number(it.window.x.stride)
+      == Number(row_of(cm_strip_fn_rows, it.filter).stride))) &&
+      choose(Number(row_of(cm_strip_fn_rows, it.filter).is_square), ((Number(it.window.y.kernel) ==
+      Number(it.taps)) && (Number(it.window.y.stride) == Number(it.window.x.stride))) &&
+      (Number(it.window.y.dilation) == 1), 1), "cm_depthwise_strips",
+      "the window does not suit the filter")) return false;
+  if (!c.require(Number(it.result_offset) >= (Number(it.staged_offset) + (16 * ((((Number(it.tile) -
+      1) * Number(it.window.y.stride)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1)) * Number(it.pairs)))), "cm_depthwise_strips",
+      "the tiles do not fit their scratch")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_depthwise_strips(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_fused_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_depthwise_strips",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.result_offset) + ((4 *
+      Number(it.pixels)) * (Number(it.tile) * (Number(it.window.x.output) < Number(it.pixels)))),
+      4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_depthwise_lines(Decoder &d, uint32_t record) {
+  return d.structures<cm_depthwise_fused_layer>(record, 35, fill);
+}
+
+inline void run_cm_depthwise_lines(const void *layer, const intptr_t *arguments) {
+  cm_depthwise_lines(static_cast<const cm_depthwise_fused_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_depthwise_lines(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_fused_layer *>(layer);
+  if (!check(c, it)) return false;
+  const Number t1 = Number(it.segments) * (Number(it.taps) - 1);
+  if (!c.require(((Number(row_of(cm_strip_fn_rows, it.filter).is_square) == 0) && ((Number(it.tile)
+      % Number(it.pixels)) == 0)) && choose(Number(it.window.x.kernel) == 1,
+      ((((((Number(it.window.x.kernel) == 1) && (Number(it.window.x.padding) == 0)) &&
+      (Number(it.window.x.output) == Number(it.window.x.input))) && ((Number(it.window.x.stride) ==
+      1) || (Number(it.window.x.input) == 1))) && (Number(it.window.y.stride) == 1)) &&
+      (Number(it.window.y.kernel) <= (t1 + 1))) && ((Number(it.tile) *
+      ((Number(it.window.y.dilation) * Number(it.window.x.input)) *
+      larger(Number(it.window.input_stride), Number(it.window.output_stride)))) <= 1073741824),
+      ((((((Number(it.window.y.kernel) == 1) && (Number(it.window.y.padding) == 0)) &&
+      (Number(it.window.y.output) == Number(it.window.y.input))) && ((Number(it.window.y.stride) ==
+      1) || (Number(it.window.y.input) == 1))) && (Number(it.window.x.stride) == 1)) &&
+      (Number(it.window.x.kernel) <= (t1 + 1))) && ((Number(it.tile) *
+      ((Number(it.window.x.dilation) * 1) * larger(Number(it.window.input_stride),
+      Number(it.window.output_stride)))) <= 1073741824)), "cm_depthwise_lines",
+      "the window does not suit the filter")) return false;
+  if (!c.require(Number(it.result_offset) >= (Number(it.staged_offset) + (16 * ((Number(it.tile) +
+      t1) / 2))), "cm_depthwise_lines", "the tiles do not fit their scratch")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_depthwise_lines(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_fused_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_depthwise_lines",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.result_offset) + ((4 *
+      Number(it.pixels)) * 1), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_conv2d_winograd(Decoder &d, uint32_t record) {
+  return d.structures<cm_conv2d_winograd_layer>(record, 25, fill);
+}
+
+inline void run_cm_conv2d_winograd(const void *layer, const intptr_t *arguments) {
+  cm_conv2d_winograd(static_cast<const cm_conv2d_winograd_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]),
+      reinterpret_cast<const int8_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
+      reinterpret_cast<void *>(arguments[3]), static_cast<int32_t>(arguments[4]),
+      static_cast<int32_t>(arguments[5]));
+}
+
+bool check_layer_of_cm_conv2d_winograd(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_winograd_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_conv2d_winograd(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_winograd_layer *>(layer);
+  if (!c.in_range("first_row", arguments[4].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[4].value;
+  if (!c.in_range("rows", arguments[5].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[5].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_conv2d_winograd",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("residual", arguments[1], Use::kRead, choose(Number(it.finishing.add != nullptr),
+      choose(t5 > 0, ((t5 - 1) * Number(it.finishing.residual_stride)) +
+      (Number(it.window.output_channels) * 1), 0), 0), 1)) return false;
+  const Number t6 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[2], Use::kWritten, choose(t6 > 0, ((t6 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[3], Use::kScratch, (((128 * Number(it.window.input_channels))
+      + 512) + Number(it.window.input_channels)) + (16 * Number(it.window.output_channels)), 4))
+      return false;
+  return c.apart(arguments, 6, true);
+}
+
 const void *decode_cm_take(Decoder &d, uint32_t record) {
   return d.structures<cm_take_layer>(record, 4, fill);
 }
@@ -4285,6 +4836,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_log_softmax, 2, 0x0},
     {0x1326c298, nullptr, run_cm_depthwise_conv2d, decode_cm_depthwise_conv2d,
         check_layer_of_cm_depthwise_conv2d, check_arguments_of_cm_depthwise_conv2d, 5, 0x18},
+    {0x15e09dc3, nullptr, run_cm_linear_fused, decode_cm_linear_fused,
+        check_layer_of_cm_linear_fused, check_arguments_of_cm_linear_fused, 2, 0x0},
     {0x16cefb6d, nullptr, run_cm_ranking_s16, decode_cm_ranking_s16, check_layer_of_cm_ranking_s16,
         check_arguments_of_cm_ranking_s16, 2, 0x0},
     {0x1c2ed6eb, nullptr, run_cm_resize_bilinear, decode_cm_resize_bilinear,
@@ -4307,8 +4860,12 @@ const Function kFunctions[] = {
     {0x39f49d61, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_softmax), decode_cm_cmsis_nn_softmax,
         check_layer_of_cm_cmsis_nn_softmax, check_arguments_of_cm_cmsis_nn_softmax, 2, 0x0},
+    {0x40eb484b, nullptr, run_cm_depthwise_lines, decode_cm_depthwise_lines,
+        check_layer_of_cm_depthwise_lines, check_arguments_of_cm_depthwise_lines, 5, 0x18},
     {0x4300241d, nullptr, run_cm_take, decode_cm_take, check_layer_of_cm_take,
         check_arguments_of_cm_take, 3, 0x0},
+    {0x4c37b628, nullptr, run_cm_conv2d_winograd, decode_cm_conv2d_winograd,
+        check_layer_of_cm_conv2d_winograd, check_arguments_of_cm_conv2d_winograd, 6, 0x30},
     {0x4e57cbbb, nullptr, run_cm_spectrogram, decode_cm_spectrogram, check_layer_of_cm_spectrogram,
         check_arguments_of_cm_spectrogram, 5, 0x18},
     {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
@@ -4322,6 +4879,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_elementwise, 4, 0x8},
     {0x663134ee, nullptr, run_cm_layer_norm_s16_s16, decode_cm_layer_norm_s16_s16,
         check_layer_of_cm_layer_norm_s16_s16, check_arguments_of_cm_layer_norm_s16_s16, 2, 0x0},
+    {0x67e4c092, nullptr, run_cm_conv2d_fused, decode_cm_conv2d_fused,
+        check_layer_of_cm_conv2d_fused, check_arguments_of_cm_conv2d_fused, 6, 0x30},
     {0x68138ea9, nullptr, run_cm_lstm_fine, decode_cm_lstm_fine, check_layer_of_cm_lstm_fine,
         check_arguments_of_cm_lstm_fine, 9, 0x0},
     {0x681c6d6d, nullptr, run_cm_gather, decode_cm_gather, check_layer_of_cm_gather,
@@ -4391,6 +4950,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_inverse_spectrum, check_arguments_of_cm_inverse_spectrum, 3, 0x0},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,
         check_arguments_of_cm_matmul, 4, 0x0},
+    {0xe614b5af, nullptr, run_cm_depthwise_strips, decode_cm_depthwise_strips,
+        check_layer_of_cm_depthwise_strips, check_arguments_of_cm_depthwise_strips, 5, 0x18},
     {0xec5b6cad, nullptr, run_cm_argmax_s16, decode_cm_argmax_s16, check_layer_of_cm_argmax_s16,
         check_arguments_of_cm_argmax_s16, 2, 0x0},
     {0xf04f1f56, nullptr, run_cm_lstm_wide, decode_cm_lstm_wide, check_layer_of_cm_lstm_wide,

@@ -126,6 +126,30 @@ struct cm_fourier_stage_fn_row {
 };
 extern const cm_fourier_stage_fn_row cm_fourier_stage_fn_rows[5];
 
+struct cm_fused_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_fused_fn *run;
+  int32_t parameters, pixels, is_signed, own_scales;
+};
+extern const cm_fused_fn_row cm_fused_fn_rows[16];
+
+struct cm_strip_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_strip_fn *run;
+  int32_t parameters, pixels, taps, stride, is_square, pairs, is_signed;
+};
+extern const cm_strip_fn_row cm_strip_fn_rows[28];
+
+struct cm_winograd_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_winograd_fn *run;
+  int32_t parameters, only_inputs, is_signed;
+};
+extern const cm_winograd_fn_row cm_winograd_fn_rows[8];
+
 struct cm_rescale_fn_row {
   uint32_t id;
   const char *needs;
@@ -142,7 +166,7 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[67];
+extern const Function kFunctions[72];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
@@ -154,10 +178,13 @@ constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     std::max({pooled<cm_affine_parameters>, pooled<cm_wide_add_parameters>,
     pooled<cm_mul_parameters>, pooled<cm_wide_prelu_parameters>, pooled<cm_segments>,
     pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>,
-    pooled<cm_tflite_sigmoid_parameters>}), pooled<cm_sum_of_squares_layer>, pooled<cm_take_layer>,
-    pooled<cm_ranking_layer>, pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}),
-    pooled<cm_gather_layer>, pooled<cm_wide_gather_layer>, pooled<cm_softmax_layer>,
-    pooled<cm_layer_norm_layer>, pooled<cm_wide_softmax_layer>, pooled<cm_wide_log_softmax_layer>,
+    pooled<cm_tflite_sigmoid_parameters>}), pooled<cm_sum_of_squares_layer>,
+    pooled<cm_conv2d_fused_layer> + std::max({pooled<cm_add_parameters>}),
+    pooled<cm_depthwise_fused_layer>, pooled<cm_conv2d_winograd_layer> +
+    std::max({pooled<cm_add_parameters>}), pooled<cm_take_layer>, pooled<cm_ranking_layer>,
+    pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}), pooled<cm_gather_layer>,
+    pooled<cm_wide_gather_layer>, pooled<cm_softmax_layer>, pooled<cm_layer_norm_layer>,
+    pooled<cm_wide_softmax_layer>, pooled<cm_wide_log_softmax_layer>,
     pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>, pooled<cm_reduce_layer>,
     pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>, pooled<cm_wide_resize_layer>,
     pooled<cm_matmul_layer>, pooled<cm_recurrent_layer>, pooled<cm_fine_recurrent_layer>,

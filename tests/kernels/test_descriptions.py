@@ -19,4 +19,4 @@ def test_every_source_is_some_kernel_s():
         for path in item.sources
     }
     present = {str(path.relative_to(sources.ROOT)) for path in sources.ROOT.glob("*/*.[cS]")}
-    assert {path for path in described if not path.endswith(".h")} == present
+    assert {path for path in described if not path.endswith((".h", ".inc"))} == present

@@ -14,6 +14,7 @@ from cortex_m.simulator import board
 from cortex_m.simulator.tools import arm_tool, qemu, run_tool
 from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases
+from cortex_m.tests.fused_cases import FUSED_FUNCTIONS, fused_cases
 from cortex_m.tests.layer_cases import assert_as_expected, run_on_board
 from cortex_m.tests.support import ONE_TARGET_PER_ISA, kernel_archive
 
@@ -24,7 +25,8 @@ ISAS = [TARGETS[name].isa for name in ONE_TARGET_PER_ISA]
 def cases_for(isa):
     target = TARGETS[ONE_TARGET_PER_ISA[ISAS.index(isa)]]
     random = layer_cases.random_cases(0, target, 1150)
-    return [*layer_cases.wide_cases(0, target), *random, *layer_cases.one_of_each(0, target)]
+    cases = [*layer_cases.wide_cases(0, target), *random, *layer_cases.one_of_each(0, target)]
+    return cases + fused_cases() if isa == "dsp" else cases
 
 
 def build_kernels(target, folder, flags=(), root=sources.ROOT):
@@ -42,6 +44,7 @@ def test_on_qemu_between_forbidden_regions(target, tmp_path):
 
 def test_on_the_host_under_sanitizers(tmp_path):
     cases = [*cases_for("portable"), *cases_for("dsp")[:400], *cases_for("helium")[:400]]
+    cases += fused_cases()
     kernels = layer_cases.build_sanitized_kernels(tmp_path / "kernels")
     assert_as_expected(cases, layer_cases.run_on_host(cases, kernels, tmp_path))
 
@@ -52,6 +55,8 @@ def test_every_variant_is_chosen(isa):
     described = {x.name for x in (*catalogue.every(Function), *routines) if x.library == "native"}
     if isa == "dsp":  # its own filter takes any weights
         described.remove("cm_portable_filter")
+    else:
+        described -= FUSED_FUNCTIONS
     if isa != "portable":  # Helium needs it only beyond 65,536 taps
         described.remove("cm_portable_depthwise_x16w16_long")
     if isa != "helium":
