@@ -148,6 +148,7 @@ def with_fault(folder, file, old, new):
             "faulted",
         ),
         ("cortex-m4", "dsp/rescale_dsp.S", "smmlar", "smmla", "slot"),
+        ("cortex-m4", "dsp/cm_fused.inc", "r4, lsr #2", "r4, lsr #1", "slot"),
         ("cortex-m4", "include/cm_conv2d_tiles.h", "excess > 0 &&", "excess > 4 &&", "faulted"),
         ("cortex-m0plus", "include/cm_arithmetic.h", "(1u << 14) + ", "", "slot"),
     ],
@@ -155,7 +156,7 @@ def with_fault(folder, file, old, new):
 def test_a_fault_planted_in_a_kernel_is_caught(name, file, old, new, symptom, tmp_path):
     target = TARGETS[name]
     kernels = build_kernels(target, tmp_path, root=with_fault(tmp_path, file, old, new))
-    cases = cases_for(target.isa)[:700]
+    cases = cases_for(target.isa)[: None if target.isa == "dsp" else 700]  # two sets of kernels
     with pytest.raises(AssertionError, match=symptom):
         assert_as_expected(cases, run_on_board(cases, target, kernels, tmp_path))
 
