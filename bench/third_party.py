@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from cortex_m.bench import third_party_tflite
+from cortex_m.bench import third_party_onnx, third_party_tflite
 from cortex_m.bench.third_party_rows import HEADINGS
 from cortex_m.cli.main import enter_callers_folder
 from cortex_m.report.summary import table
@@ -36,6 +36,7 @@ def main() -> None:
 
     for target in options.targets:
         rows = [*third_party_tflite.rows(files("tflite"), target, options.samples)]
+        rows += third_party_onnx.rows(files("onnx"), target)
         print(
             target, table([HEADINGS, *(row.cells() for row in rows)], left=2), sep="\n", flush=True
         )

@@ -92,6 +92,12 @@ def _to_edge(converted: GraphModule, example: Call) -> ExportedProgram:
         return to_edge(exported, compile_config=config).exported_program()
 
 
+def _to_core(converted: GraphModule, example: Call) -> ExportedProgram:
+    """The first half of `_to_edge`, and all that a graph in our own spellings needs."""
+    with stage("Converting to integer operators"):
+        return torch.export.export(converted, example).run_decompositions()
+
+
 def _name_scales(converted: GraphModule) -> None:
     """Tells each int8 quantize and dequantize node which tensor it rounds, for `Choices`."""
     for node in converted.graph.nodes:
@@ -123,13 +129,13 @@ def _round(
 class Quantized:
     """A calibrated model, from which a graph of any precision is quick to build.
 
-    `weights` has each layer's as they are in the `edge` program. A model that came with its own
+    `weights` has each layer's as they are in the `program`. A model that came with its own
     scales has none of those, and no `activations`.
     """
 
     floats: FloatGraph
     converted: GraphModule
-    edge: ExportedProgram
+    program: ExportedProgram
     options: Options
     activations: list[Activation] = field(default_factory=list)
     weights: list[LayerWeights] = field(default_factory=list)
@@ -206,8 +212,8 @@ class Quantized:
         `ports` is the type of the outputs, or None if they have that of the tensors behind them.
         """
         graph = convert(
-            self.edge,
-            self.edge.graph_module,
+            self.program,
+            self.program.graph_module,
             integer_io=True,
             nudge_scales=bool(self.activations),
             choices=self.choices(chosen, ports, unseen),
@@ -283,5 +289,5 @@ def quantize(
     forget_prepared_graphs()
     _name_scales(converted)
     return Quantized(
-        floats, converted, _to_edge(converted, floats.call(0)), options, activations, weights
+        floats, converted, _to_core(converted, floats.call(0)), options, activations, weights
     )

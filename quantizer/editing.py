@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.fx import GraphModule, Interpreter, Node, map_arg
+from torch.fx import GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
@@ -152,15 +152,36 @@ def replace(
 
 
 def watch(model: GraphModule, calls: Calls, see: Callable[[Node, Any], None]) -> None:
-    """Runs the float model on each call's flat arguments, showing `see` every node's result."""
+    """Runs the float model on each call's flat arguments.
 
-    class Watcher(Interpreter):
-        def run_node(self, n: Node) -> Any:
-            result = super().run_node(n)
-            see(n, result)
-            return result
+    It shows `see` each input, and each result that depends on one. fx's Interpreter would take
+    longer over a small layer than the layer does.
+    """
+    inputs = model.graph.find_nodes(op="placeholder")
+    steps: list[Node] = []
+    constants: dict[Node, Any] = {}
 
-    watcher = Watcher(model)
+    def run(node: Node, known: dict[Node, Any]) -> Any:
+        if node.op == "get_attr":
+            return operator.attrgetter(node.target)(model)
+        args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
+        function = model.get_submodule(node.target) if node.op == "call_module" else node.target
+        return function(*args, **kwargs)
+
     with torch.no_grad():
+        for node in (x for x in model.graph.nodes if x.op not in ("placeholder", "output")):
+            if all(x in constants for x in node.all_input_nodes):
+                constants[node] = run(node, constants)
+            else:
+                steps.append(node)
+        last_readers = {x: node for node in steps for x in node.all_input_nodes}
+        spent = {n: [x for x in n.all_input_nodes if last_readers[x] is n] for n in steps}
         for arguments in calls:
-            watcher.run(*arguments, enable_io_processing=False)
+            known = constants | dict(zip(inputs, arguments, strict=True))
+            for node in inputs:
+                see(node, known[node])
+            for node in steps:
+                known[node] = run(node, known)
+                see(node, known[node])
+                for operand in spent[node]:
+                    del known[operand]
