@@ -152,10 +152,9 @@ def replace(
 
 
 def watch(model: GraphModule, calls: Calls, see: Callable[[Node, Any], None]) -> None:
-    """Runs the float model on each call's flat arguments.
+    """Runs the float model on each call's flat arguments, showing `see` every node's result.
 
-    It shows `see` each input, and each result that depends on one. fx's Interpreter would take
-    longer over a small layer than the layer does.
+    fx's Interpreter would take longer over a small layer than the layer does.
     """
     inputs = model.graph.find_nodes(op="placeholder")
     steps: list[Node] = []
@@ -178,8 +177,8 @@ def watch(model: GraphModule, calls: Calls, see: Callable[[Node, Any], None]) ->
         spent = {n: [x for x in n.all_input_nodes if last_readers[x] is n] for n in steps}
         for arguments in calls:
             known = constants | dict(zip(inputs, arguments, strict=True))
-            for node in inputs:
-                see(node, known[node])
+            for node, given in known.items():
+                see(node, given)
             for node in steps:
                 known[node] = run(node, known)
                 see(node, known[node])
