@@ -53,6 +53,29 @@ void cm_linear_row(const cm_conv2d_layer *layer, const int8_t *input, int8_t *ou
 
 typedef struct {
   cm_window window;
+  int32_t group_inputs; /* the input's channels, since there is one group */
+  int32_t depth;
+  const int8_t *weights;
+  cm_triples_fn *multiply;
+  cm_finish_triples_fn *finish_triples;
+  cm_finish finish;
+  const cm_add_parameters *add; /* if not NULL: output = add(result, residual) */
+  cm_span_fn *add_span;
+  int32_t residual_stride;
+  int32_t patches; /* a CM_PATCHES_*; strips order a window by columns */
+  int32_t tile_pixels;
+  int32_t tile_channels;
+  int32_t offsets_offset; /* this and the rest are into scratch, which starts with sums */
+  int32_t staged_offset;
+  int32_t result_offset;
+} cm_pipelined_layer;
+
+void cm_conv2d_pipelined(const cm_pipelined_layer *layer, const int8_t *input,
+                         const int8_t *residual, int8_t *output, void *scratch, int32_t first_row,
+                         int32_t rows);
+
+typedef struct {
+  cm_window window;
   int32_t output_bytes;
   const int8_t *weights;
   cm_sliding_fn *slide;
@@ -115,6 +138,39 @@ typedef struct {
 
 void cm_depthwise_conv2d(const cm_depthwise_layer *layer, const int8_t *input, int8_t *output,
                          void *scratch, int32_t first_row, int32_t rows);
+
+typedef struct {
+  cm_window window;
+  const int8_t *weights;
+  const int32_t *bias;
+  int32_t depth;
+  cm_planes_fn *filter;
+  cm_finish_pairs_fn *finish_pairs;
+  cm_finish finish;
+  int32_t strip_pixels;
+  int32_t planes_offset; /* this and the rest are into scratch, which starts with sums */
+  int32_t offsets_offset;
+  int32_t zero_points_offset;
+} cm_planes_layer;
+
+void cm_depthwise_planes(const cm_planes_layer *layer, const int8_t *input, int8_t *output,
+                         void *scratch, int32_t first_row, int32_t rows);
+
+typedef struct {
+  cm_window window;
+  const int8_t *weights;
+  const int32_t *bias;
+  cm_squares_fn *filter;
+  cm_finish_pairs_fn *finish_pairs;
+  cm_finish finish;
+  int32_t tile_pixels; /* the micro-kernel's columns */
+  int32_t strip_pixels;
+  int32_t staged_offset; /* this and the next are into scratch, which starts with sums */
+  int32_t zero_points_offset;
+} cm_squares_layer;
+
+void cm_depthwise_squares(const cm_squares_layer *layer, const int8_t *input, int8_t *output,
+                          void *scratch, int32_t first_row, int32_t rows);
 
 typedef struct {
   cm_window window;

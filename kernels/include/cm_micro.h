@@ -83,6 +83,10 @@ struct cm_wide_rescale {
   cm_wide_rescale_fn *run;
 };
 
+#define CM_PATCHES_IN_PLACE 0
+#define CM_PATCHES_IN_STRIPS 1
+#define CM_PATCHES_GATHERED 2
+
 /* Input channels that are staged together. */
 #define CM_SLIDING_PLANE 16
 
@@ -455,6 +459,70 @@ cm_gemm_fn cm_helium_gemv;
 cm_gemm_fn cm_helium_gemv_k64;
 cm_gemm_fn cm_helium_gemv_k128;
 
+/* Sums, biases and scales come in units of eight channels: the even ones, then the odd. */
+typedef struct {
+  const int8_t *shifts;
+  int32_t offset; /* the zero point, less the least output unless that is -128 */
+  int32_t ceiling; /* takes the greatest output to the top of 16 bits */
+  int32_t lift; /* and this takes it back */
+  int32_t factor; /* in Q31, in place of one shift; 1 beside `shifts` */
+  const int32_t *multipliers;
+} cm_finish;
+
+typedef struct {
+  int8_t *output;
+  int32_t output_stride;
+  int32_t sums_stride; /* in bytes */
+  int32_t triples; /* of pixels */
+  const int32_t *sums; /* with their biases in them */
+  int32_t units; /* of a pixel; one more is read after the first pixel's */
+  int32_t first_channel; /* into the scales */
+} cm_sum_triples;
+
+typedef void cm_finish_triples_fn(const cm_finish *finish, const cm_sum_triples *tile);
+cm_finish_triples_fn cm_helium_finish_triples_full;
+cm_finish_triples_fn cm_helium_finish_triples_clamped;
+cm_finish_triples_fn cm_helium_finish_triples_rectified;
+cm_finish_triples_fn cm_helium_finish_triples_signed;
+
+/* sums[pixel][channel] = bias[channel] + patch[pixel] . weights[channel]. */
+typedef struct {
+  const int8_t *base;
+  int32_t pixels; /* rounded up to 3, for `offsets` and `sums` too */
+  const int32_t *offsets; /* of each pixel's patch from `base` */
+  int32_t depth; /* padded, with zero weights, to a multiple of 16 */
+  int32_t channels; /* a multiple of 8 */
+  const int8_t *weights; /* each pair's follow its two int32 biases */
+  int32_t *sums;
+} cm_triples;
+
+typedef void cm_triples_fn(const cm_triples *tile);
+
+/* X(name, properties) for each cm_triples_fn:
+ *   only_depth: or 0 for any from 64 up */
+#define CM_HELIUM_TRIPLES(X) \
+  X(helium_triples, 0) \
+  X(helium_triples_k16, 16) \
+  X(helium_triples_k32, 32) \
+  X(helium_triples_k48, 48) \
+  X(helium_triples_k64, 64) \
+  X(helium_triples_k80, 80) \
+  X(helium_triples_k96, 96) \
+  X(helium_triples_k128, 128) \
+  X(helium_triples_k144, 144) \
+  X(helium_triples_k256, 256)
+
+cm_triples_fn cm_helium_triples;
+cm_triples_fn cm_helium_triples_k16;
+cm_triples_fn cm_helium_triples_k32;
+cm_triples_fn cm_helium_triples_k48;
+cm_triples_fn cm_helium_triples_k64;
+cm_triples_fn cm_helium_triples_k80;
+cm_triples_fn cm_helium_triples_k96;
+cm_triples_fn cm_helium_triples_k128;
+cm_triples_fn cm_helium_triples_k144;
+cm_triples_fn cm_helium_triples_k256;
+
 /* A row of windows that are three columns wide and one apart. */
 typedef struct {
   const int8_t *staged; /* int16: [plane][column][CM_SLIDING_PLANE] */
@@ -575,6 +643,93 @@ cm_filter_fn cm_dsp_filter_3x3_s2;
 cm_filter_fn cm_helium_filter;
 cm_filter_fn cm_helium_filter_3x3_s1;
 cm_filter_fn cm_helium_filter_3x3_s2;
+
+typedef struct {
+  int8_t *output;
+  int32_t second_output; /* from a pair's first pixel, which is written last; 0 for none */
+  int32_t channels; /* up to 16 */
+  const int32_t *sums; /* [pair][2][16]; one more pair is read */
+  int32_t output_step; /* from one pair to the next */
+  const int32_t *bias;
+  int32_t pairs;
+  int32_t first_channel; /* into the biases and scales */
+} cm_sum_pairs;
+
+typedef void cm_finish_pairs_fn(const cm_finish *finish, const cm_sum_pairs *tile);
+cm_finish_pairs_fn cm_helium_finish_pairs_full;
+cm_finish_pairs_fn cm_helium_finish_pairs_clamped;
+cm_finish_pairs_fn cm_helium_finish_pairs_rectified;
+cm_finish_pairs_fn cm_helium_finish_pairs_signed;
+
+/* A strip of windows, each of which is a run of its positions. */
+typedef struct {
+  const int8_t *input;
+  const int32_t *offsets; /* of each position; four more are read */
+  int8_t *planes;
+  int32_t pitch; /* a plane's positions: a multiple of 4 */
+  int32_t *sums; /* [pixel][16], in units */
+  int32_t channels; /* up to 16 */
+  const int8_t *weights;
+  int32_t step; /* positions between neighbouring windows */
+  int32_t pixels;
+  int32_t padding; /* the offset that stands for the zero point */
+  int32_t zero_point;
+} cm_planes;
+
+typedef void cm_planes_fn(const cm_planes *strip);
+
+/* X(name, properties) for each cm_planes_fn:
+ *   depth: of a window, once padded */
+#define CM_HELIUM_PLANES(X) \
+  X(helium_planes_k16, 16) \
+  X(helium_planes_k32, 32) \
+  X(helium_planes_k48, 48) \
+  X(helium_planes_k64, 64)
+
+cm_planes_fn cm_helium_planes_k16;
+cm_planes_fn cm_helium_planes_k32;
+cm_planes_fn cm_helium_planes_k48;
+cm_planes_fn cm_helium_planes_k64;
+
+/* A strip of windows: two rows of them at stride 1, and one at stride 2. */
+typedef struct {
+  const int8_t *row0;
+  const int8_t *row1;
+  const int8_t *row2;
+  const int8_t *row3;
+  int32_t step0; /* between the row's pixels; 0 for a row of zero points */
+  int32_t step1;
+  int32_t step2;
+  int32_t step3;
+  int32_t first_channel; /* into the rows */
+  int32_t channels; /* up to 16 */
+  int32_t zero_point;
+  int8_t *staged;
+  int32_t *sums; /* [column][row][16], in units */
+  int32_t tiles;
+  const int8_t *weights;
+  int32_t left; /* columns of padding */
+  int32_t inside; /* columns of the rows */
+  int32_t right;
+} cm_squares;
+
+typedef void cm_squares_fn(const cm_squares *strip);
+
+/* X(name, properties) for each cm_squares_fn:
+ *   stride: along a row
+ *   columns: of its tile */
+#define CM_HELIUM_SQUARES(X) \
+  X(helium_squares_s1_w6, 1, 6) \
+  X(helium_squares_s1_w5, 1, 5) \
+  X(helium_squares_s1_w4, 1, 4) \
+  X(helium_squares_s2_w6, 2, 6) \
+  X(helium_squares_s2_w3, 2, 3)
+
+cm_squares_fn cm_helium_squares_s1_w6;
+cm_squares_fn cm_helium_squares_s1_w5;
+cm_squares_fn cm_helium_squares_s1_w4;
+cm_squares_fn cm_helium_squares_s2_w6;
+cm_squares_fn cm_helium_squares_s2_w3;
 
 /* For staged int16. A depthwise layer has few weights, so int8 ones are stored as int16. */
 typedef void cm_wide_filter_fn(const cm_filter *filter);
@@ -931,6 +1086,19 @@ _Static_assert(offsetof(cm_filter, staged) == 0 && offsetof(cm_filter, pitch) ==
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_squares, row0) == 0 && offsetof(cm_squares, row1) == 4 &&
+    offsetof(cm_squares, row2) == 8 && offsetof(cm_squares, row3) == 12 &&
+    offsetof(cm_squares, step0) == 16 && offsetof(cm_squares, step1) == 20 &&
+    offsetof(cm_squares, step2) == 24 && offsetof(cm_squares, step3) == 28 &&
+    offsetof(cm_squares, first_channel) == 32 && offsetof(cm_squares, channels) == 36 &&
+    offsetof(cm_squares, zero_point) == 40 && offsetof(cm_squares, staged) == 44 &&
+    offsetof(cm_squares, sums) == 48 && offsetof(cm_squares, tiles) == 52 &&
+    offsetof(cm_squares, weights) == 56 && offsetof(cm_squares, left) == 60 &&
+    offsetof(cm_squares, inside) == 64 && offsetof(cm_squares, right) == 68,
+    "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
 _Static_assert(offsetof(cm_narrowing, offset) == 0 && offsetof(cm_narrowing, shift) == 4 &&
     offsetof(cm_narrowing, min) == 8 && offsetof(cm_narrowing, max) == 12,
     "cm_asm.inc has other offsets");
@@ -941,6 +1109,21 @@ _Static_assert(offsetof(cm_bands, run_counts) == 0 && offsetof(cm_bands, runs) =
     offsetof(cm_bands, exponents) == 8 && offsetof(cm_bands, weights) == 12 &&
     offsetof(cm_bands, count) == 16 && offsetof(cm_bands, run_count) == 20 &&
     offsetof(cm_bands, weighted) == 24, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_sum_triples, output) == 0 && offsetof(cm_sum_triples, output_stride) == 4
+    && offsetof(cm_sum_triples, sums_stride) == 8 && offsetof(cm_sum_triples, triples) == 12 &&
+    offsetof(cm_sum_triples, sums) == 16 && offsetof(cm_sum_triples, units) == 20 &&
+    offsetof(cm_sum_triples, first_channel) == 24, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_sum_pairs, output) == 0 && offsetof(cm_sum_pairs, second_output) == 4 &&
+    offsetof(cm_sum_pairs, channels) == 8 && offsetof(cm_sum_pairs, sums) == 12 &&
+    offsetof(cm_sum_pairs, output_step) == 16 && offsetof(cm_sum_pairs, bias) == 20 &&
+    offsetof(cm_sum_pairs, pairs) == 24 && offsetof(cm_sum_pairs, first_channel) == 28,
+    "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

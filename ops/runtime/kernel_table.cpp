@@ -87,6 +87,40 @@ const cm_gemm_fn_row cm_gemm_fn_rows[] = {
         IF_DSP(cm_dsp_gemv_exact), 0, 1, 4, 8, 0, 0, 0},
 };
 
+const cm_finish_triples_fn_row cm_finish_triples_fn_rows[] = {
+    {0x449156d8, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_triples_full), 0, 0},
+    {0x9672e7c2, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_triples_rectified), 0, 1},
+    {0xb02995c1, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_triples_signed), 0, 1},
+    {0xb0de2121, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_triples_clamped), 0, 0},
+};
+
+const cm_triples_fn_row cm_triples_fn_rows[] = {
+    {0x2c862c15, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k256), 0, 256},
+    {0x35a54ec0, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k80), 0, 80},
+    {0x39c12b89, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k32), 0, 32},
+    {0x45c37d04, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k48), 0, 48},
+    {0x47a790de, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_triples),
+        0, 0},
+    {0x4dc806ca, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k64), 0, 64},
+    {0x4dff77eb, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k144), 0, 144},
+    {0xbda8636f, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k96), 0, 96},
+    {0xc5f12a49, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k128), 0, 128},
+    {0xcdbc0457, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_k16), 0, 16},
+};
+
 const cm_sliding_fn_row cm_sliding_fn_rows[] = {
     {0xc978a262, "it was compiled for another core, one with Helium",
         IF_HELIUM(cm_helium_sliding_x16w8), 0, 4},
@@ -155,6 +189,41 @@ const cm_filter_fn_row cm_filter_fn_rows[] = {
         IF_DSP(cm_dsp_filter_3x3_s1), 0, 1, 12, 1, 0, 1},
     {0xdef23351, "it was compiled for another core, one with DSP and without Helium",
         IF_DSP(cm_dsp_filter_3x3_s2), 0, 1, 12, 2, 0, 1},
+};
+
+const cm_finish_pairs_fn_row cm_finish_pairs_fn_rows[] = {
+    {0x2d4f135e, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_pairs_rectified), 0, 1},
+    {0x51e9e02d, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_pairs_signed), 0, 1},
+    {0x5e6586f5, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_pairs_clamped), 0, 0},
+    {0xce1f5254, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_finish_pairs_full), 0, 0},
+};
+
+const cm_planes_fn_row cm_planes_fn_rows[] = {
+    {0x6f13b4fc, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_planes_k48), 0, 48},
+    {0x73117cb1, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_planes_k32), 0, 32},
+    {0xe70c231f, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_planes_k16), 0, 16},
+    {0xe718ef12, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_planes_k64), 0, 64},
+};
+
+const cm_squares_fn_row cm_squares_fn_rows[] = {
+    {0x5ea78d44, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_squares_s1_w6), 0, 1, 6},
+    {0x60a7906a, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_squares_s1_w4), 0, 1, 4},
+    {0x61a791fd, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_squares_s1_w5), 0, 1, 5},
+    {0x7347bdd8, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_squares_s2_w3), 0, 2, 3},
+    {0x7847c5b7, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_squares_s2_w6), 0, 2, 6},
 };
 
 const cm_wide_filter_fn_row cm_wide_filter_fn_rows[] = {
@@ -645,6 +714,100 @@ bool check(Checker &c, const cm_conv2d_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_finish &it) {
+  it.shifts = d.array<int8_t>(words[0]);
+  it.offset = words[1];
+  it.ceiling = words[2];
+  it.lift = words[3];
+  it.factor = words[4];
+  it.multipliers = d.array<int32_t>(words[5]);
+}
+
+bool check(Checker &c, const cm_finish &it, Number given_scales) {
+  if (!c.in_range("offset", it.offset, -255, 255)) return false;
+  if (!c.in_range("ceiling", it.ceiling, 65280, 65535)) return false;
+  if (!c.in_range("lift", it.lift, -127, 128)) return false;
+  if (!c.in_range("factor", it.factor, 0, 2147483647)) return false;
+  if (!c.array("shifts", it.shifts, given_scales, 1)) return false;
+  if (!c.elements("shifts", it.shifts, given_scales, -31, -1)) return false;
+  const Number t1 = larger(given_scales, 1);
+  if (!c.array("multipliers", it.multipliers, t1 * 4, 4)) return false;
+  if (!c.elements("multipliers", it.multipliers, t1, 0, INT64_MAX)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_pipelined_layer &it) {
+  fill(d, words + 0, it.window);
+  it.group_inputs = words[17];
+  it.depth = words[18];
+  it.weights = d.array<int8_t>(words[19]);
+  it.multiply = or_zero(d.named(cm_triples_fn_rows, words[20])).run;
+  it.finish_triples = or_zero(d.named(cm_finish_triples_fn_rows, words[21])).run;
+  fill(d, words + 22, it.finish);
+  it.add = d.structures<cm_add_parameters>(words[28], 17, fill);
+  it.add_span = or_zero(d.named(cm_span_fn_rows, words[29])).run;
+  it.residual_stride = words[30];
+  it.patches = words[31];
+  it.tile_pixels = words[32];
+  it.tile_channels = words[33];
+  it.offsets_offset = words[34];
+  it.staged_offset = words[35];
+  it.result_offset = words[36];
+}
+
+bool check(Checker &c, const cm_pipelined_layer &it) {
+  if (!c.in_range("group_inputs", it.group_inputs, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 268435456)) return false;
+  if (!c.is_given("multiply", it.multiply)) return false;
+  if (!c.is_given("finish_triples", it.finish_triples)) return false;
+  if (!c.in_range("residual_stride", it.residual_stride, 0, 268435456)) return false;
+  if (!c.in_range("patches", it.patches, 0, 2)) return false;
+  if (!c.in_range("tile_pixels", it.tile_pixels, 1, 16384)) return false;
+  if (!c.in_range("tile_channels", it.tile_channels, 1, 16384)) return false;
+  if (!c.in_range("offsets_offset", it.offsets_offset, 0, 268435456)) return false;
+  if (!c.in_range("staged_offset", it.staged_offset, 0, 268435456)) return false;
+  if (!c.in_range("result_offset", it.result_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  const Number t1 = (((Number(it.window.output_channels) + 8) - 1) / 8) * 8;
+  if (!c.array("weights", it.weights, ((t1 * (Number(it.depth) + 4)) + 24), 4)) return false;
+  if (!check(c, it.finish, Number(row_of(cm_finish_triples_fn_rows, it.finish_triples).per_channel)
+      * (t1 + 8))) return false;
+  if (it.add && !check(c, *it.add)) return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_pipelined_layer", "the kernel is empty")) return false;
+  const Number t2 = Number(it.window.y.kernel) * Number(it.group_inputs);
+  if (!c.require(((Number(it.group_inputs) == Number(it.window.input_channels)) && (Number(it.depth)
+      == (((((Number(it.window.x.kernel) * t2) + 16) - 1) / 16) * 16))) &&
+      choose(Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.depth) ==
+      Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.depth) >= 64),
+      "cm_pipelined_layer", "the weights do not match their packing")) return false;
+  if (!c.require(choose(Number(it.add != nullptr), Number(row_of(cm_span_fn_rows,
+      it.add_span).adds), 1), "cm_pipelined_layer", "a residual needs a span that adds")) return
+      false;
+  if (!c.require(choose(Number(it.patches) == 0, ((((Number(it.window.y.kernel) == 1) &&
+      (Number(it.window.y.padding) == 0)) && (Number(it.window.y.output) ==
+      Number(it.window.y.input))) && ((Number(it.window.y.stride) == 1) ||
+      (Number(it.window.y.input) == 1))) && ((((Number(it.window.x.kernel) == 1) &&
+      (Number(it.window.x.padding) == 0)) && (Number(it.window.x.output) ==
+      Number(it.window.x.input))) && ((Number(it.window.x.stride) == 1) ||
+      (Number(it.window.x.input) == 1))), 1) && choose(Number(it.patches) == 1,
+      (Number(it.window.x.dilation) == 1) && (Number(it.window.x.stride) <=
+      Number(it.window.x.kernel)), 1), "cm_pipelined_layer",
+      "the window does not suit its patches")) return false;
+  const Number t3 = smaller(((Number(it.tile_pixels) - 2) / Number(it.window.x.output)) + 2,
+      Number(it.tile_pixels));
+  if (!c.require(((((((Number(it.tile_pixels) % 3) == 0) && ((Number(it.tile_channels) % 8) == 0))
+      && ((Number(it.offsets_offset) % 4) == 0)) && (Number(it.offsets_offset) >= ((4 *
+      Number(it.tile_pixels)) * Number(it.tile_channels)))) && (Number(it.staged_offset) >=
+      (Number(it.offsets_offset) + (4 * (Number(it.tile_pixels) + 3))))) &&
+      (Number(it.result_offset) >= (Number(it.staged_offset) + choose(Number(it.patches) == 1,
+      ((((Number(it.tile_pixels) - t3) * Number(it.window.x.stride)) + ((t3 - 1) *
+      Number(it.window.x.kernel))) * t2) + Number(it.depth), choose(Number(it.patches) == 2,
+      Number(it.tile_pixels), 3 * (Number(it.depth) > t2)) * Number(it.depth)))),
+      "cm_pipelined_layer", "the tiles do not fit their scratch")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_rescale &it) {
   it.bias = d.array<int32_t>(words[0]);
   it.multiplier = d.array<int32_t>(words[1]);
@@ -886,6 +1049,102 @@ bool check(Checker &c, const cm_depthwise_layer &it) {
       0, Number(it.taps_offset) >= (Number(it.staged_offset) + (Number(it.window.y.kernel) *
       Number(it.pitch)))), "cm_depthwise_layer", "the tiles do not fit their scratch")) return
       false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_planes_layer &it) {
+  fill(d, words + 0, it.window);
+  it.weights = d.array<int8_t>(words[17]);
+  it.bias = d.array<int32_t>(words[18]);
+  it.depth = words[19];
+  it.filter = or_zero(d.named(cm_planes_fn_rows, words[20])).run;
+  it.finish_pairs = or_zero(d.named(cm_finish_pairs_fn_rows, words[21])).run;
+  fill(d, words + 22, it.finish);
+  it.strip_pixels = words[28];
+  it.planes_offset = words[29];
+  it.offsets_offset = words[30];
+  it.zero_points_offset = words[31];
+}
+
+bool check(Checker &c, const cm_planes_layer &it) {
+  if (!c.in_range("depth", it.depth, 1, 268435456)) return false;
+  if (!c.is_given("filter", it.filter)) return false;
+  if (!c.is_given("finish_pairs", it.finish_pairs)) return false;
+  if (!c.in_range("strip_pixels", it.strip_pixels, 1, 16384)) return false;
+  if (!c.in_range("planes_offset", it.planes_offset, 0, 268435456)) return false;
+  if (!c.in_range("offsets_offset", it.offsets_offset, 0, 268435456)) return false;
+  if (!c.in_range("zero_points_offset", it.zero_points_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  const Number t1 = (((Number(it.window.output_channels) + 8) - 1) / 8) * 8;
+  if (!c.array("weights", it.weights, (t1 * Number(it.depth)), 4)) return false;
+  if (!c.array("bias", it.bias, t1 * 4, 4)) return false;
+  if (!check(c, it.finish, Number(row_of(cm_finish_pairs_fn_rows, it.finish_pairs).per_channel) *
+      (t1 + 8))) return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_planes_layer", "the kernel is empty")) return false;
+  if (!c.require(Number(it.window.output_channels) == Number(it.window.input_channels),
+      "cm_planes_layer", "the channels differ")) return false;
+  if (!c.require((Number(it.depth) == Number(row_of(cm_planes_fn_rows, it.filter).depth)) &&
+      (Number(it.depth) == ((((choose(Number(it.window.x.output) == 1, ((0 *
+      Number(it.window.y.stride)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1)) * Number(it.window.x.kernel), ((0 *
+      Number(it.window.x.stride)) + (((Number(it.window.x.kernel) - 1) *
+      Number(it.window.x.dilation)) + 1)) * Number(it.window.y.kernel)) + 16) - 1) / 16) * 16)),
+      "cm_planes_layer", "the weights do not match their packing")) return false;
+  const Number t2 = (((choose(Number(it.window.x.output) == 1, (((Number(it.strip_pixels) - 1) *
+      Number(it.window.y.stride)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1)) * Number(it.window.x.kernel), (((Number(it.strip_pixels) -
+      1) * Number(it.window.x.stride)) + (((Number(it.window.x.kernel) - 1) *
+      Number(it.window.x.dilation)) + 1)) * Number(it.window.y.kernel)) + 4) - 1) / 4) * 4;
+  if (!c.require((((((Number(it.planes_offset) % 4) == 0) && ((Number(it.offsets_offset) % 4) == 0))
+      && (Number(it.planes_offset) >= (64 * Number(it.strip_pixels)))) && (Number(it.offsets_offset)
+      >= (Number(it.planes_offset) + (16 * t2)))) && (Number(it.zero_points_offset) >=
+      (Number(it.offsets_offset) + (4 * t2))), "cm_planes_layer",
+      "the strips do not fit their scratch")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_squares_layer &it) {
+  fill(d, words + 0, it.window);
+  it.weights = d.array<int8_t>(words[17]);
+  it.bias = d.array<int32_t>(words[18]);
+  it.filter = or_zero(d.named(cm_squares_fn_rows, words[19])).run;
+  it.finish_pairs = or_zero(d.named(cm_finish_pairs_fn_rows, words[20])).run;
+  fill(d, words + 21, it.finish);
+  it.tile_pixels = words[27];
+  it.strip_pixels = words[28];
+  it.staged_offset = words[29];
+  it.zero_points_offset = words[30];
+}
+
+bool check(Checker &c, const cm_squares_layer &it) {
+  if (!c.is_given("filter", it.filter)) return false;
+  if (!c.is_given("finish_pairs", it.finish_pairs)) return false;
+  if (!c.in_range("tile_pixels", it.tile_pixels, 1, 268435456)) return false;
+  if (!c.in_range("strip_pixels", it.strip_pixels, 1, 16384)) return false;
+  if (!c.in_range("staged_offset", it.staged_offset, 0, 268435456)) return false;
+  if (!c.in_range("zero_points_offset", it.zero_points_offset, 0, 268435456)) return false;
+  if (!check(c, it.window)) return false;
+  const Number t1 = (((Number(it.window.output_channels) + 8) - 1) / 8) * 8;
+  if (!c.array("weights", it.weights, (((16 * t1) + 4) + 32), 4)) return false;
+  if (!c.array("bias", it.bias, t1 * 4, 4)) return false;
+  if (!check(c, it.finish, Number(row_of(cm_finish_pairs_fn_rows, it.finish_pairs).per_channel) *
+      (t1 + 8))) return false;
+  if (!c.require((Number(it.window.y.kernel) > 0) && (Number(it.window.x.kernel) > 0),
+      "cm_squares_layer", "the kernel is empty")) return false;
+  if (!c.require(Number(it.window.output_channels) == Number(it.window.input_channels),
+      "cm_squares_layer", "the channels differ")) return false;
+  if (!c.require((((((Number(it.window.y.kernel) <= 3) && (Number(it.window.x.kernel) <= 3)) &&
+      (Number(it.window.x.dilation) == 1)) && (Number(it.window.x.stride) ==
+      Number(row_of(cm_squares_fn_rows, it.filter).stride))) && choose(Number(it.window.x.stride) ==
+      1, (Number(it.window.y.stride) == 1) && (Number(it.window.y.dilation) == 1), 1)) &&
+      (Number(it.tile_pixels) == Number(row_of(cm_squares_fn_rows, it.filter).columns)),
+      "cm_squares_layer", "the window does not suit its micro-kernel")) return false;
+  if (!c.require(((((Number(it.strip_pixels) % Number(it.tile_pixels)) == 0) &&
+      ((Number(it.staged_offset) % 4) == 0)) && (Number(it.staged_offset) >= ((128 /
+      Number(it.window.x.stride)) * Number(it.strip_pixels)))) && (Number(it.zero_points_offset) >=
+      (Number(it.staged_offset) + (64 * ((Number(it.strip_pixels) * Number(it.window.x.stride)) +
+      3)))), "cm_squares_layer", "the strips do not fit their scratch")) return false;
   return true;
 }
 
@@ -2745,6 +3004,61 @@ bool check_arguments_of_cm_linear_row(Checker &c, const void *layer, Argument *a
   return c.apart(arguments, 3, true);
 }
 
+const void *decode_cm_conv2d_pipelined(Decoder &d, uint32_t record) {
+  return d.structures<cm_pipelined_layer>(record, 37, fill);
+}
+
+inline void run_cm_conv2d_pipelined(const void *layer, const intptr_t *arguments) {
+  cm_conv2d_pipelined(static_cast<const cm_pipelined_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]),
+      reinterpret_cast<const int8_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
+      reinterpret_cast<void *>(arguments[3]), static_cast<int32_t>(arguments[4]),
+      static_cast<int32_t>(arguments[5]));
+}
+
+bool check_layer_of_cm_conv2d_pipelined(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pipelined_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_conv2d_pipelined(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pipelined_layer *>(layer);
+  if (!c.in_range("first_row", arguments[4].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[4].value;
+  if (!c.in_range("rows", arguments[5].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[5].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_conv2d_pipelined",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("residual", arguments[1], Use::kRead, choose(Number(it.add != nullptr), choose(t5 >
+      0, ((t5 - 1) * Number(it.residual_stride)) + (Number(it.window.output_channels) * 1), 0), 0),
+      1)) return false;
+  const Number t6 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[2], Use::kWritten, choose(t6 > 0, ((t6 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[3], Use::kScratch, Number(it.result_offset) + (((Number(it.add
+      != nullptr) || ((Number(it.window.output_channels) % 8) > 0)) * Number(it.tile_pixels)) *
+      Number(it.tile_channels)), 4)) return false;
+  return c.apart(arguments, 6, true);
+}
+
 const void *decode_cm_conv2d_sliding(Decoder &d, uint32_t record) {
   return d.structures<cm_sliding_layer>(record, 31, fill);
 }
@@ -2893,6 +3207,104 @@ bool check_arguments_of_cm_depthwise_conv2d(Checker &c, const void *layer, Argum
   if (!c.operand("scratch", arguments[2], Use::kScratch, choose(Number(it.taps_offset),
       Number(it.taps_offset) + (4 * Number(it.taps)), Number(it.staged_offset) +
       (Number(it.window.y.kernel) * Number(it.pitch))), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_depthwise_planes(Decoder &d, uint32_t record) {
+  return d.structures<cm_planes_layer>(record, 32, fill);
+}
+
+inline void run_cm_depthwise_planes(const void *layer, const intptr_t *arguments) {
+  cm_depthwise_planes(static_cast<const cm_planes_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_depthwise_planes(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_planes_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_depthwise_planes(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_planes_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_depthwise_planes",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.zero_points_offset) +
+      larger(Number(it.window.input_channels), 112), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_depthwise_squares(Decoder &d, uint32_t record) {
+  return d.structures<cm_squares_layer>(record, 31, fill);
+}
+
+inline void run_cm_depthwise_squares(const void *layer, const intptr_t *arguments) {
+  cm_depthwise_squares(static_cast<const cm_squares_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_depthwise_squares(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_squares_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_depthwise_squares(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_squares_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_depthwise_squares",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.zero_points_offset) +
+      Number(it.window.input_channels), 4)) return false;
   return c.apart(arguments, 5, true);
 }
 
@@ -4838,6 +5250,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_depthwise_conv2d, check_arguments_of_cm_depthwise_conv2d, 5, 0x18},
     {0x15e09dc3, nullptr, run_cm_linear_fused, decode_cm_linear_fused,
         check_layer_of_cm_linear_fused, check_arguments_of_cm_linear_fused, 2, 0x0},
+    {0x16040704, nullptr, run_cm_depthwise_squares, decode_cm_depthwise_squares,
+        check_layer_of_cm_depthwise_squares, check_arguments_of_cm_depthwise_squares, 5, 0x18},
     {0x16cefb6d, nullptr, run_cm_ranking_s16, decode_cm_ranking_s16, check_layer_of_cm_ranking_s16,
         check_arguments_of_cm_ranking_s16, 2, 0x0},
     {0x1c2ed6eb, nullptr, run_cm_resize_bilinear, decode_cm_resize_bilinear,
@@ -4868,6 +5282,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_conv2d_winograd, check_arguments_of_cm_conv2d_winograd, 6, 0x30},
     {0x4e57cbbb, nullptr, run_cm_spectrogram, decode_cm_spectrogram, check_layer_of_cm_spectrogram,
         check_arguments_of_cm_spectrogram, 5, 0x18},
+    {0x516aa6a3, nullptr, run_cm_depthwise_planes, decode_cm_depthwise_planes,
+        check_layer_of_cm_depthwise_planes, check_arguments_of_cm_depthwise_planes, 5, 0x18},
     {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
         check_arguments_of_cm_sum_s16, 2, 0x0},
     {0x5a640069, nullptr, run_cm_tflite_softmax_16, decode_cm_tflite_softmax_16,
@@ -4948,6 +5364,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_tflite_l2_norm, check_arguments_of_cm_tflite_l2_norm, 2, 0x0},
     {0xe1e013e4, nullptr, run_cm_inverse_spectrum, decode_cm_inverse_spectrum,
         check_layer_of_cm_inverse_spectrum, check_arguments_of_cm_inverse_spectrum, 3, 0x0},
+    {0xe2a143ff, nullptr, run_cm_conv2d_pipelined, decode_cm_conv2d_pipelined,
+        check_layer_of_cm_conv2d_pipelined, check_arguments_of_cm_conv2d_pipelined, 6, 0x30},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,
         check_arguments_of_cm_matmul, 4, 0x0},
     {0xe614b5af, nullptr, run_cm_depthwise_strips, decode_cm_depthwise_strips,

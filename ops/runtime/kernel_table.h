@@ -77,6 +77,22 @@ struct cm_gemm_fn_row {
 };
 extern const cm_gemm_fn_row cm_gemm_fn_rows[19];
 
+struct cm_finish_triples_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_finish_triples_fn *run;
+  int32_t parameters, per_channel;
+};
+extern const cm_finish_triples_fn_row cm_finish_triples_fn_rows[4];
+
+struct cm_triples_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_triples_fn *run;
+  int32_t parameters, only_depth;
+};
+extern const cm_triples_fn_row cm_triples_fn_rows[10];
+
 struct cm_sliding_fn_row {
   uint32_t id;
   const char *needs;
@@ -101,6 +117,30 @@ struct cm_filter_fn_row {
   int32_t parameters, pixels, tap_multiple, only_3x3_stride, interleaves, channels;
 };
 extern const cm_filter_fn_row cm_filter_fn_rows[7];
+
+struct cm_finish_pairs_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_finish_pairs_fn *run;
+  int32_t parameters, per_channel;
+};
+extern const cm_finish_pairs_fn_row cm_finish_pairs_fn_rows[4];
+
+struct cm_planes_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_planes_fn *run;
+  int32_t parameters, depth;
+};
+extern const cm_planes_fn_row cm_planes_fn_rows[4];
+
+struct cm_squares_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_squares_fn *run;
+  int32_t parameters, stride, columns;
+};
+extern const cm_squares_fn_row cm_squares_fn_rows[5];
 
 struct cm_wide_filter_fn_row {
   uint32_t id;
@@ -166,12 +206,14 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[72];
+extern const Function kFunctions[75];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
+    std::max({pooled<cm_add_parameters>}), pooled<cm_pipelined_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_sliding_layer>, pooled<cm_wide_conv2d_layer>,
-    pooled<cm_depthwise_layer>, pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
+    pooled<cm_depthwise_layer>, pooled<cm_planes_layer>, pooled<cm_squares_layer>,
+    pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
     std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>,
     pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>}), pooled<cm_requantize_layer>,
     pooled<cm_quantize_layer>, pooled<cm_wide_elementwise_layer> +
