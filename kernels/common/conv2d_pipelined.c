@@ -55,52 +55,64 @@ CM_INLINE void stage_strips(const conv2d_layer *layer, const int8_t *input, posi
   }
 }
 
-/* Writes outputs that need a residual added, or whose last unit is not whole, by way of scratch. */
-static void finish_indirectly(const conv2d_layer *layer, const cm_triples *tile, int32_t channel,
-                              const int8_t *residual, int8_t *output, int8_t *result) {
-  const int32_t channels = cm_min(tile->channels, layer->window.output_channels - channel);
-  const int32_t stride = layer->window.output_stride, room = tile->channels;
-  cm_finish_sums(layer->finish_triples, &layer->finish, tile, channel, result, room);
-  if (!layer->add) {
-    const cm_block block = {1, tile->pixels, channels, 0, room, 0, stride};
-    cm_copy_block(output, result, &block);
-  } else if (stride == room && layer->residual_stride == room && channels == room) {
-    layer->add_span(layer->add, result, residual + channel, output, tile->pixels * channels);
-  } else {
-    for (int32_t pixel = 0; pixel < tile->pixels; pixel++) {
-      layer->add_span(layer->add, result + pixel * room,
-                      residual + pixel * layer->residual_stride + channel, output + pixel * stride,
-                      channels);
+static void add_by_pixels(const conv2d_layer *layer, const cm_triples *tile, int32_t channels,
+                          const int8_t *result, const int8_t *residual, int8_t *output) {
+  for (int32_t pixel = 0; pixel < tile->pixels; pixel++) {
+    layer->add_span(layer->add, result + pixel * tile->channels,
+                    residual + pixel * layer->residual_stride,
+                    output + pixel * layer->window.output_stride, channels);
+  }
+}
+
+/* Any tile. Outputs go by way of `result` if a residual is added, or their last unit is not whole. */
+static __attribute__((noinline)) void run_passes(const conv2d_layer *layer, cm_triples tile,
+                                                 const int8_t *residual, int8_t *output) {
+  const int32_t outputs = layer->window.output_channels, stride = layer->window.output_stride;
+  int8_t *const result = (int8_t *)tile.sums + layer->result_offset;
+  for (int32_t first = 0; first < outputs; first += layer->tile_channels) {
+    const int32_t channels = cm_min(layer->tile_channels, outputs - first);
+    tile.channels = cm_round_up_to_8(channels);
+    tile.weights = layer->weights + first * (layer->depth + 4);
+    layer->multiply(&tile);
+    if (!layer->add && channels == tile.channels) {
+      cm_finish_sums(layer->finish_triples, &layer->finish, &tile, first, output + first, stride);
+      continue;
+    }
+    cm_finish_sums(layer->finish_triples, &layer->finish, &tile, first, result, tile.channels);
+    if (!layer->add) {
+      const cm_block block = {1, tile.pixels, channels, 0, tile.channels, 0, stride};
+      cm_copy_block(output + first, result, &block);
+    } else if (stride == channels && layer->residual_stride == channels && channels == tile.channels) {
+      layer->add_span(layer->add, result, residual, output, tile.pixels * channels);
+    } else {
+      add_by_pixels(layer, &tile, channels, result, residual + first, output + first);
     }
   }
 }
 
-CM_INLINE void multiply_tile(const conv2d_layer *layer, cm_triples *tile, const int8_t *residual,
-                             int8_t *output) {
-  const int32_t outputs = layer->window.output_channels;
-  int32_t channel = 0;
-  do {
-    tile->channels = cm_min(layer->tile_channels, cm_round_up_to_8(outputs) - channel);
-    tile->weights = layer->weights + channel * (layer->depth + 4);
-    layer->multiply(tile);
-    if (layer->add || channel + tile->channels > outputs) {
-      finish_indirectly(layer, tile, channel, residual, output + channel,
-                        (int8_t *)tile->sums + layer->result_offset);
-    } else {
-      cm_finish_sums(layer->finish_triples, &layer->finish, tile, channel, output + channel,
-                     layer->window.output_stride);
-    }
-    channel += layer->tile_channels;
-  } while (channel < outputs);
+/* The usual tile is whole and takes one pass, and so needs no more than `sums`, worked out once. */
+CM_INLINE void run_usual_tile(const conv2d_layer *layer, const cm_triples *tile,
+                              cm_sum_triples *sums, const int8_t *residual, int8_t *output) {
+  layer->multiply(tile);
+  if (!layer->add) sums->output = output;
+  layer->finish_triples(&layer->finish, sums);
+  if (layer->add) {
+    layer->add_span(layer->add, sums->output, residual, output, tile->pixels * tile->channels);
+  }
 }
 
 CM_KERNEL void cm_conv2d_pipelined(const cm_pipelined_layer *layer, const int8_t *input,
                                    const int8_t *residual, int8_t *output, void *scratch,
                                    int32_t first_row, int32_t rows) {
   const cm_window *window = &layer->window;
+  const int32_t outputs = window->output_channels;
   int32_t *const offsets = (int32_t *)scratch + layer->offsets_offset / 4;
   int8_t *const staged = (int8_t *)scratch + layer->staged_offset;
-  cm_triples tile = {staged, 0, offsets, layer->depth, 0, NULL, scratch};
+  cm_triples tile = {staged, layer->tile_pixels, offsets, layer->depth, outputs, layer->weights, scratch};
+  cm_sum_triples sums = cm_triples_of(&layer->finish, &tile, window->output_stride);
+  sums.output = (int8_t *)scratch + layer->result_offset;
+  const int is_dense = window->output_stride == outputs && layer->residual_stride == outputs;
+  const int32_t usual_pixels = layer->tile_channels == outputs && (!layer->add || is_dense) ? tile.pixels : 0;
   position next = {cm_first_row(&window->y, first_row), 0};
   int32_t left = rows * window->x.output, listed = 0;
   /* The last few pixels of a pointwise layer are copied if their padded depth passes its end. */
@@ -130,15 +142,20 @@ CM_KERNEL void cm_conv2d_pipelined(const cm_pipelined_layer *layer, const int8_t
       tile.base = staged;
       listed = 0;
     }
-    if (listed != tile.pixels) {
-      listed = tile.pixels;
+    const int32_t pixels = tile.pixels;
+    if (listed != pixels) {
+      listed = pixels;
       cm_list_offsets(offsets, listed, 0, step);
       offsets[listed] = offsets[listed + 1] = 0;
     }
-    multiply_tile(layer, &tile, residual, output);
-    if ((left -= tile.pixels) == 0) return;
-    output += tile.pixels * window->output_stride;
-    if (layer->add) residual += tile.pixels * layer->residual_stride;
-    if (layer->patches == CM_PATCHES_IN_PLACE) input += tile.pixels * window->input_stride;
+    if (pixels == usual_pixels) {
+      run_usual_tile(layer, &tile, &sums, residual, output);
+    } else {
+      run_passes(layer, tile, residual, output);
+    }
+    if ((left -= pixels) == 0) return;
+    output += pixels * window->output_stride;
+    if (layer->add) residual += pixels * layer->residual_stride;
+    if (layer->patches == CM_PATCHES_IN_PLACE) input += pixels * window->input_stride;
   }
 }

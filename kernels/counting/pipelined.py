@@ -82,11 +82,14 @@ class PipelinedCounter:
         if key not in self._by_pixels:
             self._by_pixels[key] = self._finding_patches(*key)
         tiles, finding = self._by_pixels[key]
-        counts = finding | {"pipelined.call": 1}
+        counts, outputs = finding | {"pipelined.call": 1}, self.window.output_channels
         for pixels, times in tiles:
             if (pixels, channels) not in self._by_tile:
                 self._by_tile[pixels, channels] = self._multiplying(pixels, channels)
             add_counts(counts, self._by_tile[pixels, channels], times)
+            if (pixels, channels) != (key[0], outputs):
+                passes = times * parts_of(outputs, channels)
+                add_counts(counts, {"pipelined.unusual_tile": times, "pipelined.pass": passes})
         return counts
 
     def _multiplying(self, pixels: int, tile_channels: int) -> Counts:
@@ -97,7 +100,7 @@ class PipelinedCounter:
             is_indirect = bool(self.adding) or room > channels
             each = product_counts(self.multiply, self._depth, pixels, room)
             each |= finish_counts(self.finish, pixels, room, is_indirect or room == outputs)
-            each["pipelined.indirect_pass" if is_indirect else "pipelined.pass"] = 1
+            each["pipelined.indirect_pass"] = int(is_indirect)
             if self.adding:
                 spans = 1 if channels == room == outputs else pixels
                 each |= self.adding(spans, pixels * channels / spans) | {"pipelined.span": spans}

@@ -253,4 +253,5 @@ def depthwise_by_squares(op: DepthwiseConv2d, layer: Layer, target: Target) -> l
     if not (finishing and is_small and shares_rows and op.channels == window.input_channels):
         return []
     filters = [micro for micro in SQUARE_FILTERS if micro["stride"] == x.stride]
+    filters.sort(key=lambda micro: -x.output % micro["columns"])  # the least waste wins a tie
     return [_call(op, layer, target, finishing, micro) for micro in filters]

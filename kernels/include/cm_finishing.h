@@ -22,33 +22,39 @@ CM_INLINE int32_t *cm_list_offsets(int32_t *offsets, int32_t count, int32_t firs
   return offsets + count;
 }
 
+/* The whole triples of a tile's sums. With one scale and no gaps between the outputs it is all the
+ * sums, as one run whose thirds stand for three pixels. */
+CM_INLINE cm_sum_triples cm_triples_of(const cm_finish *finish, const cm_triples *tile,
+                                       int32_t output_stride) {
+  const int32_t channels = tile->channels, units = channels >> 3;
+  if (finish->shifts || output_stride != channels) {
+    return (cm_sum_triples){NULL, output_stride, 4 * channels, tile->pixels / 3, tile->sums, units, 0};
+  }
+  const int32_t third = tile->pixels * units / 3, longer = tile->pixels * units - 2 * third;
+  return (cm_sum_triples){NULL, 8 * third, 32 * third, 1, tile->sums, longer, 0};
+}
+
 /* Finishes exactly the tile's pixels. Where they do not divide by three, some are done twice. */
-CM_INLINE void cm_finish_sums(cm_finish_triples_fn *run, const cm_finish *finish,
+static __attribute__((noinline, unused)) void cm_finish_sums(cm_finish_triples_fn *run, const cm_finish *finish,
                               const cm_triples *tile, int32_t first_channel, int8_t *output,
                               int32_t output_stride) {
-  const int32_t channels = tile->channels, pixels = tile->pixels;
-  cm_sum_triples sums = {output, output_stride, 4 * channels, 1, tile->sums, channels >> 3, first_channel};
-  if (!finish->shifts && output_stride == channels) {
-    /* With one scale and no gaps it is all one run, whose thirds stand for three pixels. */
-    const int32_t units = pixels * sums.units, apart = units / 3;
-    sums.output_stride = 8 * apart;
-    sums.sums_stride = 32 * apart;
-    sums.units = units - 2 * apart;
-  } else {
-    if (pixels < 3) { /* the first pixel alone, and then the last */
-      sums.output_stride = sums.sums_stride = 0;
-    } else {
-      sums.triples = pixels / 3;
-    }
-    if (pixels > 1 && pixels != 3 * sums.triples) {
-      run(finish, &sums);
-      const int32_t first = pixels < 3 ? 1 : pixels - 3;
-      sums.output += first * output_stride;
-      sums.sums += first * channels;
-      sums.triples = 1;
-    }
+  cm_sum_triples sums = cm_triples_of(finish, tile, output_stride);
+  sums.output = output;
+  sums.first_channel = first_channel;
+  if (sums.triples) run(finish, &sums);
+  int32_t pixel = tile->pixels - 3;
+  if (pixel < 0 && !sums.triples) { /* one at a time */
+    sums.output_stride = sums.sums_stride = 0;
+    pixel = 0;
+  } else if (3 * sums.triples * sums.units >= tile->pixels * (tile->channels >> 3)) {
+    return;
   }
-  run(finish, &sums);
+  sums.triples = 1;
+  do {
+    sums.output = output + pixel * output_stride;
+    sums.sums = tile->sums + pixel * tile->channels;
+    run(finish, &sums);
+  } while (!sums.sums_stride && ++pixel < tile->pixels);
 }
 
 /* Finishes `pixels` neighbours, given all of `first` but its count and steps. */
