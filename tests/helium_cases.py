@@ -1,0 +1,40 @@
+"""Cases for Helium's own kernels, whether or not the cost model would choose them."""
+
+from collections import Counter
+from functools import cache
+
+from cortex_m.ir import Value
+from cortex_m.kernels.registry import candidates
+from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear
+from cortex_m.ops.drawing import Draw
+from cortex_m.ops.geometry import Sliding
+from cortex_m.targets import TARGETS
+from cortex_m.tests.layer_cases import case_of
+
+_CASES_A_VARIANT = 8
+
+
+def _rare_layers(draw):
+    """Depths that the operators' examples seldom draw."""
+    for depth in (80, 96, 128, 144, 256):
+        yield Linear.drawn(draw, Value((draw.between(2, 7), depth)), draw.size(20), depth)
+    for kernel in ((7, 7), (6, 7), (1, 33), (50, 1)):
+        before = tuple(size // 2 for size in kernel)
+        x = Value((1, 5, 1 if kernel[1] == 1 else 6, draw.between(2, 20)))
+        sliding = Sliding(kernel, before=before, after=before)
+        yield DepthwiseConv2d.drawn(draw, x, x.shape[-1], kernel[0] * kernel[1], sliding=sliding)
+
+
+@cache
+def helium_cases():
+    draw, target = Draw(0), TARGETS["cortex-m55"]
+    kinds = [Conv2d, DepthwiseConv2d, DepthwiseConv2d, Linear]
+    layers = [kind.example(draw) for kind in kinds * 60]
+    layers += [layer for _ in range(3) for layer in _rare_layers(draw)]
+    cases, seen = [], Counter()
+    for call in (call for layer in layers for call in candidates(layer, target) if call.needs_room):
+        case = case_of(call, draw)
+        if min(seen[variant] for variant in case.variants) < _CASES_A_VARIANT:
+            seen.update(case.variants)
+            cases.append(case)
+    return [case for case in cases if all(len(data) <= 1 << 16 for data, _ in case.buffers)]
