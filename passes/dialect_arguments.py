@@ -47,7 +47,7 @@ def _window(sliding: Sliding) -> dict[str, Any]:
 
 
 def _weighted(op: Weighted, layer: Layer, target: Target) -> dict[str, Any]:
-    call = choose_call(layer, target)
+    call = choose_call(layer, target, has_room=False)  # the operators know no other kernels
     tiling = _modest_tiling(call)
     packed = call.describe({}, tiling)
     arguments = {

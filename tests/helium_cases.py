@@ -5,18 +5,22 @@ from functools import cache
 
 from cortex_m.ir import Value
 from cortex_m.kernels.registry import candidates
+from cortex_m.kernels.sources import routines_in
 from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear
 from cortex_m.ops.drawing import Draw
+from cortex_m.ops.elementwise import Mul
 from cortex_m.ops.geometry import Sliding
 from cortex_m.targets import TARGETS
 from cortex_m.tests.layer_cases import case_of
 
-_CASES_A_VARIANT = 8
+HELIUM_FUNCTIONS = {"cm_conv2d_pipelined", "cm_depthwise_squares", "cm_depthwise_planes"}
+_KINDS = [Conv2d, DepthwiseConv2d, DepthwiseConv2d, Linear, Mul]
+_CASES_A_VARIANT = 5
 
 
 def _rare_layers(draw):
     """Depths that the operators' examples seldom draw."""
-    for depth in (80, 96, 128, 144, 256):
+    for depth in (80, 96, 128, 144, 256, 288):
         yield Linear.drawn(draw, Value((draw.between(2, 7), depth)), draw.size(20), depth)
     for kernel in ((7, 7), (6, 7), (1, 33), (50, 1)):
         before = tuple(size // 2 for size in kernel)
@@ -25,16 +29,19 @@ def _rare_layers(draw):
         yield DepthwiseConv2d.drawn(draw, x, x.shape[-1], kernel[0] * kernel[1], sliding=sliding)
 
 
+def _variants(call):
+    return {call.function, *routines_in(call.describe({}, call.tilings[-1]))}
+
+
 @cache
 def helium_cases():
     draw, target = Draw(0), TARGETS["cortex-m55"]
-    kinds = [Conv2d, DepthwiseConv2d, DepthwiseConv2d, Linear]
-    layers = [kind.example(draw) for kind in kinds * 60]
+    layers = [kind.example(draw) for kind in _KINDS * 40]
     layers += [layer for _ in range(3) for layer in _rare_layers(draw)]
     cases, seen = [], Counter()
-    for call in (call for layer in layers for call in candidates(layer, target) if call.needs_room):
-        case = case_of(call, draw)
-        if min(seen[variant] for variant in case.variants) < _CASES_A_VARIANT:
-            seen.update(case.variants)
-            cases.append(case)
+    for call in (call for layer in layers for call in candidates(layer, target)):
+        is_own = call.function.name in HELIUM_FUNCTIONS
+        if min(seen[x] for x in _variants(call)) < (_CASES_A_VARIANT if is_own else 1):
+            seen.update(_variants(call))
+            cases.append(case_of(call, draw))
     return [case for case in cases if all(len(data) <= 1 << 16 for data, _ in case.buffers)]

@@ -64,7 +64,8 @@ static void add_by_pixels(const conv2d_layer *layer, const cm_triples *tile, int
   }
 }
 
-/* Any tile. Outputs go by way of `result` if a residual is added, or their last unit is not whole. */
+/* Any tile. Outputs go by way of `result` if a residual is added, or their last unit is not whole.
+ */
 static __attribute__((noinline)) void run_passes(const conv2d_layer *layer, cm_triples tile,
                                                  const int8_t *residual, int8_t *output) {
   const int32_t outputs = layer->window.output_channels, stride = layer->window.output_stride;
@@ -82,7 +83,8 @@ static __attribute__((noinline)) void run_passes(const conv2d_layer *layer, cm_t
     if (!layer->add) {
       const cm_block block = {1, tile.pixels, channels, 0, tile.channels, 0, stride};
       cm_copy_block(output + first, result, &block);
-    } else if (stride == channels && layer->residual_stride == channels && channels == tile.channels) {
+    } else if (stride == channels && layer->residual_stride == channels &&
+               channels == tile.channels) {
       layer->add_span(layer->add, result, residual, output, tile.pixels * channels);
     } else {
       add_by_pixels(layer, &tile, channels, result, residual + first, output + first);
@@ -108,11 +110,13 @@ CM_KERNEL void cm_conv2d_pipelined(const cm_pipelined_layer *layer, const int8_t
   const int32_t outputs = window->output_channels;
   int32_t *const offsets = (int32_t *)scratch + layer->offsets_offset / 4;
   int8_t *const staged = (int8_t *)scratch + layer->staged_offset;
-  cm_triples tile = {staged, layer->tile_pixels, offsets, layer->depth, outputs, layer->weights, scratch};
+  cm_triples tile = {staged,  layer->tile_pixels, offsets, layer->depth,
+                     outputs, layer->weights,     scratch};
   cm_sum_triples sums = cm_triples_of(&layer->finish, &tile, window->output_stride);
   sums.output = (int8_t *)scratch + layer->result_offset;
   const int is_dense = window->output_stride == outputs && layer->residual_stride == outputs;
-  const int32_t usual_pixels = layer->tile_channels == outputs && (!layer->add || is_dense) ? tile.pixels : 0;
+  const int32_t usual_pixels =
+      layer->tile_channels == outputs && (!layer->add || is_dense) ? tile.pixels : 0;
   position next = {cm_first_row(&window->y, first_row), 0};
   int32_t left = rows * window->x.output, listed = 0;
   /* The last few pixels of a pointwise layer are copied if their padded depth passes its end. */
@@ -137,7 +141,8 @@ CM_KERNEL void cm_conv2d_pipelined(const cm_pipelined_layer *layer, const int8_t
       step = window->input_stride;
     } else {
       tile.pixels = cm_min(left, 3);
-      const cm_block block = {1, tile.pixels, layer->group_inputs, 0, window->input_stride, 0, step};
+      const cm_block block = {1, tile.pixels, layer->group_inputs, 0, window->input_stride,
+                              0, step};
       cm_copy_block(staged, input, &block);
       tile.base = staged;
       listed = 0;

@@ -71,7 +71,8 @@ CM_KERNEL void cm_depthwise_planes(const cm_planes_layer *layer, const int8_t *i
     for (int32_t pixel = is_column ? row.y : 0; pixel < end; pixel += strip.pixels) {
       strip.pixels = cm_min(layer->strip_pixels, end - pixel);
       strip.pitch = ((strip.pixels - 1) * strip.step + span * across.axis->kernel + 3) & ~3;
-      list_strip(&strip, offsets, along, across, row.image_row * y.step, is_column ? 0 : row.y, pixel);
+      list_strip(&strip, offsets, along, across, row.image_row * y.step, is_column ? 0 : row.y,
+                 pixel);
       for (int32_t channel = 0; channel < channels; channel += 16) {
         sums.channels = strip.channels = cm_min(16, channels - channel);
         strip.input = input + channel;
@@ -79,7 +80,8 @@ CM_KERNEL void cm_depthwise_planes(const cm_planes_layer *layer, const int8_t *i
         layer->filter(&strip);
         sums.first_channel = channel;
         sums.output = output + channel;
-        cm_finish_row(layer->finish_pairs, &layer->finish, &sums, strip.pixels, window->output_stride);
+        cm_finish_row(layer->finish_pairs, &layer->finish, &sums, strip.pixels,
+                      window->output_stride);
       }
       output += strip.pixels * window->output_stride;
     }

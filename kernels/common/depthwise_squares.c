@@ -1,14 +1,16 @@
-/* Depthwise convolution of up to 3x3 on Helium: a strip of one or two rows, sixteen channels a time. */
+/* Depthwise convolution of up to 3x3 on Helium: a strip of one or two rows, sixteen channels a
+ * time. */
 #include "../include/cm_finishing.h"
 #include "../include/cm_window.h"
 
-/* Sets a row of the strip to the input's row `y`, or to padding if it is not wanted or not there. */
-#define SET_ROW(n)                                                                  \
-  do {                                                                              \
-    const int32_t y = top + (n) * window->y.dilation;                               \
-    const int is_input = (n) < wanted && y >= 0 && y < window->y.input;             \
-    strip.row##n = is_input ? input + (corner + y * row_stride) : zero_points;      \
-    strip.step##n = is_input ? window->input_stride : 0;                            \
+/* Sets a row of the strip to the input's row `y`, or to padding if it is not wanted or not there.
+ */
+#define SET_ROW(n)                                                             \
+  do {                                                                         \
+    const int32_t y = top + (n) * window->y.dilation;                          \
+    const int is_input = (n) < wanted && y >= 0 && y < window->y.input;        \
+    strip.row##n = is_input ? input + (corner + y * row_stride) : zero_points; \
+    strip.step##n = is_input ? window->input_stride : 0;                       \
   } while (0)
 
 CM_KERNEL void cm_depthwise_squares(const cm_squares_layer *layer, const int8_t *input,

@@ -1,4 +1,4 @@
-"""The events of conv2d_pipelined.c, and of the micro-kernels that it and the depthwise ones call."""
+"""The events of conv2d_pipelined.c, and of Helium's products and finishes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ def row_counts(finish: Routine, pixels: int, channels: int) -> Counts:
 
 @dataclass
 class PipelinedCounter:
-    """A `Cost`'s `count`. `adding` gives the events of so many spans of a residual, each so long."""
+    """A `Cost`'s `count`. `adding` counts a residual's spans, given their number and length."""
 
     target: Target
     window: Window

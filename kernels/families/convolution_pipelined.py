@@ -36,7 +36,16 @@ from cortex_m.kernels.families.finishing import (
     raw_bias,
 )
 from cortex_m.kernels.families.rescale import LARGEST_TILE
-from cortex_m.kernels.formulas import Formula, Reference, all_of, choose, implies, it, rounded_up, smaller
+from cortex_m.kernels.formulas import (
+    Formula,
+    Reference,
+    all_of,
+    choose,
+    implies,
+    it,
+    rounded_up,
+    smaller,
+)
 from cortex_m.kernels.interface import (
     INT8,
     Array,
@@ -115,7 +124,8 @@ _strips = smaller((it.tile_pixels - 2) // _x.output + 2, it.tile_pixels)
 _staged_bytes = choose(
     it.patches == Patches.IN_STRIPS.value,
     ((it.tile_pixels - _strips) * _x.stride + (_strips - 1) * _x.kernel) * _column + it.depth,
-    choose(it.patches == Patches.GATHERED.value, it.tile_pixels, 3 * (it.depth > _column)) * it.depth,
+    choose(it.patches == Patches.GATHERED.value, it.tile_pixels, 3 * (it.depth > _column))
+    * it.depth,
 )
 
 PIPELINED_LAYER = Structure(
@@ -133,7 +143,9 @@ PIPELINED_LAYER = Structure(
         ),
         RoutinePointer("add_span", SPAN_FN, optional=True),
         offset("residual_stride"),
-        Int("patches", 0, len(Patches) - 1, note="a CM_PATCHES_*; strips order a window by columns"),
+        Int(
+            "patches", 0, len(Patches) - 1, note="a CM_PATCHES_*; strips order a window by columns"
+        ),
         count("tile_pixels", most=LARGEST_TILE),
         count("tile_channels", most=LARGEST_TILE),
         offset("offsets_offset", "this and the rest are into scratch, which starts with sums"),
@@ -152,8 +164,13 @@ PIPELINED_LAYER = Structure(
         ),
         Requires(implies(it.add, it.add_span.adds), "a residual needs a span that adds"),
         Requires(
-            implies(it.patches == Patches.IN_PLACE.value, shared.is_identity(_window.y) & shared.is_identity(_x))
-            & implies(it.patches == Patches.IN_STRIPS.value, (_x.dilation == 1) & (_x.stride <= _x.kernel)),
+            implies(
+                it.patches == Patches.IN_PLACE.value,
+                shared.is_identity(_window.y) & shared.is_identity(_x),
+            )
+            & implies(
+                it.patches == Patches.IN_STRIPS.value, (_x.dilation == 1) & (_x.stride <= _x.kernel)
+            ),
             "the window does not suit its patches",
         ),
         Requires(

@@ -168,7 +168,7 @@ def _tiling(window: Window, pixels: int) -> Tiling:
     x = window.x
     staged_offset = 2 * _COLUMN_BYTES // x.stride * pixels
     zero_points_offset = staged_offset + _COLUMN_BYTES * (pixels * x.stride + _COLUMNS_READ_PAST)
-    # A strip is read whole before it is written, but for its other channels and its upper row's rest.
+    # A strip is read before it is written, but for its other channels and the rest of its top row.
     is_read_whole = window.input_channels <= 16 and (x.stride == 2 or pixels >= x.output)
     return Tiling(
         scratch_bytes=zero_points_offset + window.input_channels,
@@ -185,8 +185,10 @@ def _counts(window: Window, micro: Routine, finish: Routine, tiling: Tiling, row
     x, name = window.x, micro.short_name.removeprefix("helium_")
     lines = rows
     if x.stride == 1:
-        lines = sum(parts_of(size, 2) * times for size, times in sizes_of_parts(rows, window.y.output))
-    counts = fill_counts(1, window.input_channels) | {"squares.call": 1}
+        lines = sum(
+            parts_of(size, 2) * times for size, times in sizes_of_parts(rows, window.y.output)
+        )
+    counts = fill_counts(1, window.input_channels) | {"depthwise_squares.call": 1}
     first = 0
     for pixels, times in sizes_of_parts(x.output, tiling.fields["strip_pixels"]):
         groups, units = parts_of(window.input_channels, 16), parts_of(window.input_channels, UNIT)
@@ -194,11 +196,11 @@ def _counts(window: Window, micro: Routine, finish: Routine, tiling: Tiling, row
         starts = [(first + i * pixels) * x.stride - x.padding for i in range(times)]
         inside = sum(max(0, min(at + columns, x.input) - max(at, 0)) for at in starts) / times
         each: Counts = {
-            "squares.strip": 1,
-            "squares.group": groups,
-            "squares.column": groups * inside,
-            "squares.padding": groups * (columns - inside),
-            "squares.tile": groups * tiles,
+            "depthwise_squares.strip": 1,
+            "depthwise_squares.group": groups,
+            "depthwise_squares.column": groups * inside,
+            "depthwise_squares.padding": groups * (columns - inside),
+            "depthwise_squares.tile": groups * tiles,
             f"{name}.unit": units * tiles,
         }
         finishing = pairs_counts if x.stride == 1 else row_counts

@@ -28,16 +28,19 @@ CM_INLINE cm_sum_triples cm_triples_of(const cm_finish *finish, const cm_triples
                                        int32_t output_stride) {
   const int32_t channels = tile->channels, units = channels >> 3;
   if (finish->shifts || output_stride != channels) {
-    return (cm_sum_triples){NULL, output_stride, 4 * channels, tile->pixels / 3, tile->sums, units, 0};
+    return (cm_sum_triples){NULL, output_stride, 4 * channels, tile->pixels / 3, tile->sums, units,
+                            0};
   }
   const int32_t third = tile->pixels * units / 3, longer = tile->pixels * units - 2 * third;
   return (cm_sum_triples){NULL, 8 * third, 32 * third, 1, tile->sums, longer, 0};
 }
 
 /* Finishes exactly the tile's pixels. Where they do not divide by three, some are done twice. */
-static __attribute__((noinline, unused)) void cm_finish_sums(cm_finish_triples_fn *run, const cm_finish *finish,
-                              const cm_triples *tile, int32_t first_channel, int8_t *output,
-                              int32_t output_stride) {
+static __attribute__((noinline, unused)) void cm_finish_sums(cm_finish_triples_fn *run,
+                                                             const cm_finish *finish,
+                                                             const cm_triples *tile,
+                                                             int32_t first_channel, int8_t *output,
+                                                             int32_t output_stride) {
   cm_sum_triples sums = cm_triples_of(finish, tile, output_stride);
   sums.output = output;
   sums.first_channel = first_channel;

@@ -39,7 +39,8 @@ static void planes(const cm_planes *strip, int32_t depth) {
     const int8_t *const weights = strip->weights + place / 2 * 2 * depth + place % 2 * 16;
     for (int32_t i = 0; i < strip->pitch; i++) {
       const int32_t offset = strip->offsets[i];
-      plane[i] = offset == strip->padding ? (int8_t)strip->zero_point : strip->input[offset + channel];
+      plane[i] =
+          offset == strip->padding ? (int8_t)strip->zero_point : strip->input[offset + channel];
     }
     for (int32_t pixel = 0; pixel < strip->pixels; pixel++) {
       int32_t sum = 0;

@@ -42,18 +42,20 @@ static void finish_pairs(const cm_finish *finish, finish_kind kind, const cm_sum
       for (int32_t channel = 0; channel < tile->channels; channel++) {
         const int32_t place = cm_place_in_unit(channel), index = tile->first_channel + place;
         const uint32_t sum = (uint32_t)tile->sums[16 * (2 * pair + pixel) + place];
-        output[channel] = finished(finish, kind, (int32_t)(sum + (uint32_t)tile->bias[index]), index);
+        output[channel] =
+            finished(finish, kind, (int32_t)(sum + (uint32_t)tile->bias[index]), index);
       }
     }
   }
 }
 
-#define TWINS(name, kind)                                                                          \
-  CM_KERNEL void cm_helium_finish_triples_##name(const cm_finish *to, const cm_sum_triples *tile) { \
-    finish_triples(to, kind, tile);                                                                \
-  }                                                                                                \
-  CM_KERNEL void cm_helium_finish_pairs_##name(const cm_finish *to, const cm_sum_pairs *tile) {    \
-    finish_pairs(to, kind, tile);                                                                  \
+#define TWINS(name, kind)                                                                       \
+  CM_KERNEL void cm_helium_finish_triples_##name(const cm_finish *to,                           \
+                                                 const cm_sum_triples *tile) {                  \
+    finish_triples(to, kind, tile);                                                             \
+  }                                                                                             \
+  CM_KERNEL void cm_helium_finish_pairs_##name(const cm_finish *to, const cm_sum_pairs *tile) { \
+    finish_pairs(to, kind, tile);                                                               \
   }
 TWINS(full, FULL)
 TWINS(clamped, CLAMPED)

@@ -15,6 +15,7 @@ from cortex_m.simulator.tools import arm_tool, qemu, run_tool
 from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases
 from cortex_m.tests.fused_cases import FUSED_FUNCTIONS, fused_cases
+from cortex_m.tests.helium_cases import HELIUM_FUNCTIONS, helium_cases
 from cortex_m.tests.layer_cases import assert_as_expected, run_on_board
 from cortex_m.tests.support import ONE_TARGET_PER_ISA, kernel_archive
 
@@ -26,6 +27,8 @@ def cases_for(isa):
     target = TARGETS[ONE_TARGET_PER_ISA[ISAS.index(isa)]]
     random = layer_cases.random_cases(0, target, 1150)
     cases = [*layer_cases.wide_cases(0, target), *random, *layer_cases.one_of_each(0, target)]
+    if isa == "helium":  # first, so that the tests that take only some cases take these
+        return helium_cases() + cases
     return cases + fused_cases() if isa == "dsp" else cases
 
 
@@ -60,7 +63,7 @@ def test_every_variant_is_chosen(isa):
     if isa != "portable":  # Helium needs it only beyond 65,536 taps
         described.remove("cm_portable_depthwise_x16w16_long")
     if isa != "helium":
-        described.remove("cm_conv2d_sliding")
+        described -= {"cm_conv2d_sliding", *HELIUM_FUNCTIONS}
     chosen = set().union(*(case.variants for case in cases_for(isa)))
     # Only a .pte has float inputs and outputs: tests/compiler/test_stages.py runs those two.
     assert described - chosen == {"cm_quantize", "cm_dequantize"}
@@ -88,7 +91,7 @@ def misaligned_accesses(cases, kernels, folder):
     image = layer_cases.build_for_board(cases, target, kernels, folder)
     listing = run_tool([arm_tool("objdump"), "-d", "-marmv8.1-m.main", image], "disassembling")
     aliases = {"sl": "r10", "fp": "r11", "ip": "r12", "sp": "r13", "lr": "r14"}
-    pattern = r"(\w+):\t[\w ]+\tv(?:ldr([hw])|str([hw])|(?:ld|st)[24]\d)\S*\t.*\[(\w+)"
+    pattern = r"(\w+):\t[\w ]+\tv(?:ldr([hw])|str([hw])|(?:ld|st)[24]\d)\S*\t.*\[(?!q)(\w+)"
     checked = {
         int(address, 16): (int(aliases.get(base, base)[1:]), 2 if "h" in (load, store) else 4)
         for address, load, store, base in re.findall(pattern, listing)
