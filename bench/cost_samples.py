@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,12 +14,13 @@ from cortex_m.codegen.c_data import CData
 from cortex_m.ir import OPERATORS, InvalidGraph, Layer, Value
 from cortex_m.kernels import families, sources  # noqa: F401 - importing registers the kernels
 from cortex_m.kernels.calls import Call, Slot, Tiling
-from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.costs import USUAL, Counts, at_worst
 from cortex_m.kernels.registry import KERNELS, candidates
+from cortex_m.kernels.tiles import whole_windows
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.geometry import Sliding, round_up
 from cortex_m.simulator import board
-from cortex_m.simulator.profile import profile
+from cortex_m.simulator.profile import profile, worst_case_objects
 from cortex_m.targets import TARGETS, Target
 
 # The first core with each timing model stands for the others.
@@ -48,16 +49,19 @@ class _Realistic(Draw):
 
 @dataclass(frozen=True)
 class Sample:
-    """`code` is C that finds its constants at DATA, and any input at `noise`."""
+    """`code` is C that finds its constants at DATA, and any input at `noise` or `rectified`."""
 
     title: str
     counts: Counts
     code: str
     constants: bytes
+    is_worst_case: bool = False
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.code.encode() + self.constants).hexdigest()[:16]
+        return hashlib.sha256(
+            f"{self.is_worst_case}{self.code}".encode() + self.constants
+        ).hexdigest()[:16]
 
 
 class _InBinary(CData):
@@ -78,17 +82,26 @@ def _sample(call: Call, tiling: Tiling, first: int, rows: int) -> Sample:
     structure = data.structure("layer", call.function.structure, call.describe({}, tiling))
     slots = {Slot.SCRATCH: "arena", Slot.FIRST_ROW: first, Slot.ROWS: rows, None: "NULL"}
 
+    counts = {event: count for event, count in call.counts(tiling, rows).items() if count}
+    is_rectified = call.layer.operator.zero_points[:1] == (-128,)
+    noise = "rectified" if is_rectified and at_worst(counts) != counts else "noise"
+
     def pointer(value: Value) -> str:
         if value in call.outputs:
             return f"(void *)(arena + {(1 + call.outputs.index(value)) * _MOST_BYTES})"
-        return f"(const void *)(noise + {call.inputs.index(value) * 1024})"
+        return f"(const void *)({noise} + {call.inputs.index(value) * 1024})"
 
     arguments = [pointer(x) if isinstance(x, Value) else str(slots[x]) for x in call.arguments]
     code = f"{''.join(data.structures)}{call.function.name}({structure}, {', '.join(arguments)});"
     shapes = " to ".join(str(x.shape) for x in (call.inputs[0], call.output))
     title = f"{call.layer.operator.title} {call.kernel} {shapes}, {rows} rows, {tiling.fields}"
-    counts = {event: count for event, count in call.counts(tiling, rows).items() if count}
     return Sample(title, counts, code, data.constants)
+
+
+def _with_worst_case(sample: Sample) -> Iterator[Sample]:
+    yield sample
+    if (counts := at_worst(sample.counts)) != sample.counts:
+        yield replace(sample, title=f"at worst, {sample.title}", counts=counts, is_worst_case=True)
 
 
 @cache
@@ -100,6 +113,12 @@ def _example(operator: str, is_realistic: bool, seed: int) -> Layer | None:
             raise
         return None
     return layer if all(x.nbytes <= _MOST_BYTES for x in (*layer.inputs, *layer.outputs)) else None
+
+
+def _skips_padded_rows(call: Call, tiling: Tiling) -> bool:
+    """If so, only all of its rows together take as long as average ones."""
+    skips = any(event.endswith(".input") for event in call.counts(tiling) if USUAL in event)
+    return skips and len(whole_windows(call.window.y)) < call.window.y.output
 
 
 def _invocations(
@@ -115,7 +134,8 @@ def _invocations(
         most = int(call.rows * share) if call.readings else int(share > 0.5)
         if most and tiling.scratch_bytes <= _MOST_BYTES:
             rows = draw.pick(most, draw.between(1, most))
-            yield call, tiling, draw.between(0, call.rows - rows), rows
+            if rows == call.rows or not _skips_padded_rows(call, tiling):
+                yield call, tiling, draw.between(0, call.rows - rows), rows
 
 
 def draw_samples(
@@ -140,17 +160,19 @@ def draw_samples(
                     if any(seen[event] < each for event in events):
                         seen.update(events)
                         enough = max(enough, 2 * drawn)
-                        yield _sample(call, tiling, first, rows)
+                        yield from _with_worst_case(_sample(call, tiling, first, rows))
 
 
 def _write_program(samples: Sequence[Sample], folder: Path) -> Path:
     """In the shape of a model, with a layer for each sample, as the harness and profiler expect."""
-    constants = bytearray(np.random.RandomState(0).bytes(2 * _MOST_BYTES))
+    noise = np.frombuffer(np.random.RandomState(0).bytes(2 * _MOST_BYTES), np.int8)
+    constants = bytearray(noise.tobytes() + np.where(noise < 0, -128, noise).tobytes())
     lines = [
         '#include "cm_kernels.h"',
         '__asm__(".section .rodata\\n.balign 4\\n"',
         f'        "noise: .incbin \\"{folder}/constants\\"\\n.text");',
         "extern const uint8_t noise[];",
+        f"#define rectified (noise + {noise.size})",
         f"static _Alignas(16) uint8_t arena[{4 * _MOST_BYTES}];",
         "void samples_layer_done(int layer);",
         "void *samples_input(void *own, int index) { return own; }",
@@ -167,10 +189,7 @@ def _write_program(samples: Sequence[Sample], folder: Path) -> Path:
     return folder / "samples.c"
 
 
-def trace_samples(
-    samples: Sequence[Sample], target: Target, kernels: Sequence[Path]
-) -> Iterator[float]:
-    """Each one's cycles, as simulator/profile.py estimates them. `kernels` are built already."""
+def _trace(samples: Sequence[Sample], target: Target, kernels: Sequence[Path]) -> Iterator[float]:
     flags = [f"-I{sources.ROOT / 'include'}", "-w", "-DMODEL(suffix)=samples_##suffix"]
     flags += ["-DSTATE_BYTES=0", *(f"-D{size}_BYTES=4" for size in ("ARENA", "INPUT", "OUTPUT"))]
     support = [board.SUPPORT / "board_start.c", board.SUPPORT / "board_harness.c"]
@@ -180,5 +199,18 @@ def trace_samples(
             folder = Path(name)
             program = [*support, _write_program(some, folder)]
             objects = board.compile_sources(target, program, folder, flags)
+            if some[0].is_worst_case:
+                objects += worst_case_objects(target, sources.ROOT.glob("*/*"), folder)
             image = board.link(target, [*objects, *kernels], folder / "image")
             yield from (x.estimated_cycles for x in profile(target, image, "samples", len(some)))
+
+
+def trace_samples(
+    samples: Sequence[Sample], target: Target, kernels: Sequence[Path]
+) -> Iterator[float]:
+    """Each one's cycles, as simulator/profile.py estimates them. `kernels` are built already."""
+    traces = {
+        is_worst: _trace([x for x in samples if x.is_worst_case == is_worst], target, kernels)
+        for is_worst in (False, True)
+    }
+    return (next(traces[sample.is_worst_case]) for sample in samples)

@@ -54,7 +54,7 @@ def _traced(
 ) -> Figures:
     """Cycles are the mean over the samples, on which the device must give the host's answers."""
     inputs = host.encode(samples)
-    with simulator.Firmware(folder) as firmware:
+    with simulator.Firmware(folder, host.report.get("cmsis_nn")) as firmware:
         run = firmware.run([x.numpy() for x in inputs])
         profiles = [
             firmware.profile([x[first:].numpy() for x in inputs], wait_states)

@@ -10,7 +10,7 @@ from cortex_m.compiler.compiled_model import CompiledModel
 from cortex_m.compiler.console import stage
 from cortex_m.compiler.samples import as_samples
 from cortex_m.errors import CompileError, SimulationError
-from cortex_m.simulator import Firmware
+from cortex_m.simulator import Firmware, LayerCost
 
 
 def _accuracy(scores: Tensor, labels: np.ndarray) -> float:
@@ -26,6 +26,10 @@ def _accuracy(scores: Tensor, labels: np.ndarray) -> float:
             f"{scores.shape[1]} scores a sample; accuracy needs one for each class, from 0"
         )
     return float((scores.argmax(1).numpy() == labels).mean())
+
+
+def _total(costs: list[LayerCost]) -> int | None:
+    return round(sum(cost.estimated_cycles for cost in costs)) if costs else None
 
 
 def simulate(
@@ -50,6 +54,8 @@ def simulate(
     with firmware, stage("Simulating"):
         run = firmware.run(given, timeout, resets)
         costs = firmware.profile(given, flash_wait_states) if profile else []
+        varies = profile and firmware.time_depends_on_data
+        worst = firmware.profile(given, flash_wait_states, worst_case=True) if varies else []
     with stage("Checking against the host"):
         expected = compiled.run_integers(inputs, resets)
     for device, host in zip(run.outputs, expected, strict=True):
@@ -68,9 +74,8 @@ def simulate(
     report["measured"] = {
         "samples": len(run.instructions),
         "instructions": max(run.instructions),
-        "estimated_cycles": round(sum(cost.estimated_cycles for cost in costs))
-        if profile
-        else None,
+        "estimated_cycles": _total(costs),
+        "worst_case_cycles": _total(worst),
         "flash_wait_states": flash_wait_states,
         "flash_bytes": firmware.flash_bytes,
         "stack_bytes": run.stack_bytes,

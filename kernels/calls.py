@@ -134,6 +134,9 @@ class Call:
             self._cycles[tiling, rows] = costs.cycles(self.cost.target, self.counts(tiling, rows))
         return self._cycles[tiling, rows]
 
+    def worst_case_cycles(self, tiling: Tiling) -> float:
+        return costs.cycles(self.cost.target, costs.at_worst(self.counts(tiling)))
+
     @property
     def least_cycles(self) -> float:
         return self.cycles(self.tilings[-1])

@@ -4,6 +4,9 @@ A kernel's description counts events, and every choice of the compiler weighs th
 rates in costs.json. `//bench:fit_costs` fits the rates to QEMU's traces, so nobody sets one by
 hand. An event is named `owner.what`, and is best the pass of one loop of the kernel: a rate is
 never negative, and holds only as far as the cycles are proportional to the count.
+
+Where time depends on the data, an event's name starts with `usual.`. Its rate is for inputs of
+which half are at the zero point, if that is -128. It has a twin, `worst.`, that no input exceeds.
 """
 
 import json
@@ -13,6 +16,8 @@ from pathlib import Path
 from cortex_m.targets import Target
 
 Counts = dict[str, float]  # how often each event happens; an average need not be whole
+
+USUAL, WORST = "usual.", "worst."
 
 TABLE = Path(__file__).with_name("costs.json")
 RATES: dict[str, dict[str, float]] = json.loads(TABLE.read_text())  # by timing model, and event
@@ -26,6 +31,15 @@ def cycles(target: Target, counts: Mapping[str, float]) -> float:
         raise LookupError(
             f"{TABLE.name} has no rate for {event} on the {target.timing}: run //bench:fit_costs"
         ) from None
+
+
+def as_usual(counts: Counts, owner: str) -> Counts:
+    """Marks the events of one owner as depending on the data."""
+    return {USUAL * event.startswith(f"{owner}.") + event: n for event, n in counts.items()}
+
+
+def at_worst(counts: Counts) -> Counts:
+    return {event.replace(USUAL, WORST): count for event, count in counts.items()}
 
 
 def add_counts(total: Counts, counts: Mapping[str, float], times: float = 1) -> None:

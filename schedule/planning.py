@@ -34,7 +34,7 @@ class _Trade:
 def _trade_for(target: Target) -> _Trade:
     """Cores with neither DSP nor Helium come in the parts with the least RAM, so it is dearer."""
     if target.isa == "portable":
-        return _Trade(budget.TOLERANCES[1:2], ram_for_speed=1)
+        return _Trade(budget.TOLERANCES[:3], ram_for_speed=1.5)
     return _Trade(budget.TOLERANCES[:2], ram_for_speed=2.5)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cortex_m.errors import SimulationError
 from cortex_m.simulator import board
-from cortex_m.simulator.profile import LayerCost, profile
+from cortex_m.simulator.profile import LayerCost, profile, varying_sources, worst_case_objects
 from cortex_m.targets import find_target
 
 Integers = NDArray[np.integer]
@@ -69,6 +69,7 @@ class Firmware:
         self._work = Path(self._temporary.name)
         self._model = self._folder / f"{self.report['name']}.c"
         own = [source for source in sources if source.parent != self._folder]
+        self._varying = varying_sources(own)
         self._kernels = (
             [kernels]
             if kernels
@@ -83,7 +84,7 @@ class Firmware:
     def __exit__(self, *_: object) -> None:
         self._temporary.cleanup()
 
-    def _link(self, variant: str, flags: list[str]) -> Path:
+    def _link(self, variant: str, flags: list[str], replacements: Sequence[Path] = ()) -> Path:
         name = self.report["name"]
 
         def sizes(ports: str) -> str:
@@ -100,6 +101,7 @@ class Firmware:
         folder = self._work / variant
         support = [board.SUPPORT / "board_start.c", board.SUPPORT / "board_harness.c"]
         objects = [
+            *replacements,
             *board.compile_sources(self.target, support, folder, [*harness, *flags]),
             *board.compile_sources(self.target, [self._model], folder / "c", self._flags + flags),
         ]
@@ -148,9 +150,16 @@ class Firmware:
         outputs = [results[f"output{i}"].copy() for i in range(len(self.report["outputs"]))]
         return Run(outputs, counts, int(results["stack_bytes"].max()))
 
-    def profile(self, inputs: Sequence[Integers], flash_wait_states: float = 0) -> list[LayerCost]:
-        """What each of the report's layers costs, on the first sample."""
-        image = self._link("profile", [f"-D{self.report['name'].upper()}_PROFILE"])
+    @property
+    def time_depends_on_data(self) -> bool:
+        return bool(self._varying)
+
+    def profile(
+        self, inputs: Sequence[Integers], flash_wait_states: float = 0, worst_case: bool = False
+    ) -> list[LayerCost]:
+        """What each of the report's layers costs, on the first sample or in the `worst_case`."""
+        slowest = worst_case_objects(self.target, self._varying, self._work) if worst_case else []
+        image = self._link("profile", [f"-D{self.report['name'].upper()}_PROFILE"], slowest)
         self._write_inputs(image, [given[:1] for given in inputs], ())
         name, layers = self.report["name"], len(self.report["layers"])
         return profile(self.target, image, name, layers, flash_wait_states)

@@ -4,7 +4,7 @@ import re
 import subprocess
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from operator import getitem
@@ -46,6 +46,20 @@ class _Block:
     extent: range
     instructions: list[Instruction]
     function: str
+
+
+def varying_sources(sources: Iterable[Path]) -> list[Path]:
+    """Those of the kernels that skip work according to the data."""
+    return sorted(path for path in sources if path.name.endswith("_thumb.S"))
+
+
+def worst_case_objects(target: Target, sources: Iterable[Path], folder: Path) -> list[Path]:
+    """Those kernels, built to take their longest.
+
+    Kernels are weak symbols, so these replace the usual ones if they are linked first.
+    """
+    flags = ["-DCM_WORST_CASE"]
+    return board.compile_sources(target, varying_sources(sources), folder / "worst_case", flags)
 
 
 def _disassemble(target: Target, image: Path) -> tuple[dict[int, Instruction], dict[str, int]]:

@@ -231,7 +231,8 @@ LINEAR_ROW = Function(
         Requires(
             all_of(it.pointwise, it.groups == 1, _kernel.pixels == 1, ~it.add),
             "the layer is not a plain linear one",
-        )
+        ),
+        Requires(_kernel.work_per_depth == 0, "the micro-kernel needs room to work in"),
     ],
     tolerates_overlap=True,
     note="The same with less to set up, for one pixel that is its own patch, one group and no "
@@ -300,7 +301,7 @@ def tile_sizes(make: Callable[[int, int], Tiling], gemm: Routine, window: Window
     return TileSizes(make, pixels, even_splits(window.output_channels // window.groups, 8, 512))
 
 
-def _call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fields) -> Call:
+def gemm_call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fields) -> Call:
     (x, residual), window = layer.operands, op.window(layer.input.shape)
     depth = gemm.layout.padded_depth(window.depth)
 
@@ -330,7 +331,7 @@ def _call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fi
     if op.add and residual:
         same = Window.of_pixels(window.output_shape)
         readings.append(Reading(residual, same, elementwise=True, ordered=False))
-    elif window.pixels == window.groups == 1 and window.is_pointwise:
+    elif window.pixels == window.groups == 1 and window.is_pointwise and not gemm["work_per_depth"]:
         function, arguments = LINEAR_ROW, [x, layer.output, Slot.SCRATCH]
     add = add_span(op.add) if op.add else None
 
@@ -360,6 +361,6 @@ def matrix_product(op: Weighted, layer: Layer, target: Target) -> list[Call]:
     if not op.widths(layer.input).are_plain:
         return []
     window = op.window(layer.input.shape)
-    rescale = rescale_fields(op, window.groups)
+    rescale = rescale_fields(op, window.groups, target)
     gemms = int8_gemms(target.isa, window, op.weights.matrix)
-    return [_call(op, layer, target, gemm, rescale) for gemm in gemms]
+    return [gemm_call(op, layer, target, gemm, rescale) for gemm in gemms]

@@ -249,6 +249,6 @@ def _call(
 def staged_depthwise(op: DepthwiseConv2d, layer: Layer, target: Target) -> list[Call]:
     if not op.widths(layer.input).are_plain:
         return []
-    rescale = rescale_fields(op, 1)
+    rescale = rescale_fields(op, 1, target)
     filters = int8_filters(target.isa, op.window(layer.input.shape), op.weights.matrix)
     return [_call(op, layer, target, micro, rescale) for micro in filters]

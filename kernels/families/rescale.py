@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from cortex_m.kernels.calls import Fields
-from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.costs import USUAL, Counts
 from cortex_m.kernels.families.shared import HIGHEST_SHIFT, LOWEST_SHIFT
 from cortex_m.kernels.formulas import (
     choose,
@@ -78,6 +78,23 @@ RESCALE_CLAMPED, RESCALE_SIGNED, RESCALE_RELU = (
     )
 )
 
+# What every Thumb-1 micro-kernel needs besides its own assembly.
+THUMB_SOURCES = ("portable/cm_thumb.inc", "portable/host_twins_thumb.c", "common/rescale.c")
+
+_THUMB_SHIFTS = {"lowest_shift": -16, "highest_shift": -1}
+THUMB_RESCALES = {
+    (order, signs): Routine(
+        f"cm_thumb_rescale_{order}_{signs}",
+        RESCALE_FN,
+        _THUMB_SHIFTS,
+        sources=["portable/rescale_thumb.S", *THUMB_SOURCES],
+        isa="portable",
+        note=f"Needs {scales} above 0, and {clamp} zero_point <= max.",
+    )
+    for order, scales in (("across", "one multiplier,"), ("down", "multipliers"))
+    for signs, clamp in (("signed", "min <="), ("rectified", "min ="))
+}
+
 _SCALES = choose(it.per_channel, given.channels, 1)
 RESCALE = Structure(
     "cm_rescale",
@@ -128,10 +145,37 @@ class Rescale(IntEnum):
         return (RESCALE_ANY, RESCALE_CLAMPED, RESCALE_SIGNED, RESCALE_RELU)[self]
 
 
+def _routine(op: Weighted, target: Target | None, by_channel: bool) -> Routine:
+    weights, (low, high) = op.weights, op.clamp
+    suits_thumb = (
+        _THUMB_SHIFTS["lowest_shift"] <= weights.shift.min()
+        and weights.shift.max() <= _THUMB_SHIFTS["highest_shift"]
+        and weights.multiplier.min() > 0
+        and low <= op.output_zero_point <= high
+    )
+    if not (target and target.isa == "portable" and suits_thumb):
+        return Rescale.of(op).routine
+    order = "down" if by_channel or weights.is_per_channel else "across"
+    return THUMB_RESCALES[order, "rectified" if low == op.output_zero_point else "signed"]
+
+
+def _thumb_counts(rescale: Fields, tiles: int, passes: int, pixels: int, channels: int) -> Counts:
+    name = rescale["run"].short_name
+    loops = name.rpartition("_")[0]
+    return {
+        f"{loops}.call": tiles * passes,
+        f"{loops}.run": pixels * passes if loops.endswith("across") else tiles * channels,
+        f"{loops}.own_scale": tiles * (channels - passes) * rescale["per_channel"],
+        f"{USUAL}{name}.output": pixels * channels,
+    }
+
+
 def rescale_counts(
     target: Target, rescale: Fields, tiles: int, passes: int, pixels: int, channels: int
 ) -> Counts:
     """Of a `cm_rescale`, on `pixels` in all, in `tiles` that each take `passes` over `channels`."""
+    if rescale["run"] in THUMB_RESCALES.values():
+        return _thumb_counts(rescale, tiles, passes, pixels, channels)
     if target.isa == "portable" or rescale["run"] is RESCALE_ANY:
         name = "rescale_rectified" if rescale["min"] == rescale["zero_point"] else "rescale_any"
         return {
@@ -151,8 +195,14 @@ def rescale_counts(
     }
 
 
-def rescale_fields(op: Weighted, groups: int) -> Fields:
-    """A `cm_rescale`. Each of the `groups` has its channels padded to a multiple of 8."""
+def rescale_fields(
+    op: Weighted, groups: int, target: Target | None = None, by_channel: bool = False
+) -> Fields:
+    """A `cm_rescale`. Each of the `groups` has its channels padded to a multiple of 8.
+
+    Without a `target`, its routine is one that every core has. A kernel that works `by_channel`
+    rescales tiles that have only one.
+    """
     weights = op.weights
 
     def padded(values: np.ndarray) -> np.ndarray:
@@ -169,5 +219,5 @@ def rescale_fields(op: Weighted, groups: int) -> Fields:
         "zero_point": op.output_zero_point,
         "min": op.clamp[0],
         "max": op.clamp[1],
-        "run": Rescale.of(op).routine,
+        "run": _routine(op, target, by_channel),
     }

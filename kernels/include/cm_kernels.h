@@ -174,6 +174,18 @@ void cm_depthwise_squares(const cm_squares_layer *layer, const int8_t *input, in
 
 typedef struct {
   cm_window window;
+  const int8_t *weights;
+  cm_channel_fn *filter;
+  cm_rescale rescale;
+  int32_t tile_rows;
+  int32_t tile_columns;
+} cm_depthwise_by_channel_layer;
+
+void cm_depthwise_by_channel(const cm_depthwise_by_channel_layer *layer, const int8_t *input,
+                             int8_t *output, void *scratch, int32_t first_row, int32_t rows);
+
+typedef struct {
+  cm_window window;
   cm_widths widths;
   int32_t depth_multiplier;
   const int8_t *weights;

@@ -417,7 +417,10 @@ typedef void cm_gemm_fn(const cm_gemm *gemm);
  *   work_per_depth: bytes
  *   least_depth: once padded */
 #define CM_PORTABLE_GEMMS(X) \
-  X(portable_gemm, 1, 4, 4, 0, 0, 0)
+  X(portable_gemm, 1, 4, 4, 0, 0, 0) \
+  X(thumb_gemm, 1, 8, 4, 0, 0, 0) \
+  X(thumb_gemm_skipping, 1, 8, 4, 0, 0, 0) \
+  X(thumb_gemm_listing, 1, 8, 4, 0, 8, 0)
 #define CM_DSP_GEMMS(X) \
   X(dsp_gemm, 3, 2, 4, 0, 6, 0) \
   X(dsp_gemm_exact, 3, 2, 4, 0, 6, 0) \
@@ -458,6 +461,15 @@ cm_gemm_fn cm_helium_gemm_k288;
 cm_gemm_fn cm_helium_gemv;
 cm_gemm_fn cm_helium_gemv_k64;
 cm_gemm_fn cm_helium_gemv_k128;
+
+/* Every sum must fit 24 bits. */
+cm_gemm_fn cm_thumb_gemm;
+
+/* Likewise. It adds 128 to every input, and skips those that are then 0. */
+cm_gemm_fn cm_thumb_gemm_skipping;
+
+/* The same, but it lists the others once for all of a pixel's channels. */
+cm_gemm_fn cm_thumb_gemm_listing;
 
 /* Sums, biases and scales come in units of eight channels: the even ones, then the odd. */
 typedef struct {
@@ -730,6 +742,37 @@ cm_squares_fn cm_helium_squares_s1_w5;
 cm_squares_fn cm_helium_squares_s1_w4;
 cm_squares_fn cm_helium_squares_s2_w6;
 cm_squares_fn cm_helium_squares_s2_w3;
+
+/* Rows of 3x3 windows in one channel. The sums are of inputs less the zero point. */
+typedef struct {
+  int32_t *sums; /* [row][column] */
+  int32_t start; /* of the first middle row, in bytes from the input */
+  int32_t above; /* bytes up to the row above a middle one, or 0 if that is padding */
+  int32_t below; /* likewise */
+  int32_t rows;
+  int32_t row_step; /* bytes from one middle row to the next */
+  int32_t row_bytes; /* the columns that a row has, times their stride */
+  int32_t column_stride;
+  int32_t pads_left; /* columns: 0 or 1 */
+  int32_t pads_right;
+  int32_t zero_point;
+} cm_channel_run;
+
+typedef void cm_channel_fn(const cm_channel_run *run, const int8_t *input, const int8_t *weights);
+
+/* X(name, properties) for each cm_channel_fn:
+ *   stride: along a row
+ *   skips: 1 if it needs a zero point of -128, and skips such inputs */
+#define CM_PORTABLE_CHANNEL_FILTERS(X) \
+  X(thumb_3x3_s1, 1, 0) \
+  X(thumb_3x3_s1_skipping, 1, 1) \
+  X(thumb_3x3_s2, 2, 0) \
+  X(thumb_3x3_s2_skipping, 2, 1)
+
+cm_channel_fn cm_thumb_3x3_s1;
+cm_channel_fn cm_thumb_3x3_s1_skipping;
+cm_channel_fn cm_thumb_3x3_s2;
+cm_channel_fn cm_thumb_3x3_s2_skipping;
 
 /* For staged int16. A depthwise layer has few weights, so int8 ones are stored as int16. */
 typedef void cm_wide_filter_fn(const cm_filter *filter);
@@ -1029,6 +1072,18 @@ cm_rescale_fn cm_rescale_signed;
 cm_rescale_fn cm_rescale_relu;
 #endif
 
+/* Needs one multiplier, above 0, and min <= zero_point <= max. */
+cm_rescale_fn cm_thumb_rescale_across_signed;
+
+/* Needs one multiplier, above 0, and min = zero_point <= max. */
+cm_rescale_fn cm_thumb_rescale_across_rectified;
+
+/* Needs multipliers above 0, and min <= zero_point <= max. */
+cm_rescale_fn cm_thumb_rescale_down_signed;
+
+/* Needs multipliers above 0, and min = zero_point <= max. */
+cm_rescale_fn cm_thumb_rescale_down_rectified;
+
 cm_wide_rescale_fn cm_rescale_s8_clamped;
 cm_wide_rescale_fn cm_rescale_s16_clamped;
 
@@ -1096,6 +1151,15 @@ _Static_assert(offsetof(cm_squares, row0) == 0 && offsetof(cm_squares, row1) == 
     offsetof(cm_squares, weights) == 56 && offsetof(cm_squares, left) == 60 &&
     offsetof(cm_squares, inside) == 64 && offsetof(cm_squares, right) == 68,
     "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_channel_run, sums) == 0 && offsetof(cm_channel_run, start) == 4 &&
+    offsetof(cm_channel_run, above) == 8 && offsetof(cm_channel_run, below) == 12 &&
+    offsetof(cm_channel_run, rows) == 16 && offsetof(cm_channel_run, row_step) == 20 &&
+    offsetof(cm_channel_run, row_bytes) == 24 && offsetof(cm_channel_run, column_stride) == 28 &&
+    offsetof(cm_channel_run, pads_left) == 32 && offsetof(cm_channel_run, pads_right) == 36 &&
+    offsetof(cm_channel_run, zero_point) == 40, "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

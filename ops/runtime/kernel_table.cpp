@@ -67,8 +67,14 @@ const cm_gemm_fn_row cm_gemm_fn_rows[] = {
         IF_HELIUM(cm_helium_gemm_k256), 0, 3, 2, 16, 256, 0, 0},
     {0x6c87419c, "it was compiled for another core, one with DSP and without Helium",
         IF_DSP(cm_dsp_gemm_exact), 0, 3, 2, 4, 0, 6, 0},
+    {0x72a17b89, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_gemm_skipping), 0, 1, 8, 4, 0, 0, 0},
+    {0x74f08cc5, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_gemm), 0, 1, 8, 4, 0, 0, 0},
     {0x87b7828a, "it was compiled for another core, one with Helium",
         IF_HELIUM(cm_helium_gemm_k128), 0, 3, 2, 16, 128, 0, 0},
+    {0x95438086, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_gemm_listing), 0, 1, 8, 4, 0, 8, 0},
     {0x9719dfe5, "it was compiled for another core, one with Helium",
         IF_HELIUM(cm_helium_gemv_k128), 0, 1, 4, 16, 128, 0, 0},
     {0x9cecd3a5, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_k48),
@@ -224,6 +230,17 @@ const cm_squares_fn_row cm_squares_fn_rows[] = {
         IF_HELIUM(cm_helium_squares_s2_w3), 0, 2, 3},
     {0x7847c5b7, "it was compiled for another core, one with Helium",
         IF_HELIUM(cm_helium_squares_s2_w6), 0, 2, 6},
+};
+
+const cm_channel_fn_row cm_channel_fn_rows[] = {
+    {0x1369a65f, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_3x3_s2_skipping), 0, 2, 1},
+    {0x84480638, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_3x3_s1_skipping), 0, 1, 1},
+    {0xfc666b23, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_3x3_s2), 0, 2, 0},
+    {0xfd666cb6, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_3x3_s1), 0, 1, 0},
 };
 
 const cm_wide_filter_fn_row cm_wide_filter_fn_rows[] = {
@@ -401,10 +418,18 @@ const cm_winograd_fn_row cm_winograd_fn_rows[] = {
 };
 
 const cm_rescale_fn_row cm_rescale_fn_rows[] = {
+    {0x2899f96f, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_rescale_down_rectified), 0, -16, -1},
     {0x3df7be8a, nullptr, cm_rescale_relu, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
     {0x516bc2de, nullptr, cm_rescale_any, 0, -31, 30},
     {0x6b4020aa, nullptr, cm_rescale_clamped, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
+    {0xb81e4e9a, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_rescale_across_rectified), 0, -16, -1},
+    {0xc6fd0a29, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_rescale_across_signed), 0, -16, -1},
     {0xee8e403c, nullptr, cm_rescale_signed, 0, CM_PORTABLE ? -31 : -22, CM_PORTABLE ? 30 : -1},
+    {0xfc80efd2, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_rescale_down_signed), 0, -16, -1},
 };
 
 const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[] = {
@@ -1145,6 +1170,42 @@ bool check(Checker &c, const cm_squares_layer &it) {
       Number(it.window.x.stride)) * Number(it.strip_pixels)))) && (Number(it.zero_points_offset) >=
       (Number(it.staged_offset) + (64 * ((Number(it.strip_pixels) * Number(it.window.x.stride)) +
       3)))), "cm_squares_layer", "the strips do not fit their scratch")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_depthwise_by_channel_layer &it) {
+  fill(d, words + 0, it.window);
+  it.weights = d.array<int8_t>(words[17]);
+  it.filter = or_zero(d.named(cm_channel_fn_rows, words[18])).run;
+  fill(d, words + 19, it.rescale);
+  it.tile_rows = words[27];
+  it.tile_columns = words[28];
+}
+
+bool check(Checker &c, const cm_depthwise_by_channel_layer &it) {
+  if (!c.is_given("filter", it.filter)) return false;
+  if (!c.in_range("tile_rows", it.tile_rows, 1, 16384)) return false;
+  if (!c.in_range("tile_columns", it.tile_columns, 1, 16384)) return false;
+  if (!check(c, it.window)) return false;
+  if (!c.array("weights", it.weights, (9 * Number(it.window.output_channels)), 1)) return false;
+  if (!check(c, it.rescale, Number(it.window.output_channels))) return false;
+  if (!c.require(((((((Number(it.window.y.kernel) == 3) && (Number(it.window.y.dilation) == 1)) &&
+      ((Number(it.window.y.padding) <= 1) && ((((((Number(it.window.y.output) - 1) *
+      Number(it.window.y.stride)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1)) - Number(it.window.y.padding)) -
+      Number(it.window.y.input)) <= 1))) && (((Number(it.window.x.kernel) == 3) &&
+      (Number(it.window.x.dilation) == 1)) && ((Number(it.window.x.padding) <= 1) &&
+      ((((((Number(it.window.x.output) - 1) * Number(it.window.x.stride)) +
+      (((Number(it.window.x.kernel) - 1) * Number(it.window.x.dilation)) + 1)) -
+      Number(it.window.x.padding)) - Number(it.window.x.input)) <= 1)))) &&
+      (Number(it.window.x.stride) == Number(row_of(cm_channel_fn_rows, it.filter).stride))) &&
+      (Number(it.window.output_channels) == Number(it.window.input_channels))) &&
+      choose(Number(row_of(cm_channel_fn_rows, it.filter).skips), Number(it.window.input_zero_point)
+      == -128, 1), "cm_depthwise_by_channel_layer", "the filter is for another window")) return
+      false;
+  if (!c.require((Number(it.tile_rows) == 1) || (Number(it.tile_columns) ==
+      Number(it.window.x.output)), "cm_depthwise_by_channel_layer",
+      "a tile of several rows does not span them")) return false;
   return true;
 }
 
@@ -2992,6 +3053,8 @@ bool check_layer_of_cm_linear_row(Checker &c, const void *layer) {
   if (!c.require(((Number(it.pointwise) && (Number(it.groups) == 1)) &&
       (Number(row_of(cm_gemm_fn_rows, it.gemm).pixels) == 1)) && (Number(it.add != nullptr) == 0),
       "cm_linear_row", "the layer is not a plain linear one")) return false;
+  if (!c.require(Number(row_of(cm_gemm_fn_rows, it.gemm).work_per_depth) == 0, "cm_linear_row",
+      "the micro-kernel needs room to work in")) return false;
   return true;
 }
 
@@ -3305,6 +3368,56 @@ bool check_arguments_of_cm_depthwise_squares(Checker &c, const void *layer, Argu
       false;
   if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.zero_points_offset) +
       Number(it.window.input_channels), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_depthwise_by_channel(Decoder &d, uint32_t record) {
+  return d.structures<cm_depthwise_by_channel_layer>(record, 29, fill);
+}
+
+inline void run_cm_depthwise_by_channel(const void *layer, const intptr_t *arguments) {
+  cm_depthwise_by_channel(static_cast<const cm_depthwise_by_channel_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), static_cast<int32_t>(arguments[3]),
+      static_cast<int32_t>(arguments[4]));
+}
+
+bool check_layer_of_cm_depthwise_by_channel(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_by_channel_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_depthwise_by_channel(Checker &c, const void *layer, Argument *arguments)
+    {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_by_channel_layer *>(layer);
+  if (!c.in_range("first_row", arguments[3].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[3].value;
+  if (!c.in_range("rows", arguments[4].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[4].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_depthwise_by_channel",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, (4 * Number(it.tile_rows)) *
+      Number(it.tile_columns), 4)) return false;
   return c.apart(arguments, 5, true);
 }
 
@@ -5354,6 +5467,9 @@ const Function kFunctions[] = {
         check_layer_of_cm_tflite_log_softmax, check_arguments_of_cm_tflite_log_softmax, 2, 0x0},
     {0xcc902953, nullptr, run_cm_conv2d_sliding, decode_cm_conv2d_sliding,
         check_layer_of_cm_conv2d_sliding, check_arguments_of_cm_conv2d_sliding, 5, 0x18},
+    {0xcd32bfb1, nullptr, run_cm_depthwise_by_channel, decode_cm_depthwise_by_channel,
+        check_layer_of_cm_depthwise_by_channel, check_arguments_of_cm_depthwise_by_channel, 5,
+        0x18},
     {0xcdc20c58, nullptr, run_cm_argmax, decode_cm_argmax, check_layer_of_cm_argmax,
         check_arguments_of_cm_argmax, 2, 0x0},
     {0xd0283be0, nullptr, run_cm_sum_of_squares, decode_cm_sum_of_squares,

@@ -75,7 +75,7 @@ struct cm_gemm_fn_row {
   cm_gemm_fn *run;
   int32_t parameters, pixels, channels, depth_multiple, only_depth, work_per_depth, least_depth;
 };
-extern const cm_gemm_fn_row cm_gemm_fn_rows[19];
+extern const cm_gemm_fn_row cm_gemm_fn_rows[22];
 
 struct cm_finish_triples_fn_row {
   uint32_t id;
@@ -142,6 +142,14 @@ struct cm_squares_fn_row {
 };
 extern const cm_squares_fn_row cm_squares_fn_rows[5];
 
+struct cm_channel_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_channel_fn *run;
+  int32_t parameters, stride, skips;
+};
+extern const cm_channel_fn_row cm_channel_fn_rows[4];
+
 struct cm_wide_filter_fn_row {
   uint32_t id;
   const char *needs;
@@ -196,7 +204,7 @@ struct cm_rescale_fn_row {
   cm_rescale_fn *run;
   int32_t parameters, lowest_shift, highest_shift;
 };
-extern const cm_rescale_fn_row cm_rescale_fn_rows[4];
+extern const cm_rescale_fn_row cm_rescale_fn_rows[8];
 
 struct cm_wide_rescale_fn_row {
   uint32_t id;
@@ -206,17 +214,17 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[75];
+extern const Function kFunctions[76];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_pipelined_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_sliding_layer>, pooled<cm_wide_conv2d_layer>,
     pooled<cm_depthwise_layer>, pooled<cm_planes_layer>, pooled<cm_squares_layer>,
-    pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
-    std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>,
-    pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>}), pooled<cm_requantize_layer>,
-    pooled<cm_quantize_layer>, pooled<cm_wide_elementwise_layer> +
+    pooled<cm_depthwise_by_channel_layer>, pooled<cm_wide_depthwise_layer>,
+    pooled<cm_elementwise_layer> + std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>,
+    pooled<cm_prelu_parameters>, pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>}),
+    pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_wide_elementwise_layer> +
     std::max({pooled<cm_affine_parameters>, pooled<cm_wide_add_parameters>,
     pooled<cm_mul_parameters>, pooled<cm_wide_prelu_parameters>, pooled<cm_segments>,
     pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>,

@@ -36,7 +36,8 @@ def assert_close(timing):
     errors = abs(fit_costs.relative_errors(samples, cycles, TARGET_OF_TIMING[timing]))
     assert len(samples) > 50
     assert np.median(errors) < 0.02, "the typical error is too large"
-    assert np.percentile(errors, 95) < 0.11, "too many errors are large"
+    follows_data = any(sample.is_worst_case for sample in samples)
+    assert np.percentile(errors, 95) < (0.15 if follows_data else 0.11), "too many errors are large"
     # The worst are a few rows at a border, and C whose branches follow the data.
     assert errors.max() < 0.6, f"the largest error is in {samples[errors.argmax()].title}"
 
@@ -48,7 +49,7 @@ def test_single_calls(timing):
 
 @pytest.mark.parametrize(
     ("timing", "event", "factor"),
-    [("m0plus", "portable_gemm.block_depth", 1.5), ("m55", "softmax.step", 2)],
+    [("m0plus", "thumb_gemm.block_depth", 2), ("m55", "softmax.step", 2)],
 )
 def test_a_planted_wrong_rate_is_caught(timing, event, factor, monkeypatch):
     monkeypatch.setitem(costs.RATES[timing], event, costs.RATES[timing][event] * factor)
@@ -97,7 +98,7 @@ def sequence():
 @pytest.mark.parametrize(
     ("build", "target", "ram_budget", "sign"),
     [
-        (images, "cortex-m0plus", None, "cm_depthwise_conv2d"),
+        (images, "cortex-m0plus", None, "cm_depthwise_by_channel"),
         (images, "cortex-m55", 4500, "cm_slide"),
         (growing, "cortex-m4", None, "from the last row up"),
         (sequence, "cortex-m7", None, "cm_lstm"),
@@ -113,4 +114,6 @@ def test_whole_models(build, target, ram_budget, sign, tmp_path):
     inputs = [x.numpy() for x in compiled.encode(calls[0][0][None])]
     with Firmware(tmp_path, kernels=support.kernel_archive(target)) as firmware:
         cycles = sum(layer.estimated_cycles for layer in firmware.profile(inputs))
-    assert compiled.report["estimated_cycles"] == pytest.approx(cycles, rel=0.04)
+        # The model can only guess how many inputs are skipped.
+        error = 0.12 if firmware.time_depends_on_data else 0.04
+    assert compiled.report["estimated_cycles"] == pytest.approx(cycles, rel=error)
