@@ -21,6 +21,7 @@ from cortex_m.compiler.upgrades import Activation, Upgrade
 from cortex_m.ir import Graph
 from cortex_m.ops import aten
 from cortex_m.passes.optimizing import optimize
+from cortex_m.passes.row_major_ports import row_major_ports
 from cortex_m.quantizer.states import input_nodes, states_of
 from cortex_m.schedule import BudgetError, Schedule, schedule_graph
 
@@ -90,6 +91,8 @@ def build(
 
     def finished(found: list[Upgrade], plain: Built | None = None) -> Built:
         graph = search.graph(found)
+        if source.is_row_major:
+            row_major_ports(graph)
         after_phase("graph", graph)
         optimize(graph, options.kernels, options.remove_dead_channels, after_phase)
         with stage("Planning memory"):

@@ -54,7 +54,7 @@ def checked_state(option: Any) -> tuple[Feedback, ...]:
     return tuple(_feedback(*item) for item in (option or {}).items())
 
 
-def _inputs_named(argument: str, names: Sequence[str]) -> list[int]:
+def inputs_named(argument: str, names: Sequence[str]) -> list[int]:
     """Export gives the tensors of a tuple `h` the names h_0, h_1 and so on."""
     for pattern in (re.escape(argument), re.escape(argument.lower()) + r"(_\d+)*"):
         if found := [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]:
@@ -63,7 +63,7 @@ def _inputs_named(argument: str, names: Sequence[str]) -> list[int]:
     raise CompileError(f"state names {argument!r}, but the model's inputs are {listed}")
 
 
-def _outputs_named(output: int | str, count: int, names: Sequence[str]) -> range:
+def outputs_named(output: int | str, count: int, names: Sequence[str]) -> range:
     """A tuple of tensors takes `count` outputs from there on."""
     if isinstance(output, int) and output >= len(names) and str(output) in names:
         output = str(output)  # ONNX exporters name many tensors by number
@@ -81,8 +81,7 @@ def _outputs_named(output: int | str, count: int, names: Sequence[str]) -> range
     return range(first, first + count)
 
 
-def _initial_values(feedback: Feedback, nodes: list[Node]) -> list[Tensor]:
-    shapes = [aten.shape_of(node) for node in nodes]
+def initial_values(feedback: Feedback, shapes: list[tuple[int, ...]]) -> list[Tensor]:
     if feedback.initial is None:
         return [torch.zeros(shape) for shape in shapes]
     given = tree_leaves(feedback.initial)
@@ -122,10 +121,10 @@ def feed_back(
     fed: set[int] = set()
     replaced: dict[Node, Node] = {}
     for feedback in settings:
-        taking = _inputs_named(feedback.argument, input_names)
-        giving = _outputs_named(feedback.output, len(taking), output_names)
+        taking = inputs_named(feedback.argument, input_names)
+        giving = outputs_named(feedback.output, len(taking), output_names)
         fed.update(giving)
-        initial = _initial_values(feedback, [inputs[i] for i in taking])
+        initial = initial_values(feedback, [aten.shape_of(inputs[i]) for i in taking])
         for i, position, value in zip(taking, giving, initial, strict=True):
             if _type_of(inputs[i]) != _type_of(outputs[position]):
                 raise CompileError(

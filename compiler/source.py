@@ -43,6 +43,7 @@ class Source:
     data: Calibration | None
     input_names: list[str]
     output_names: list[str] | None
+    is_row_major: bool = False
 
 
 def _keys_of_outputs(program: ExportedProgram) -> list[str]:
@@ -126,4 +127,5 @@ def read_source(
     names = None
     if isinstance(model, ImportedModule):
         names = [model.output_names[position] for position in interface.outputs]
-    return Source(captured, as_written, calls, data, list(inputs), names)
+    is_row_major = isinstance(model, ImportedModule) and model.is_row_major
+    return Source(captured, as_written, calls, data, list(inputs), names, is_row_major)

@@ -34,13 +34,15 @@ class ModelFile:
 class ImportedModule:
     """A float model, for our quantiser. `module(*example)` gives a tensor for each output name.
 
-    One that holds PT2E's quantise and dequantise operators keeps those scales.
+    One that holds PT2E's quantise and dequantise operators keeps those scales. The ports of one
+    that `is_row_major` lie in memory in the order of their axes, whatever would be fastest.
     """
 
     module: nn.Module
     example: tuple[Tensor, ...]
     input_names: list[str]
     output_names: list[str]
+    is_row_major: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from cortex_m.ir import Graph, Layer, Probe
+from cortex_m.ops.arithmetic import INT32_MAX
 from cortex_m.ops.convolution import Conv2d, Convolution, DepthwiseConv2d, Linear, Weighted, Weights
 from cortex_m.ops.elementwise import Lookup
 from cortex_m.ops.movement import Reshape
@@ -49,13 +50,14 @@ def _chains(graph: Graph) -> list[list[Layer]]:
     return chains
 
 
-def _constant_outputs(op: Weighted, dtype: torch.dtype) -> Mask:
+def constant_outputs(op: Weighted, dtype: torch.dtype) -> Mask:
     """Channels whose least and greatest possible sums give the same output."""
     inputs = np.array([torch.iinfo(dtype).min, torch.iinfo(dtype).max]) - op.input_zero_point
     products = op.weights.matrix[..., None] * inputs
     extremes = np.stack([products.min(2).sum(1), products.max(2).sum(1)])
     least, greatest = op.to_output(torch.from_numpy(extremes))
-    return (least == greatest).numpy()
+    may_wrap = op.wraps & (abs(extremes + op.weights.bias) > INT32_MAX).any(0)
+    return (least == greatest).numpy() & ~may_wrap
 
 
 def _dead_channels(chain: list[Layer]) -> tuple[Mask, NDArray[np.int64]]:
@@ -67,7 +69,7 @@ def _dead_channels(chain: list[Layer]) -> tuple[Mask, NDArray[np.int64]]:
     fixed = np.zeros_like(unread)
     for layer in earlier:
         if isinstance(layer.operator, Weighted):
-            fixed |= _constant_outputs(layer.operator, layer.input.dtype)
+            fixed |= constant_outputs(layer.operator, layer.input.dtype)
     if not fixed.any():
         return unread, np.zeros(len(fixed), np.int64)
 
