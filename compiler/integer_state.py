@@ -14,10 +14,18 @@ from cortex_m.ops.elementwise import Lookup
 
 def _as_input(graph: Graph, output: int, position: int, name: str) -> Value:
     """With another scale, it is dequantised and quantised again."""
-    giving, taking, value = graph.output_ports[output], graph.input_ports[position], graph.outputs[output]
+    giving, taking, value = (
+        graph.output_ports[output],
+        graph.input_ports[position],
+        graph.outputs[output],
+    )
     old = graph.inputs[position]
     is_rescaled = value.quantization != old.quantization
-    if giving.shape != taking.shape or giving.is_index or (is_rescaled and value.dtype.itemsize > 1):
+    if (
+        giving.shape != taking.shape
+        or giving.is_index
+        or (is_rescaled and value.dtype.itemsize > 1)
+    ):
         raise CompileError(
             f"input {name!r} cannot take output {output}: they differ in shape, or in the scale of "
             "more than 8 bits"
@@ -39,7 +47,9 @@ def with_feedback(model: ImportedGraph, settings: Sequence[Feedback]) -> Importe
         initial = initial_values(feedback, [graph.input_ports[i].shape for i in taking])
         for i, output, first in zip(taking, giving, initial, strict=True):
             name, encoded = model.input_names[i], graph.input_ports[i].encode(first[None])[0]
-            graph.states.append(State(name, graph.inputs[i], _as_input(graph, output, i, name), encoded))
+            graph.states.append(
+                State(name, graph.inputs[i], _as_input(graph, output, i, name), encoded)
+            )
         taken.update(taking)
         fed.update(giving)
     if len(taken) == len(graph.inputs):
@@ -48,8 +58,14 @@ def with_feedback(model: ImportedGraph, settings: Sequence[Feedback]) -> Importe
     inputs = [i for i in range(len(graph.inputs)) if i not in taken]
     # An output that is fed back leaves the interface, unless that would leave none.
     outputs = [i for i in range(len(graph.outputs)) if i not in fed] or [0]
-    graph.inputs, graph.input_ports = [graph.inputs[i] for i in inputs], [graph.input_ports[i] for i in inputs]
-    graph.outputs, graph.output_ports = [graph.outputs[i] for i in outputs], [graph.output_ports[i] for i in outputs]
+    graph.inputs, graph.input_ports = (
+        [graph.inputs[i] for i in inputs],
+        [graph.input_ports[i] for i in inputs],
+    )
+    graph.outputs, graph.output_ports = (
+        [graph.outputs[i] for i in outputs],
+        [graph.output_ports[i] for i in outputs],
+    )
     return replace(
         model,
         input_names=[model.input_names[i] for i in inputs],

@@ -6,6 +6,7 @@ import torch
 from ai_edge_litert.schema_py_generated import ActivationFunctionType, Padding
 from torch import Tensor
 
+from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.tflite.reading import Operation, Shape, bounded, expect
 from cortex_m.frontends.values import NotConvertible
 from cortex_m.ops.geometry import Pair, Sliding
@@ -21,7 +22,7 @@ _LIMITS = {
 
 def integers(x: Any) -> list[int]:
     """The elements of an operand that gives sizes, axes or positions."""
-    if not isinstance(x, Tensor):
+    if not (isinstance(x, Tensor) and is_constant(x)):
         raise NotConvertible("its shapes, axes and indices must be constant")
     expect(not x.is_floating_point(), "its shapes, axes and indices must be integers")
     return x.flatten().tolist()

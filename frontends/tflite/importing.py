@@ -92,7 +92,9 @@ def _imported(model: Model, file: ModelFile) -> Imported:
     if _is_integer(model):
         return ImportedGraph(integer_graph(model, shapes, constants), *ports, ".tflite")
     example = tuple(map(torch.zeros, shapes.values()))
-    return ImportedModule(float_module(model, shapes, constants), example, *ports, is_row_major=True)
+    return ImportedModule(
+        float_module(model, shapes, constants), example, *ports, is_row_major=True
+    )
 
 
 def import_model(file: ModelFile) -> Imported:

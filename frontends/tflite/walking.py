@@ -1,7 +1,7 @@
 """Goes through a file's operators in order, for a backend that gives each its meaning."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -31,6 +31,14 @@ _ADVICE = {
     "WHILE": "convert with a batch size of 1 so that an LSTM is fused, or with unroll=True",
     "IF": "a compiled model runs one fixed sequence of layers",
     "DENSIFY": "convert the model without sparsity",
+}
+
+# The inputs that may be left out, by position.
+_OPTIONAL: dict[str, Container[int]] = {
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "PAD"), (2,)),
+    **dict.fromkeys(("TRANSPOSE_CONV", "SVDF"), (3,)),
+    "RESHAPE": (1,),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": range(1, 24),
 }
 
 VariableName = tuple[bytes | None, bytes | None]
@@ -193,6 +201,8 @@ class Walk:
         convert = (own | _OF_SHAPES).get(op.kind) or self.converter(op, operands)
         if convert is None:
             raise NotConvertible
+        for position, operand in enumerate(op.inputs):
+            expect(operand or position in _OPTIONAL.get(op.kind, ()), f"it has no input {position}")
         results = convert(op, *operands)
         results = results if isinstance(results, list) else [results]
         expect(len(results) == len(op.outputs), "it has another number of results")

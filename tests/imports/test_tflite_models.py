@@ -26,8 +26,20 @@ from cortex_m.tests.tflite_files import (
 
 def convolved(f, x, channels, padding=SAME):
     size = [n - 2 * (padding == VALID) for n in x.shape[1:3]]
-    inputs, y = [x, *weights_and_bias(f, x, [channels, 3, 3, x.shape[3]])], f.tensor([x.shape[0], *size, channels])
-    return f.op("CONV_2D", inputs, y, "Conv2D", padding=padding, strideH=1, strideW=1, fusedActivationFunction=RELU)
+    inputs, y = (
+        [x, *weights_and_bias(f, x, [channels, 3, 3, x.shape[3]])],
+        f.tensor([x.shape[0], *size, channels]),
+    )
+    return f.op(
+        "CONV_2D",
+        inputs,
+        y,
+        "Conv2D",
+        padding=padding,
+        strideH=1,
+        strideW=1,
+        fusedActivationFunction=RELU,
+    )
 
 
 def residual_network(f, x):
@@ -53,7 +65,11 @@ def test_a_budget_keeps_the_bits_and_the_report_has_the_files_names(tmp_path):
     y = residual_network(f, f.input([1, 32, 16, 3]))
     report = assert_as_tflm(f, y, tmp_path, ram_budget=4500, target="cortex-m4").report
     assert report["arena_bytes"] <= 4500 and any(layer["streamed"] for layer in report["layers"])
-    assert [layer["operator"] for layer in report["layers"]] == ["conv2d", "conv2d+add", "max_pool2d"]
+    assert [layer["operator"] for layer in report["layers"]] == [
+        "conv2d",
+        "conv2d+add",
+        "max_pool2d",
+    ]
     names = [tensor.name for tensor in f.main.tensors]
     assert {layer["name"] for layer in report["layers"]} <= set(names)
     assert (report["inputs"][0]["name"], report["outputs"][0]["name"]) == (names[0], names[y])
@@ -81,7 +97,11 @@ def assert_helper_rounds_alike(compiled, reals, folder):
         f'#include <stdio.h>\n#include "model.h"\nint main(void) {{ const float x[] = {{{values}}};'
         f'for (int i = 0; i < {len(reals)}; i++) printf("%d ", (int)model_quantize(0, x[i])); }}'
     )
-    subprocess.run(["cc", "-Wall", "-Wextra", "-Werror", "main.c", "-o", "main"], cwd=folder / "out", check=True)
+    subprocess.run(
+        ["cc", "-Wall", "-Wextra", "-Werror", "main.c", "-o", "main"],
+        cwd=folder / "out",
+        check=True,
+    )
     printed = subprocess.run([folder / "out" / "main"], capture_output=True, check=True).stdout
     encoded = compiled.encode(reals.reshape(-1, *compiled.report["inputs"][0]["shape"]))
     assert list(map(int, printed.split())) == encoded[0].flatten().tolist()
@@ -98,7 +118,10 @@ def test_a_float_boundary_rounds_as_the_files_own(dtype, tmp_path):
     ties = ((torch.arange(-200, 200) + 0.5) * np.float32(x.scale)).reshape(-1, 1, 4, 10)
     assert_same(compiled(ties), run_tflm(data, [ties.numpy()]))
     assert_helper_rounds_alike(compiled, ties.flatten(), tmp_path)
-    assert [compiled.report["inputs"][0][key] for key in ("dtype", "file_dtype")] == [dtype, "float32"]
+    assert [compiled.report["inputs"][0][key] for key in ("dtype", "file_dtype")] == [
+        dtype,
+        "float32",
+    ]
     assert f"{dtype}, where the file has float32" in compiled.summary()
     assert "The .tflite has float32 here" in (tmp_path / "out" / "model.h").read_text()
 
@@ -117,7 +140,13 @@ def test_padding_and_shapes_fold_away(tmp_path):
     x, amounts = f.input([1, 5, 6, 3]), f.ints([[0, 0], [2, 0], [1, 1], [0, 0]])
     y = convolved(f, f.op("PAD", [x, amounts], f.tensor([1, 7, 8, 3], like=x)), 4, VALID)
     sizes, ends = f.op("SHAPE", [y], f.tensor([4], "int32"), "Shape", outType=2), [[0], [1], [1]]
-    batch = f.op("STRIDED_SLICE", [sizes, *map(f.ints, ends)], f.tensor([], "int32"), "StridedSlice", shrinkAxisMask=1)
+    batch = f.op(
+        "STRIDED_SLICE",
+        [sizes, *map(f.ints, ends)],
+        f.tensor([], "int32"),
+        "StridedSlice",
+        shrinkAxisMask=1,
+    )
     shape = f.op("PACK", [batch, f.ints(120)], f.tensor([2], "int32"), "Pack", valuesCount=2)
     flat = f.op("RESHAPE", [y, shape], f.tensor([1, 120], like=y))
     assert support.operators(assert_as_tflm(f, dense(f, flat, 3), tmp_path)) == ["conv2d", "linear"]
@@ -127,7 +156,9 @@ def test_a_dilation_by_batches_pads_with_the_zero_point(tmp_path):
     f = File()
     x = f.input([1, 3, 1], zero_point=-7)
     y = f.op("SPACE_TO_BATCH_ND", [x, f.ints([2]), f.ints([[1, 0]])], f.tensor([2, 2, 1], like=x))
-    (result,) = compiled_from(f.finish(y), tmp_path).run_integers([torch.tensor([[[[1], [2], [3]]]], dtype=torch.int8)])
+    (result,) = compiled_from(f.finish(y), tmp_path).run_integers(
+        [torch.tensor([[[[1], [2], [3]]]], dtype=torch.int8)]
+    )
     assert result.flatten().tolist() == [-7, 2, 1, 3]
 
 
@@ -136,14 +167,19 @@ def test_a_converters_dead_channel_leaves_its_layer_fast(tmp_path):
     x, scales = f.input([4, 16]), np.array([1e-9, 1e-9, *[0.003] * 6])
     bias = f.tensor([8], "int32", scales * x.scale, data=[1 << 30, -1 << 30, *range(6)])
     inputs = [x, f.constant([8, 16], "int8", scales, 0), bias]
-    compiled = assert_as_tflm(f, f.op("FULLY_CONNECTED", inputs, f.tensor([4, 8]), "FullyConnected"), tmp_path)
+    compiled = assert_as_tflm(
+        f, f.op("FULLY_CONNECTED", inputs, f.tensor([4, 8]), "FullyConnected"), tmp_path
+    )
     assert Rescale.of(compiled._graph.layers[0].operator) is not Rescale.ANY
 
 
 @pytest.mark.parametrize("target", support.ONE_TARGET_PER_ISA)
 def test_sums_that_overflow_wrap_round(target, tmp_path):
     f = File(dtype="int16")
-    x, weights = f.input([2, 4000]), f.tensor([3, 4000], "int8", 1e-5, 0, data=np.full([3, 4000], 127))
+    x, weights = (
+        f.input([2, 4000]),
+        f.tensor([3, 4000], "int8", 1e-5, 0, data=np.full([3, 4000], 127)),
+    )
     inputs = [x, weights, f.tensor([3], "int32", 1e-5 * x.scale, data=[0, 1, 2])]
     data = f.finish(f.op("FULLY_CONNECTED", inputs, f.tensor([2, 3]), "FullyConnected"))
     loud = [np.abs(f.calls(2)[0]) - 1]
@@ -163,9 +199,13 @@ def test_input_shapes_and_constants(tmp_path):
 
     (f, wanted), (_, stored) = built(3), built(1)
     first, second = (f.main.tensors[i].name for i in f.main.inputs)
-    compiled = compiled_from(stored, tmp_path, input_shapes={first: [3, 6]}, constants={second: 0.5})
+    compiled = compiled_from(
+        stored, tmp_path, input_shapes={first: [3, 6]}, constants={second: 0.5}
+    )
     x = f.calls(4)[0]
-    assert_same(compiled.run_integers(as_tensors([x])), run_tflm(wanted, [x, np.full([4, 1], 25, "int8")]))
+    assert_same(
+        compiled.run_integers(as_tensors([x])), run_tflm(wanted, [x, np.full([4, 1], 25, "int8")])
+    )
     with pytest.raises(cortex_m.CompileError, match=r"has the shape \[-1, 6\], not \[1, 7\]"):
         compiled_from(stored, tmp_path, input_shapes={first: [1, 7]})
     with pytest.raises(cortex_m.CompileError, match=f"constants names 'x'.*{first}"):
@@ -178,7 +218,9 @@ def test_input_shapes_and_constants(tmp_path):
 def test_state_gives_the_bits_of_feeding_back_by_hand(keeps_scale, tmp_path):
     f = File()
     x, old = f.input([1, 8]), f.input([1, 8])
-    new = f.op("ADD", [dense(f, x, 8), old], f.tensor([1, 8], like=old if keeps_scale else None), "Add")
+    new = f.op(
+        "ADD", [dense(f, x, 8), old], f.tensor([1, 8], like=old if keeps_scale else None), "Add"
+    )
     data, frames = f.finish([new, dense(f, new, 3)]), f.calls(5)[0]
     compiled = compiled_from(data, tmp_path, state={f.main.tensors[old].name: 0})
     held, expected = np.full([1, 1, 8], old.zero_point, "int8"), []
@@ -193,7 +235,9 @@ def test_state_gives_the_bits_of_feeding_back_by_hand(keeps_scale, tmp_path):
 def assert_near_tflm(f, outputs, folder, least_db=25, oracle=None):
     data = f.finish(outputs)
     inputs = [f.noise([40, *x.shape], "float32") for x in f.main.inputs]
-    compiled = compiled_from(data, folder, list(zip(*as_tensors(inputs), strict=True)), **support.NO_SEARCH)
+    compiled = compiled_from(
+        data, folder, list(zip(*as_tensors(inputs), strict=True)), **support.NO_SEARCH
+    )
     results = compiled.decode(compiled.run_integers(compiled.encode(*inputs)))
     for exact, rounded in zip(run_tflm(oracle or data, inputs), results, strict=True):
         assert support.decibels(torch.from_numpy(exact), rounded) > least_db
@@ -206,7 +250,9 @@ def test_a_float_file_goes_through_the_quantiser_and_keeps_its_order(tmp_path):
     f = File(dtype="float32")
     y, other = residual_network(f, f.input([1, 8, 6, 3])), f.input([1, 2, 3, 4])
     swapped = f.op("TRANSPOSE", [y, f.ints([0, 3, 1, 2])], f.tensor([1, 8, 4, 3]))
-    compiled = assert_near_tflm(f, [y, swapped, f.op("TANH", [other], f.tensor(other.shape))], tmp_path)
+    compiled = assert_near_tflm(
+        f, [y, swapped, f.op("TANH", [other], f.tensor(other.shape))], tmp_path
+    )
     assert f.main.tensors[y].name in {layer["name"] for layer in compiled.report["layers"]}
     assert "conv2d+add" in support.operators(compiled)
     with pytest.raises(cortex_m.CompileError, match="not quantised yet"):
@@ -219,7 +265,10 @@ def test_hybrid_and_half_weights_are_read_as_real(tmp_path):
         x, scales = f.input([1, 12]), f.random.uniform(0.001, 0.003, 5).astype("float32")
         integers, bias = f.noise([5, 12], "int8"), f.noise([5], "float16")
         if in_float:
-            constants = [f.tensor([5, 12], data=integers * scales[:, None]), f.tensor([5], data=bias)]
+            constants = [
+                f.tensor([5, 12], data=integers * scales[:, None]),
+                f.tensor([5], data=bias),
+            ]
         else:
             widened = f.op("DEQUANTIZE", [f.tensor([5], "float16", data=bias)], f.tensor([5]))
             constants = [f.tensor([5, 12], "int8", scales, 0, data=integers), widened]
@@ -231,7 +280,9 @@ def test_hybrid_and_half_weights_are_read_as_real(tmp_path):
 
 def test_a_float_files_variables_become_state(tmp_path):
     f = File(2, "float32")
-    outputs = [CASES[kind][0](f) for kind in ("UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF", "ASSIGN_VARIABLE")]
+    outputs = [
+        CASES[kind][0](f) for kind in ("UNIDIRECTIONAL_SEQUENCE_LSTM", "SVDF", "ASSIGN_VARIABLE")
+    ]
     assert assert_near_tflm(f, outputs, tmp_path, 20).report["state_bytes"] > 0
 
 
@@ -242,7 +293,20 @@ def test_the_command_line_needs_no_data_and_takes_any_names(tmp_path, capsys):
         tensor.name += "*/ #error <b>\n\\"
     (tmp_path / "model.bin").write_bytes(f.finish(y))
     out = str(tmp_path / "out")
-    assert main(["compile", str(tmp_path / "model.bin"), "-o", out, "--target", "cortex-m0plus", "--quiet"]) == 0
+    assert (
+        main(
+            [
+                "compile",
+                str(tmp_path / "model.bin"),
+                "-o",
+                out,
+                "--target",
+                "cortex-m0plus",
+                "--quiet",
+            ]
+        )
+        == 0
+    )
     assert main(["run", out, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["measured"]["instructions"] > 0
     assert "<b>" not in (tmp_path / "out" / "report.html").read_text()

@@ -26,7 +26,12 @@ def test_one_error_lists_every_unsupported_operator(dtype, tmp_path):
         compiled_from(f.finish(y), tmp_path)
     message = str(caught.value)
     assert "custom operator 'SignalRfft' in 'graph1/tensor1', 'graph1/tensor13'" in message
-    for part in ("LOCAL_RESPONSE_NORMALIZATION", "WHILE", "unroll=True", "indices must be constant"):
+    for part in (
+        "LOCAL_RESPONSE_NORMALIZATION",
+        "WHILE",
+        "unroll=True",
+        "indices must be constant",
+    ):
         assert part in message
     assert "FULLY_CONNECTED" not in message
 
@@ -96,13 +101,17 @@ def _with_a_field_changed(f, data):
 
     def a_constant():
         if buffer.data is not None and tensor.type == 2:
-            buffer.data = np.array(one_changed(buffer.data.view("int32"), number), "int32").view("uint8")
+            buffer.data = np.array(one_changed(buffer.data.view("int32"), number), "int32").view(
+                "uint8"
+            )
 
     f.pick(
         an_option,
         a_constant,
         lambda: _set(tensor, shape=one_changed(tensor.shape, number)),
-        lambda: _set(tensor, shapeSignature=[-1] * len(tensor.shape), isVariable=f.pick(False, True)),
+        lambda: _set(
+            tensor, shapeSignature=[-1] * len(tensor.shape), isVariable=f.pick(False, True)
+        ),
         lambda: _set(tensor, type=f.pick(0, 2, 3, 4, 6, 7, 9, 13)),
         lambda: _set(tensor, quantization=None),
         lambda: _set(tensor.quantization or tensor, scale=[f.pick(0, 1e-38, 1e-12, 1e12, 3e38)]),
@@ -110,7 +119,9 @@ def _with_a_field_changed(f, data):
         lambda: _set(op, inputs=one_changed(op.inputs, other)),
         lambda: _set(op, outputs=one_changed(op.outputs, other)),
         lambda: _set(op, builtinOptions=None, builtinOptionsType=0),
-        lambda: _set(f.model.operatorCodes[-1], builtinCode=f.size(160, 0), deprecatedBuiltinCode=0),
+        lambda: _set(
+            f.model.operatorCodes[-1], builtinCode=f.size(160, 0), deprecatedBuiltinCode=0
+        ),
         lambda: _set(graph, inputs=one_changed(graph.inputs, other)),
         lambda: _set(graph, outputs=one_changed(graph.outputs, other)),
     )()

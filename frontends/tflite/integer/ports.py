@@ -17,7 +17,7 @@ from cortex_m.frontends.tflite.movement import MOVES
 from cortex_m.frontends.tflite.reading import Model, Operand, Operation, Shape, expect
 from cortex_m.frontends.tflite.walking import Handle, Walk
 from cortex_m.frontends.values import NotConvertible, Stored
-from cortex_m.ir import Graph, Port, Quantization, State, Value
+from cortex_m.ir import Graph, InvalidGraph, Port, Quantization, State, Value
 from cortex_m.ops.arithmetic import fixed_point
 from cortex_m.ops.movement import Reshape
 from cortex_m.ops.tflite.elementwise import TfliteInt32
@@ -178,6 +178,6 @@ def integer_graph(
         for operand, result in zip(model.main.outputs, walk.run(), strict=True):
             walk.add_output(operand, result)
         walk.add_states()
-    except NotConvertible as error:
+        return walk.context.finish()
+    except (NotConvertible, InvalidGraph) as error:
         raise CompileError(f"{model.path.name} cannot run in integers: {error}") from None
-    return walk.context.finish()

@@ -143,6 +143,7 @@ def _softmax(context: Context, op: Operation, given: Any) -> Stored:
     expect(0 < step < float("inf"), "its beta must be above zero")
     operator: Operator
     if x.quantization.dtype == torch.int16:
+        expect(to.dtype == torch.int16, "its result must be int16")
         operator = TfliteSoftmax16(*multiplier_of(step / (10 / 65535)))
     elif to.dtype == torch.int16:
         operator = TfliteSoftmax8To16(exponentials(step))
