@@ -1,4 +1,4 @@
-"""A float or hybrid model as a torch module, for our quantiser. Its variables become buffers."""
+"""A float or hybrid model as a torch module, for our quantiser."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
-from torch.fx import GraphModule
+from torch import Tensor, nn
+from torch.fx import GraphModule, Interpreter
 
 from cortex_m.frontends.recording import Recorder, is_constant
 from cortex_m.frontends.tflite import floats, recurrent
@@ -124,7 +124,7 @@ class _FloatWalk(Walk):
             raise NotConvertible(f"its variable must be float, not {like.type_name.lower()}")
         first = self.initial.get(key) if isinstance(key, Handle) else None
         expect(first is None or is_constant(first), "a variable starts from an input")
-        self.first_values[key] = torch.zeros(like.shape) if first is None else first.float()
+        self.first_values[key] = torch.zeros(like.shape) if first is None else first.float().clone()
         return self.recorder.input(
             f"state_{len(self.first_values)}", tuple(self.first_values[key].shape)
         )
@@ -139,27 +139,23 @@ class _FloatWalk(Walk):
         return lasts
 
 
-def _with_buffers(module: GraphModule, first_values: list[Tensor]) -> GraphModule:
-    """Its last inputs and outputs become buffers that it reads, and then writes."""
-    graph, count = module.graph, len(first_values)
-    output, inputs = graph.output_node(), graph.find_nodes(op="placeholder")[-count:]
-    results = output.args[0]
-    for position, (first, old) in enumerate(zip(first_values, inputs, strict=True)):
-        module.register_buffer(name := f"variable_{position}", first.clone())
-        with graph.inserting_before(old):
-            buffer = graph.get_attr(name)
-            old.replace_all_uses_with(graph.call_method("clone", (buffer,)))
-        graph.erase_node(old)
-        with graph.inserting_before(output):
-            graph.call_method("copy_", (buffer, output.args[0][position - count]))
-    output.args = (output.args[0][: len(results) - count],)
-    module.recompile()
-    return module
+class _WithVariables(nn.Module):
+    """The last inputs and outputs of `step` are its variables, before and after a call."""
+
+    def __init__(self, step: GraphModule, first_values: list[Tensor]) -> None:
+        super().__init__()
+        self.step, self.variables = step, first_values
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        # Export keeps the nodes' names in the file only by way of an interpreter.
+        results, count = Interpreter(self.step).run(*inputs, *self.variables), len(self.variables)
+        self.variables = list(results[-count:])
+        return results[:-count]
 
 
 def float_module(
     model: Model, shapes: Mapping[Operand, Shape], constants: Mapping[Operand, Tensor]
-) -> GraphModule:
+) -> nn.Module:
     """`shapes` has the inputs that remain, and `constants` the real values of the others."""
     walk = _FloatWalk(model)
     walk.values |= constants
@@ -168,4 +164,5 @@ def float_module(
     with walk.recorder, torch.no_grad():
         results = walk.run()
     module = walk.recorder.finish([*results, *walk.last_values()])
-    return _with_buffers(module, list(walk.first_values.values())) if walk.first_values else module
+    first_values = list(walk.first_values.values())
+    return _WithVariables(module, first_values).eval() if first_values else module
