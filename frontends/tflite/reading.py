@@ -151,7 +151,7 @@ def _data(stored: Any, type_name: str, shape: Shape, buffers: list[Any], file: b
     if buffer.offset > 1:  # it lies after the flatbuffer
         content = file[buffer.offset : buffer.offset + buffer.size]
         expect(len(content) == buffer.size, "a buffer lies beyond its end")
-    if type_name not in _DTYPES or stored.isVariable or stored.sparsity:
+    if type_name not in _DTYPES or stored.isVariable:
         return None
     dtype, count = _DTYPES[type_name], prod(shape)
     if not content:
@@ -169,6 +169,7 @@ def _data(stored: Any, type_name: str, shape: Shape, buffers: list[Any], file: b
 def _operand(stored: Any, buffers: list[Any], file: bytes) -> Operand:
     name, shape = _text(stored.name), bounded(_listed(stored.shape))
     type_name = _TYPES.get(stored.type, f"type {stored.type}")
+    type_name = f"sparse {type_name}" if stored.sparsity else type_name
     quantization = stored.quantization or schema.QuantizationParametersT()
     scales = np.array(_listed(quantization.scale), np.float32)
     zero_points = np.array(_listed(quantization.zeroPoint) or [0], np.int64)
@@ -219,6 +220,8 @@ def _model(path: Path, file: bytes) -> Model:
     except (struct.error, TypeError, ValueError, IndexError, OverflowError) as error:
         raise Inconsistent(f"an offset in it leads nowhere ({first_line(error)})") from None
     expect(stored.version == _SCHEMA_VERSION, f"its schema's version is {stored.version}")
+    if any(entry.name == b"COMPRESSION_METADATA" for entry in _listed(stored.metadata)):
+        raise CompileError(f"{path} has compressed weights; give the file from before that step")
     buffers, kinds = _listed(stored.buffers), list(map(_kind, _listed(stored.operatorCodes)))
     tensors = [
         [_operand(tensor, buffers, file) for tensor in _listed(subgraph.tensors)]

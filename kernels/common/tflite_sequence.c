@@ -38,47 +38,48 @@ CM_KERNEL void cm_tflite_matmul_16(const cm_tflite_matmul_16_layer *layer, const
   }
 }
 
-/* Adds the projection of `x` to each gate's input. `scratch` holds sums, and then `x` in int16. */
-CM_INLINE void project(const cm_tflite_projection *from, const void *x, int32_t bytes,
-                       int32_t depth, int32_t units, int16_t *gates, int32_t *scratch) {
-  const int16_t *vector = x;
-  if (bytes == 1) {
-    int16_t *const centred = (int16_t *)(scratch + units);
-    const int32_t zero_point = from->zero_point;
-    CM_FOR_LANES(i, active, depth) {
-      cm_store16(centred + i, cm_load((const int8_t *)x + i, active) - zero_point, active);
-    }
-    vector = centred;
+/* `x` in int16, less its zero point. An int8 one goes to `room`. */
+CM_INLINE const int16_t *centred(const void *x, int32_t bytes, int32_t count, int32_t zero_point,
+                                 int16_t *room) {
+  if (bytes == 2) return x;
+  CM_FOR_LANES(i, active, count) {
+    cm_store16(room + i, cm_load((const int8_t *)x + i, active) - zero_point, active);
   }
-  const int32_t *bias = from->has_bias ? from->bias : NULL;
-  for (int32_t gate = 0; gate < GATES; gate++, gates += units) {
+  return room;
+}
+
+/* Each gate's input, as int16s in `sums`, for the `units` from `first` on. */
+CM_INLINE void project(const cm_tflite_projection *from, const int16_t *vector, int32_t bytes,
+                       int32_t depth, int32_t first, int32_t units, int32_t *sums) {
+  const int32_t *bias = from->has_bias ? from->bias + GATES * first * bytes : NULL;
+  cm_matvec(from->weights + GATES * first * depth, vector, sums, GATES * units, depth);
+  for (int32_t gate = 0; gate < GATES; gate++, sums += units) {
     const int32_t multiplier = from->multiplier[gate], shift = from->shift[gate];
-    cm_matvec(from->weights + gate * units * depth, vector, scratch, units, depth);
-    for (int32_t i = 0; bytes == 2 && i < units; i++) {
-      const uint64_t sum = (uint64_t)scratch[i] + (bias ? (uint64_t)cm_load_long(bias + 2 * i) : 0);
-      scratch[i] = cm_long_to_s16(sum, multiplier, shift);
-    }
-    CM_FOR_LANES(i, active, units) {
-      cm_lanes y = cm_load32(scratch + i, active);
-      if (bytes == 1) {
-        if (bias) y += cm_load32(bias + i, active);
-        y = cm_lanes_scale(y, cm_splat(multiplier), cm_splat(shift));
-        y = cm_lanes_clamp(y, INT16_MIN, INT16_MAX);
+    if (bytes == 2) {
+      for (int32_t i = 0; i < units; i++) {
+        const uint64_t own = bias ? (uint64_t)cm_load_long(bias + 2 * i) : 0;
+        sums[i] = cm_long_to_s16((uint64_t)sums[i] + own, multiplier, shift);
       }
-      y += cm_load16(gates + i, active);
-      cm_store16(gates + i, cm_lanes_clamp(y, INT16_MIN, INT16_MAX), active);
+    } else {
+      CM_FOR_LANES(i, active, units) {
+        cm_lanes x = cm_load32(sums + i, active);
+        if (bias) x += cm_load32(bias + i, active);
+        x = cm_lanes_scale(x, cm_splat(multiplier), cm_splat(shift));
+        cm_store32(sums + i, cm_lanes_clamp(x, INT16_MIN, INT16_MAX), active);
+      }
     }
     if (bias) bias += bytes * units;
   }
 }
 
-CM_INLINE void update(const cm_tflite_lstm_layer *layer, int16_t *gates, int16_t *cell,
-                      void *output, int32_t bytes) {
+CM_INLINE void update(const cm_tflite_lstm_layer *layer, const int32_t *x, const int32_t *h,
+                      int32_t units, int16_t *cell, void *output, int32_t bytes) {
   const int16_t *const knots = layer->knots;
-  const int32_t units = layer->units, finer = layer->cell_bits - GATE_INPUT_BITS;
+  const int32_t finer = layer->cell_bits - GATE_INPUT_BITS;
   const int32_t gain = 3 << cm_max(-finer, 0), bits = cm_max(finer, 0), half = 1 << bits >> 1;
   CM_FOR_LANES(i, active, units) {
-#define GATE(n) (cm_load16(gates + (n) * units + i, active) * 3)
+#define PART(side, n) cm_load32(side + (n) * units + i, active)
+#define GATE(n) (cm_lanes_clamp(PART(x, n) + PART(h, n), INT16_MIN, INT16_MAX) * 3)
     const cm_lanes added = cm_tflite_sigmoid(knots, GATE(0)) * cm_tflite_tanh(knots, GATE(2));
     const cm_lanes kept = cm_tflite_sigmoid(knots, GATE(1)) * cm_load16(cell + i, active);
     const cm_lanes sum =
@@ -87,6 +88,7 @@ CM_INLINE void update(const cm_tflite_lstm_layer *layer, int16_t *gates, int16_t
     const cm_lanes shown =
         cm_tflite_sigmoid(knots, GATE(3)) * cm_tflite_tanh(knots, (c * gain + half) >> bits);
 #undef GATE
+#undef PART
     cm_store16(cell + i, c, active);
     cm_store_at(output, i, bytes, cm_lanes_to_output(shown, &layer->output), active);
   }
@@ -98,22 +100,35 @@ CM_INLINE void copy_state(void *to, const void *from, int32_t count, int32_t byt
   }
 }
 
+CM_INLINE void run_step(const cm_tflite_lstm_layer *layer, const int8_t *input,
+                        const int8_t *previous, int16_t *cell, int8_t *output, int32_t *scratch,
+                        int32_t bytes) {
+  const int32_t units = layer->units, features = layer->features;
+  const int32_t gate_inputs = GATES * layer->block;
+  int32_t *const from_input = scratch, *const from_hidden = scratch + gate_inputs;
+  int16_t *const room = (int16_t *)(from_hidden + gate_inputs);
+  const int16_t *x = centred(input, bytes, features, layer->from_input.zero_point, room);
+  const int16_t *h = centred(previous, bytes, units, layer->from_hidden.zero_point,
+                             bytes == 1 ? room + features : NULL);
+  for (int32_t first = 0; first < units; first += layer->block) {
+    const int32_t block = cm_min(units - first, layer->block);
+    project(&layer->from_input, x, bytes, features, first, block, from_input);
+    project(&layer->from_hidden, h, bytes, units, first, block, from_hidden);
+    update(layer, from_input, from_hidden, block, cell + first, output + first * bytes, bytes);
+  }
+}
+
 CM_INLINE void run_steps(const cm_tflite_lstm_layer *layer, const int8_t *input,
                          const int8_t *initial_hidden, const int16_t *initial_cell, int8_t *output,
                          int8_t *hidden, int16_t *cell, void *scratch, int32_t bytes) {
-  const int32_t units = layer->units, features = layer->features;
-  int16_t *const gates = scratch;
-  int32_t *const work = (int32_t *)scratch + GATES * units / 2;
+  const int32_t units = layer->units;
   copy_state(cell, initial_cell, layer->batches * units, 2);
   for (int32_t batch = 0; batch < layer->batches; batch++, cell += units) {
     const int8_t *previous = initial_hidden + batch * units * bytes;
     for (int32_t step = 0; step < layer->steps; step++) {
-      cm_fill((int8_t *)gates, 0, 2 * GATES * units);
-      project(&layer->from_input, input, bytes, features, units, gates, work);
-      project(&layer->from_hidden, previous, bytes, units, units, gates, work);
-      update(layer, gates, cell, output, bytes);
+      run_step(layer, input, previous, cell, output, scratch, bytes);
       previous = output;
-      input += features * bytes;
+      input += layer->features * bytes;
       output += units * bytes;
     }
     copy_state(hidden + batch * units * bytes, previous, units, bytes);

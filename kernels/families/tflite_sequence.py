@@ -2,13 +2,15 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from cortex_m.ir import Layer
-from cortex_m.kernels.calls import Call, Fields, fixed_cost, whole_call
+from cortex_m.kernels.calls import Call, Cost, Fields, Slot, Strides, Tiling, fixed_cost, whole_call
 from cortex_m.kernels.costs import Counts, add_counts, lane_steps
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.families.sequence import MATVEC, matvec_counts
 from cortex_m.kernels.families.tflite_elementwise import SIGMOID_KNOTS
-from cortex_m.kernels.formulas import given, it, larger
+from cortex_m.kernels.formulas import given, it
 from cortex_m.kernels.interface import (
     INT8,
     INT16,
@@ -39,7 +41,7 @@ from cortex_m.targets import Target
 # ---- The interface ----
 
 _SOURCES = ["common/tflite_sequence.c", "dsp/cm_dsp.h"]
-_USES = [MATVEC, shared.FILL]  # by that file
+_USES = [MATVEC]  # by that file
 
 MATMUL_16 = Function(
     "cm_tflite_matmul_16",
@@ -74,7 +76,8 @@ PROJECTION = Structure(
         flag("has_bias"),
         int8_value("zero_point", "of an int8 vector"),
     ],
-    note="One matrix for all gates, in PyTorch's order, with a scale for each gate.",
+    note="For each block of units in turn, the rows of all gates in PyTorch's order. Each gate has "
+    "one scale.",
 )
 
 _sizes = {"rows": GATES * it.units, "width": given.width}
@@ -85,6 +88,7 @@ LSTM_LAYER = Structure(
         count("steps"),
         count("features"),
         count("units"),
+        count("block", note="how many of them it works on at a time"),
         Inline("from_input", PROJECTION, _sizes | {"depth": it.features}),
         Inline("from_hidden", PROJECTION, _sizes | {"depth": it.units}),
         SIGMOID_KNOTS,
@@ -93,14 +97,14 @@ LSTM_LAYER = Structure(
         int16_value("cell_min"),
         int16_value("cell_max"),
     ],
-    note="On [batches][steps][features]. Scratch holds the gates' inputs in int16, one gate's "
-    "sums, and an int8 vector as int16.",
+    note="On [batches][steps][features]. Scratch holds two int32 for each gate of a block, and "
+    "then an int8 input and hidden state as int16.",
 )
 
 
 def _lstm_function(width: int) -> Function:
     states = it.batches * it.units
-    vector_bytes = 2 * larger(it.features, it.units) if width == 1 else 0
+    vector_bytes = 2 * (it.features + it.units) if width == 1 else 0
     return Function(
         f"cm_tflite_lstm_s{8 * width}",
         LSTM_LAYER,
@@ -111,7 +115,7 @@ def _lstm_function(width: int) -> Function:
             Writes("output", VOID, width * states * it.steps, alignment=width),
             Writes("hidden", VOID, width * states, alignment=width),
             Writes("cell", INT16, 2 * states),
-            Scratch((2 * GATES + 4) * it.units + vector_bytes),
+            Scratch(8 * GATES * it.block + vector_bytes),
         ],
         given={"width": width},
         sources=_SOURCES,
@@ -124,6 +128,8 @@ LSTMS = {width: _lstm_function(width) for width in (1, 2)}
 
 
 # ---- From layers to calls ----
+
+_BLOCKS = (4, 8, 16, 32)
 
 
 @kernel(TfliteMatmul16)
@@ -140,11 +146,16 @@ def _matmul(op: TfliteMatmul16, layer: Layer, target: Target) -> Call:
     return whole_call(layer, MATMUL_16, fields, fixed_cost(target, counts))
 
 
-def _projection(weights: Weights, zero_point: int) -> Fields:
+def _projection(weights: Weights, zero_point: int, block: int) -> Fields:
+    def by_block(rows: np.ndarray) -> np.ndarray:
+        by_gate = rows.reshape(GATES, len(rows) // GATES, -1)
+        starts = range(0, by_gate.shape[1], block)
+        return np.concatenate([by_gate[:, first : first + block].ravel() for first in starts])
+
     has_bias = bool(weights.bias.any())
     return {
-        "weights": weights.matrix,
-        "bias": weights.bias.view("<i4") if has_bias else None,
+        "weights": by_block(weights.matrix),
+        "bias": by_block(weights.bias).view("<i4") if has_bias else None,
         "multiplier": weights.multiplier,
         "shift": weights.shift,
         "has_bias": int(has_bias),
@@ -155,29 +166,49 @@ def _projection(weights: Weights, zero_point: int) -> Fields:
 @kernel(TfliteLstm)
 def _lstm(op: TfliteLstm, layer: Layer, target: Target) -> Call:
     (batches, length, features), width = layer.input.shape, layer.input.dtype.itemsize
-    fields = {
-        "batches": batches,
-        "steps": length,
-        "features": features,
-        "units": op.units,
-        "from_input": _projection(op.from_input, op.input_zero_point),
-        "from_hidden": _projection(op.from_hidden, op.output.zero_point),
-        "knots": sigmoid_knots().numpy(),
-        "kept": asdict(op.kept),
-        "added": asdict(op.added),
-        "output": asdict(op.output),
-        "cell_bits": op.cell_bits,
-        "cell_min": op.cell_clamp[0],
-        "cell_max": op.cell_clamp[1],
-    }
-    name, steps = LSTMS[width].short_name, batches * length
-    counts: Counts = {
-        f"{name}.call": 1,
-        f"{name}.step": steps,
-        f"{name}.update": steps * lane_steps(target, op.units),
-        f"{name}.{'widening' if width == 1 else 'long_scaling'}": steps
-        * (lane_steps(target, features) if width == 1 else op.units),
-    }
-    for depth in (features, op.units):
-        add_counts(counts, matvec_counts(target, op.units, depth), GATES * steps)
-    return whole_call(layer, LSTMS[width], fields, fixed_cost(target, counts))
+    function, steps = LSTMS[width], batches * length
+
+    def describe(_: Strides, tiling: Tiling) -> Fields:
+        block = tiling.fields["block"]
+        return {
+            "batches": batches,
+            "steps": length,
+            "features": features,
+            "units": op.units,
+            "block": block,
+            "from_input": _projection(op.from_input, op.input_zero_point, block),
+            "from_hidden": _projection(op.from_hidden, op.output.zero_point, block),
+            "knots": sigmoid_knots().numpy(),
+            "kept": asdict(op.kept),
+            "added": asdict(op.added),
+            "output": asdict(op.output),
+            "cell_bits": op.cell_bits,
+            "cell_min": op.cell_clamp[0],
+            "cell_max": op.cell_clamp[1],
+        }
+
+    def count_events(tiling: Tiling, _: int) -> Counts:
+        name = function.short_name
+        own = (
+            {"widening": lane_steps(target, features)} if width == 1 else {"long_scaling": op.units}
+        )
+        own |= {
+            "step": 1,
+            "block": parts_of(op.units, tiling.fields["block"]),
+            "update": lane_steps(target, op.units),
+        }
+        counts: Counts = {f"{name}.{event}": steps * times for event, times in own.items()}
+        for depth in (features, op.units):
+            add_counts(counts, matvec_counts(target, GATES * op.units, depth), steps)
+        return counts | {f"{name}.call": 1}
+
+    vector_bytes = 2 * (features + op.units) if width == 1 else 0
+    blocks = sorted({min(block, op.units) for block in _BLOCKS})
+    return Call(
+        layer=layer,
+        function=function,
+        arguments=[*layer.operands, *layer.outputs, Slot.SCRATCH],
+        describe=describe,
+        cost=Cost(target, count_events),
+        tilings=[Tiling(8 * GATES * block + vector_bytes, {"block": block}) for block in blocks],
+    )

@@ -765,7 +765,8 @@ typedef struct {
 void cm_tflite_matmul_16(const cm_tflite_matmul_16_layer *layer, const int16_t *a, const int16_t *b,
                          int16_t *output);
 
-/* One matrix for all gates, in PyTorch's order, with a scale for each gate. */
+/* For each block of units in turn, the rows of all gates in PyTorch's order. Each gate has one
+ * scale. */
 typedef struct {
   const int8_t *weights;
   const int32_t *bias; /* 64 bits with int16 */
@@ -775,13 +776,14 @@ typedef struct {
   int32_t zero_point; /* of an int8 vector */
 } cm_tflite_projection;
 
-/* On [batches][steps][features]. Scratch holds the gates' inputs in int16, one gate's sums, and an
- * int8 vector as int16. */
+/* On [batches][steps][features]. Scratch holds two int32 for each gate of a block, and then an int8
+ * input and hidden state as int16. */
 typedef struct {
   int32_t batches;
   int32_t steps;
   int32_t features;
   int32_t units;
+  int32_t block; /* how many of them it works on at a time */
   cm_tflite_projection from_input;
   cm_tflite_projection from_hidden;
   const int16_t *knots; /* sigmoid(i / 24) - 1/2 in Q16 */

@@ -2741,15 +2741,16 @@ void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_lstm_layer &
   it.steps = words[1];
   it.features = words[2];
   it.units = words[3];
-  fill(d, words + 4, it.from_input);
-  fill(d, words + 10, it.from_hidden);
-  it.knots = d.array<int16_t>(words[16]);
-  fill(d, words + 17, it.kept);
-  fill(d, words + 22, it.added);
-  fill(d, words + 27, it.output);
-  it.cell_bits = words[32];
-  it.cell_min = words[33];
-  it.cell_max = words[34];
+  it.block = words[4];
+  fill(d, words + 5, it.from_input);
+  fill(d, words + 11, it.from_hidden);
+  it.knots = d.array<int16_t>(words[17]);
+  fill(d, words + 18, it.kept);
+  fill(d, words + 23, it.added);
+  fill(d, words + 28, it.output);
+  it.cell_bits = words[33];
+  it.cell_min = words[34];
+  it.cell_max = words[35];
 }
 
 bool check(Checker &c, const cm_tflite_lstm_layer &it, Number given_width) {
@@ -2757,6 +2758,7 @@ bool check(Checker &c, const cm_tflite_lstm_layer &it, Number given_width) {
   if (!c.in_range("steps", it.steps, 1, 268435456)) return false;
   if (!c.in_range("features", it.features, 1, 268435456)) return false;
   if (!c.in_range("units", it.units, 1, 268435456)) return false;
+  if (!c.in_range("block", it.block, 1, 268435456)) return false;
   if (!c.in_range("cell_bits", it.cell_bits, 0, 30)) return false;
   if (!c.in_range("cell_min", it.cell_min, -32768, 32767)) return false;
   if (!c.in_range("cell_max", it.cell_max, -32768, 32767)) return false;
@@ -5281,7 +5283,7 @@ bool check_arguments_of_cm_tflite_matmul_16(Checker &c, const void *layer, Argum
 }
 
 const void *decode_cm_tflite_lstm_s8(Decoder &d, uint32_t record) {
-  return d.structures<cm_tflite_lstm_layer>(record, 35, fill);
+  return d.structures<cm_tflite_lstm_layer>(record, 36, fill);
 }
 
 inline void run_cm_tflite_lstm_s8(const void *layer, const intptr_t *arguments) {
@@ -5309,13 +5311,13 @@ bool check_arguments_of_cm_tflite_lstm_s8(Checker &c, const void *layer, Argumen
       false;
   if (!c.operand("hidden", arguments[4], Use::kWritten, 1 * t1, 1)) return false;
   if (!c.operand("cell", arguments[5], Use::kWritten, 2 * t1, 2)) return false;
-  if (!c.operand("scratch", arguments[6], Use::kScratch, (12 * Number(it.units)) + (2 *
-      larger(Number(it.features), Number(it.units))), 4)) return false;
+  if (!c.operand("scratch", arguments[6], Use::kScratch, (32 * Number(it.block)) + (2 *
+      (Number(it.features) + Number(it.units))), 4)) return false;
   return c.apart(arguments, 7, true);
 }
 
 const void *decode_cm_tflite_lstm_s16(Decoder &d, uint32_t record) {
-  return d.structures<cm_tflite_lstm_layer>(record, 35, fill);
+  return d.structures<cm_tflite_lstm_layer>(record, 36, fill);
 }
 
 inline void run_cm_tflite_lstm_s16(const void *layer, const intptr_t *arguments) {
@@ -5343,7 +5345,7 @@ bool check_arguments_of_cm_tflite_lstm_s16(Checker &c, const void *layer, Argume
       false;
   if (!c.operand("hidden", arguments[4], Use::kWritten, 2 * t1, 2)) return false;
   if (!c.operand("cell", arguments[5], Use::kWritten, 2 * t1, 2)) return false;
-  if (!c.operand("scratch", arguments[6], Use::kScratch, (12 * Number(it.units)) + 0, 4)) return
+  if (!c.operand("scratch", arguments[6], Use::kScratch, (32 * Number(it.block)) + 0, 4)) return
       false;
   return c.apart(arguments, 7, true);
 }
