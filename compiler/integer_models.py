@@ -14,6 +14,7 @@ from cortex_m.errors import CompileError
 from cortex_m.frontends.imported import ImportedGraph
 from cortex_m.ir import verify
 from cortex_m.passes.optimizing import optimize
+from cortex_m.passes.settle_constant_channels import settle_constant_channels
 from cortex_m.schedule import Schedule, schedule_graph
 
 
@@ -26,7 +27,6 @@ def check_options(model: ImportedGraph, options: Options) -> None:
         "io": options.io == "int16" and ports != {"torch.int16"},
         "module_activations": bool(options.module_activations),
         "module_weights": bool(options.module_weights),
-        "state": bool(options.state),
         "input_quantization": bool(options.fixed_inputs),
     }
     if named := [option for option, conflict in conflicts.items() if conflict]:
@@ -49,6 +49,7 @@ def example_for(model: ImportedGraph, calibration: Any) -> list[Tensor]:
 def scheduled(model: ImportedGraph, options: Options, after_phase: AfterPhase) -> Schedule:
     graph = verify(model.graph)
     after_phase("graph", graph)
+    settle_constant_channels(graph)
     optimize(graph, options.kernels, options.remove_dead_channels, after_phase)
     with stage("Planning memory"):
         schedule = schedule_graph(graph, options.target, options.kernels, options.ram_budget)

@@ -16,6 +16,7 @@ from cortex_m.compiler.compiled_model import GRAPH_FILE, PTE_FILE, CompiledModel
 from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.dumping import Dump
 from cortex_m.compiler.importing import import_file
+from cortex_m.compiler.integer_state import with_feedback
 from cortex_m.compiler.options import InputQuantization, Options
 from cortex_m.compiler.passed_state import checked_state
 from cortex_m.compiler.source import read_source
@@ -123,6 +124,7 @@ def _compile_integers(
     model: ImportedGraph, calibration: Any, options: Options, name: str, dump: Dump
 ) -> CompiledModel:
     integer_models.check_options(model, options)
+    model = with_feedback(model, options.state)
     example = integer_models.example_for(model, calibration)
     with faults_as_refusals():
         schedule = integer_models.scheduled(model, options, dump.write)
