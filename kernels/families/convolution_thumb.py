@@ -99,10 +99,7 @@ def _skipping_call(op: Weighted, layer: Layer, target: Target, gemm: Routine) ->
     return replace(call, cost=Cost(target, count))
 
 
-@kernel(Conv2d, Linear)
-def thumb_matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | None:
-    if target.isa != "portable" or not op.widths(layer.input).are_plain:
-        return None
+def _call(op: Weighted, layer: Layer, target: Target) -> Call | None:
     window = op.window(layer.input.shape)
     # A ReLU leaves this zero point, and about half of its results at it.
     if op.input_zero_point == -128 and _sums_fit(op.weights.matrix, 0, 255):
@@ -113,3 +110,12 @@ def thumb_matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | N
     if _sums_fit(op.weights.matrix, -128, 127):
         return gemm_call(op, layer, target, DENSE, rescale_fields(op, window.groups, target))
     return None
+
+
+@kernel(Conv2d, Linear)
+def thumb_matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | None:
+    if target.isa != "portable" or not op.widths(layer.input).are_plain:
+        return None
+    # The mark also keeps it from the `cm::` operators, which do not know its layout.
+    call = _call(op, layer, target)
+    return call and replace(call, needs_room=True)

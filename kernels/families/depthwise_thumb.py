@@ -208,5 +208,6 @@ def depthwise_by_channel(op: DepthwiseConv2d, layer: Layer, target: Target) -> C
         kernel=micro.short_name,
         readings=[Reading(layer.input, window, channelwise=True)],
         tilings=_tilings(window),
+        needs_room=True,
         cost=Cost(target, partial(_count, window, micro, target, rescale)),
     )
