@@ -120,6 +120,15 @@ def _state(state: State) -> dict[str, Any]:
     return {"name": state.name, "dtype": dtype, "bytes": state.value.nbytes}
 
 
+def _worst_case_cycles(schedule: Schedule) -> int | None:
+    """None unless some kernel's time depends on the data."""
+    extra = sum(
+        task.call.worst_case_cycles(task.tiling) - task.call.cycles(task.tiling)
+        for task in dict.fromkeys(schedule.tasks)
+    )
+    return round(schedule.estimated_cycles + extra) if extra else None
+
+
 def _arena(schedule: Schedule) -> list[dict[str, Any]]:
     return [
         {
@@ -176,6 +185,7 @@ def describe(
         "state_bytes": schedule.state_bytes,
         "constant_bytes": emitted.constant_bytes,
         "estimated_cycles": round(schedule.estimated_cycles),
+        "worst_case_cycles": _worst_case_cycles(schedule),
         "macs": sum(layer["macs"] for layer in layers),
         "inputs": inputs,
         "outputs": outputs,

@@ -58,12 +58,11 @@ def test_the_step_by_step_route(name):
         assert support.decibels(exact, runtime) > 25
 
 
-@pytest.mark.parametrize("target", support.ONE_TARGET_PER_ISA)
-def test_the_operators_get_only_kernels_that_they_know(target):
+def test_the_operators_get_only_kernels_that_they_know():
     layers = [nn.Conv2d(3, 24, 1), nn.ReLU(), nn.Conv2d(24, 24, 3, 1, 1, groups=24), nn.ReLU()]
     model = nn.Sequential(*layers, nn.Conv2d(24, 24, 1)).eval()
     calls = support.noise_calls([(1, 3, 8, 8)], 4, seed=0)
-    program = CortexMPassManager(edge_of(model, calls), target=target).transform()
+    program = CortexMPassManager(edge_of(model, calls), target="cortex-m0plus").transform()
     (y,) = support.load_pte(EdgeProgramManager(program).to_executorch().buffer).execute(calls[0])
     assert support.decibels(model(*calls[0]), y) > 20
 

@@ -106,3 +106,18 @@ def test_the_command_takes_wait_states(tmp_path, capsys):
     assert "with 3 flash wait states" in capsys.readouterr().out
     assert main(["run", str(tmp_path), "--flash-wait-states=-1"]) == 1
     assert "0 or more" in capsys.readouterr().err
+
+
+def test_no_input_takes_longer_than_the_worst_case(tmp_path):
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(8, 8, 3, 1, 1, groups=8), nn.ReLU(), nn.Conv2d(8, 32, 1), nn.ReLU()]
+    data, target = torch.rand(4, 8, 10, 10), "cortex-m0plus"
+    compiled = cortex_m.compile(nn.Sequential(*layers).eval(), data, target, **support.NO_SEARCH)
+    blank, busy = ([x.numpy() for x in compiled.encode(given)] for given in (0 * data, 1 + data))
+    with Firmware(compiled.save(tmp_path), kernels=support.kernel_archive(target)) as firmware:
+        least, most, worst = (
+            sum(layer.estimated_cycles for layer in firmware.profile(inputs, worst_case=is_worst))
+            for inputs, is_worst in ((blank, False), (busy, False), (blank, True))
+        )
+    assert least < most < worst
+    assert compiled.report["worst_case_cycles"] == pytest.approx(worst, rel=0.04)
