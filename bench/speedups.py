@@ -50,14 +50,18 @@ def _samples(data: Path, name: str, count: int) -> Tensor:
 
 
 def _traced(
-    folder: Path, host: cortex_m.CompiledModel, samples: Tensor, wait_states: float
+    folder: Path,
+    host: cortex_m.CompiledModel,
+    samples: Tensor,
+    wait_states: float,
+    worst_case: bool = False,
 ) -> Figures:
     """Cycles are the mean over the samples, on which the device must give the host's answers."""
     inputs = host.encode(samples)
     with simulator.Firmware(folder, host.report.get("cmsis_nn")) as firmware:
         run = firmware.run([x.numpy() for x in inputs])
         profiles = [
-            firmware.profile([x[first:].numpy() for x in inputs], wait_states)
+            firmware.profile([x[first:].numpy() for x in inputs], wait_states, worst_case)
             for first in range(len(samples))
         ]
     if not all(map(torch.equal, map(torch.from_numpy, run.outputs), host.run_integers(inputs))):
@@ -121,7 +125,9 @@ def _ours(options: argparse.Namespace, quantised: Path, target: Target, samples:
     }
     with tempfile.TemporaryDirectory() as folder:
         write_folder(Path(folder), {**files, "report.json": json.dumps(report).encode()})
-        figures = _traced(Path(folder), host, samples, options.flash_wait_states)
+        figures = _traced(
+            Path(folder), host, samples, options.flash_wait_states, options.worst_case
+        )
     return figures | {"cost_model": round(schedule.estimated_cycles)}
 
 
@@ -151,6 +157,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--weights", default="per-tensor", choices=("per-tensor", "per-channel"))
     parser.add_argument("--ram-budget", type=int, metavar="BYTES", help="for ours")
     parser.add_argument("--flash-wait-states", type=float, default=0, metavar="CYCLES")
+    parser.add_argument("--worst-case", action="store_true", help="of ours, whatever the data")
     parser.add_argument("--samples", type=int, default=1, help="how many to average")
     parser.add_argument("--per-layer", action="store_true", help="print layers and functions too")
     parser.add_argument(
