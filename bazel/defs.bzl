@@ -98,6 +98,8 @@ def cortex_m_model(
         model_data = [],
         state = {},
         initial_state = {},
+        stream_axis = None,
+        stream_step = None,
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -121,6 +123,8 @@ def cortex_m_model(
       model_data: the files beside an .onnx that hold its external data.
       state: the inputs that take the last call's outputs, by position or name, as {"h": 1}.
       initial_state: the data file that each of those starts from, if not from zeros.
+      stream_axis: the input's axis of time.
+      stream_step: how many new elements each call takes along it.
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
@@ -130,6 +134,7 @@ def cortex_m_model(
     fixed = ["--input-shapes=%s=%s" % (key, ",".join([str(n) for n in shape])) for key, shape in input_shapes.items()]
     fixed += ["--constants=%s=%s" % (key, json.encode(value)) for key, value in constants.items()]
     fed_back = ["--state=%s=%s" % setting for setting in state.items()]
+    streaming = ["--stream-%s=%s" % pair for pair in [("axis", stream_axis), ("step", stream_step)] if pair[1] != None]
     _cortex_m_compile(
         name = name + "_folder",
         model = model,
@@ -139,7 +144,7 @@ def cortex_m_model(
         initial_files = initial_state.values(),
         symbol = name,
         target = target.lower() if type(target) == "string" else target or select(by_platform | {"//conditions:default": "cortex-m55"}),
-        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + fed_back + options,
+        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + fed_back + streaming + options,
         **common
     )
     for group in ["sources", "header", "pte", "report"]:

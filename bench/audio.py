@@ -7,6 +7,8 @@ labels: see docs/audio.md. Only the calibration split is used to compile.
 import argparse
 import runpy
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,12 @@ from torch import Tensor, nn
 import cortex_m
 from cortex_m.bench.measure import measure
 from cortex_m.cli.main import enter_callers_folder
+from cortex_m.compiler import CompiledModel
 from cortex_m.compiler.simulation import simulate
 from cortex_m.report.summary import table
 
+_KEYWORDS = "keyword_spotting"
+_HEADS: list[object] = ["target", "call", "", "instructions", "flash", "arena", "state"]
 _TARGETS = ("cortex-m55", "cortex-m4")
 _RATE = 16000
 
@@ -84,35 +89,90 @@ def one_frame() -> str:
     return table(rows)
 
 
-def classifier(folder: Path, io: str) -> str:
+def _simulated(
+    compiled: CompiledModel, inputs: Tensor, labels: Tensor | None = None
+) -> list[Tensor]:
+    with tempfile.TemporaryDirectory() as out:
+        given = None if labels is None else labels.numpy()
+        return simulate(compiled, compiled.save(out), compiled.encode(inputs), given, profile=False)
+
+
+def _sizes(compiled: CompiledModel) -> list[int]:
+    report, measured = compiled.report, compiled.report["measured"]
+    return [
+        measured["instructions"],
+        measured["flash_bytes"],
+        report["arena_bytes"],
+        report["state_bytes"],
+    ]
+
+
+def streamed(
+    windowed: CompiledModel,
+    compile_: Callable[..., CompiledModel],
+    samples: Tensor,
+    axis: int,
+    step: int,
+) -> list[object]:
+    """A row for the model a `step` at a time, on these windows end to end."""
+    compiled = compile_(stream_axis=axis, stream_step=step)
+    window, signal = samples.shape[axis], torch.cat(samples.split(1), axis)
+    calls = signal.shape[axis] // step
+    (outputs,) = _simulated(compiled, signal.narrow(axis, 0, calls * step))
+    padded = torch.cat([torch.zeros_like(samples[:1]), signal], axis)
+    expected = windowed(
+        torch.cat([padded.narrow(axis, step * (i + 1), window) for i in range(calls)])
+    )
+    gain = _sizes(windowed)[0] / _sizes(compiled)[0]
+    bits = "same bits" if outputs.equal(expected) else "OTHER BITS"
+    return [f"step {step}", f"{bits}, {gain:.1f}x", *_sizes(compiled)]
+
+
+def classifier(folder: Path, io: str, hop: int) -> str:
     given = runpy.run_path(str(folder / "model.py"))
     model, (clips, labels) = given["load"](), given["data"]("test")
     with torch.no_grad():
         in_float = (model(clips).argmax(1) == labels).double().mean()
-    rows: list[list[object]] = [["target", "float", "device", "instructions", "flash", "arena"]]
+    rows: list[list[object]] = [_HEADS]
     for target in _TARGETS:
-        compiled = cortex_m.compile(model, given["data"]("calibration")[0], target, io=io)
-        with tempfile.TemporaryDirectory() as out:
-            inputs = compiled.encode(clips)
-            simulate(compiled, compiled.save(out), inputs, labels.numpy(), profile=False)
-        report = compiled.report
-        right = report["measured"]["accuracy"]
-        sizes = report["measured"]["flash_bytes"], report["arena_bytes"]
-        rows.append(
-            [target, f"{in_float:.2%}", f"{right:.2%}", report["measured"]["instructions"], *sizes]
-        )
-    return table(rows)
+        compile_ = partial(cortex_m.compile, model, given["data"]("calibration")[0], target, io=io)
+        _simulated(windowed := compile_(), clips, labels)
+        right = f"{windowed.report['measured']['accuracy']:.2%} right; float {in_float:.2%}"
+        rows.append([target, "window", right, *_sizes(windowed)])
+        rows.append([target, *streamed(windowed, compile_, clips[:3], 1, hop)])
+    return table(rows, left=3)
+
+
+def keyword_spotting(folder: Path) -> str:
+    """MLPerf Tiny's, which pads along time."""
+    given = runpy.run_path(str(folder / "models.py"))
+    model, (samples, _) = given["load"](_KEYWORDS), given["data"](_KEYWORDS, "calibration")
+    rows: list[list[object]] = [_HEADS]
+    for target in _TARGETS:
+        compile_ = partial(cortex_m.compile, model, samples, target)
+        _simulated(windowed := compile_(), samples[:2])
+        rows.append([target, "window", "", *_sizes(windowed)])
+        rows.append([target, *streamed(windowed, compile_, samples[:2], 2, 2)])
+    return table(rows, left=3)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="leave it out to measure frames alone")
     parser.add_argument("--io", default="auto", help="for the classifier")
+    parser.add_argument("--hop", type=int, default=128, help="the samples that it streams by")
+    parser.add_argument(
+        "--mlperf-tiny", type=Path, metavar="FOLDER", help="stream its keyword model"
+    )
+    parser.add_argument("--no-frames", action="store_true", help="leave the MFCC frames out")
     arguments = parser.parse_args()
     enter_callers_folder()
-    print(one_frame())
+    if not arguments.no_frames:
+        print(one_frame())
     if arguments.data:
-        print(f"\n{classifier(arguments.data, arguments.io)}")
+        print(f"\n{classifier(arguments.data, arguments.io, arguments.hop)}")
+    if arguments.mlperf_tiny:
+        print(f"\n{keyword_spotting(arguments.mlperf_tiny)}")
 
 
 if __name__ == "__main__":

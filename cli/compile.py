@@ -44,6 +44,8 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             input_shapes=dict(options.input_shapes),
             constants=dict(options.constants),
             state=_state(options),
+            stream_axis=options.stream_axis,
+            stream_step=options.stream_step,
             dump=options.dump,
             **{switch: getattr(options, switch) for switch in SWITCHES},
         )

@@ -126,6 +126,13 @@ def _add_state_options(add: argparse.ArgumentParser) -> None:
         metavar="INPUT=FILE",
         help="the value that such an input starts from; default: zeros",
     )
+    add.add_argument("--stream-axis", type=int, metavar="AXIS", help="the input's axis of time")
+    add.add_argument(
+        "--stream-step",
+        type=int,
+        metavar="N",
+        help="each call takes this many new elements along that axis, and keeps the window's rest",
+    )
 
 
 def _add_precision_options(add: argparse.ArgumentParser) -> None:

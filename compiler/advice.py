@@ -10,6 +10,7 @@ from cortex_m.compiler.building import Built, build
 from cortex_m.compiler.calibration import FEWEST_SAMPLES, Calibration
 from cortex_m.compiler.exporting import is_converted
 from cortex_m.compiler.judging import LEAST_AGREEMENT, Score, least_margin
+from cortex_m.compiler.lowering import Lowered
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.passed_state import about_unfed_state
 from cortex_m.compiler.sensitivity import Noise, noise_sources
@@ -142,7 +143,8 @@ def _culprits(built: Built, goal: float) -> dict[Activation | LayerWeights, Nois
         built.accuracy.outputs,
         samples.ranked(numbers),
     )
-    ranked = sorted(noise, key=lambda source: -noise[source].total)[:3]
+    roundings = (x for x in noise if isinstance(x, Activation | LayerWeights))
+    ranked = sorted(roundings, key=lambda source: -noise[source].total)[:3]
     return {x: noise[x] for x in ranked if noise[x].total > noise[ranked[0]].total / 5}
 
 
@@ -161,7 +163,7 @@ def _widenings(culprits: list[Activation | LayerWeights], options: Options) -> d
 def _tried(source: Source, built: Built, options: Options, changes: dict[str, str]) -> str | None:
     """What those options do, or None if they turn out not to help."""
     spelled = " and ".join(f"{name}={value!r}" for name, value in changes.items())
-    macs = sum(layer.macs for layer in built.schedule.graph.layers)
+    macs = sum(layer.macs for layer in built.lowered.graph.layers)
     if macs * len(source.calibration) > _CHEAP_MACS:
         return f"Try {spelled}."
     try:
@@ -198,7 +200,7 @@ def _worst_layers(built: Built) -> str:
     """For a model that came with its scales: the layer that adds most to its inputs' noise."""
     noise: dict[Value, float] = {}
     layers, added = built.accuracy.layers, {}
-    for layer in built.schedule.graph.layers:
+    for layer in built.lowered.graph.layers:
         inherited = max(noise.get(value, 0.0) for value in layer.inputs)
         own = 10 ** (-layers[layer] / 10) if layer in layers else inherited
         noise |= dict.fromkeys(layer.outputs, own)
@@ -245,3 +247,12 @@ def about(source: Source, built: Built, options: Options) -> Iterator[str]:
             yield from _about_state(built, source.data)
     if not options.state:
         yield from about_unfed_state(source.captured, source.input_names)
+
+
+def about_streaming(lowered: Lowered) -> Iterator[str]:
+    if (streamed := lowered.streamed) and streamed.step < streamed.window:
+        if streamed.shares and min(streamed.shares.values()) == 1:
+            yield (
+                f"streaming saves nothing: every layer runs whole. Check that axis {streamed.axis} "
+                "of the input is time, and that the model treats all moments alike."
+            )

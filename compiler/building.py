@@ -1,16 +1,13 @@
 """From a captured model to a scheduled graph that has been judged, as precise as it needs to be."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
 
-from torch.fx import GraphModule
-
 from cortex_m.compiler import quantizing
 from cortex_m.compiler.accuracy import Accuracy, measure
-from cortex_m.compiler.console import stage
 from cortex_m.compiler.exporting import is_converted
 from cortex_m.compiler.judging import Judge
+from cortex_m.compiler.lowering import AfterPhase, Lowered, lower
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.ports import FeatureMaps, choose_feature_maps
 from cortex_m.compiler.precision import Search
@@ -18,16 +15,12 @@ from cortex_m.compiler.quantizing import Quantized
 from cortex_m.compiler.sampling import Samples
 from cortex_m.compiler.source import Source
 from cortex_m.compiler.upgrades import Activation, Upgrade
-from cortex_m.ir import Graph
 from cortex_m.ops import aten
-from cortex_m.passes.optimizing import optimize
 from cortex_m.passes.row_major_ports import row_major_ports
 from cortex_m.quantizer.states import input_nodes, states_of
-from cortex_m.schedule import BudgetError, Schedule, schedule_graph
+from cortex_m.schedule import BudgetError
 
 _MOST_RETREATS = 3
-
-AfterPhase = Callable[[str, GraphModule | Graph | Schedule], None]
 
 
 @dataclass(frozen=True)
@@ -40,7 +33,7 @@ class Built:
 
     quantized: Quantized
     judge: Judge
-    schedule: Schedule
+    lowered: Lowered
     accuracy: Accuracy
     asked: list[Upgrade]
     found: list[Upgrade]
@@ -93,19 +86,15 @@ def build(
         graph = search.graph(found)
         if source.is_row_major:
             row_major_ports(graph)
-        after_phase("graph", graph)
-        optimize(graph, options.kernels, options.remove_dead_channels, after_phase)
-        with stage("Planning memory"):
-            schedule = schedule_graph(graph, options.target, options.kernels, options.ram_budget)
-        after_phase("schedule", schedule)
+        lowered = lower(graph, options, after_phase)
         second_opinion = search.graph(found, second_opinion=True) if judge.samples.unseen else None
         accuracy = measure(graph, second_opinion, quantized.floats, judge)
-        return Built(quantized, judge, schedule, accuracy, search.fixed, found, plain)
+        return Built(quantized, judge, lowered, accuracy, search.fixed, found, plain)
 
     best = plain = finished([])
     excluded: list[Upgrade] = []
     falls_short = plain.accuracy.margin(options.min_snr_db) < 0
-    if falls_short and not search.is_limited_by_ports(plain.schedule.graph, plain.accuracy.outputs):
+    if falls_short and not search.is_limited_by_ports(plain.lowered.graph, plain.accuracy.outputs):
         for _ in range(1 + _MOST_RETREATS):
             found = search.find(excluded)
             try:

@@ -50,11 +50,28 @@ class CompiledModel:
     def _has_batch_axis(self) -> bool:
         return has_batch_axis(self._graph)
 
-    def calls_of(self, x: Any, position: int = 0) -> Tensor:
+    def _as_steps(self, data: Tensor, shape: tuple[int, ...]) -> Tensor | None:
+        """If `data` is one long stretch of what a streamed model takes, its calls."""
+        streaming = self.report.get("streaming")
+        if not streaming or data.dim() != len(shape) or data.shape == shape:
+            return None
+        axis, step = streaming["axis"], streaming["step"]
+        if data.shape[axis] < step or data.narrow(axis, 0, step).shape != shape:
+            return None
+        if spare := data.shape[axis] % step:
+            raise CompileError(
+                f"the input has {data.shape[axis]:,} elements along axis {axis}, which is {spare} "
+                f"more than a whole number of steps of {step}"
+            )
+        return torch.stack(data.split(step, axis))
+
+    def _calls_of(self, x: Any, position: int) -> Tensor:
         """Samples for the input at `position`, as float [calls, *shape]."""
         ports = self._graph.input_ports
         what, shape = "the input" if len(ports) == 1 else f"input {position}", ports[position].shape
         data = as_float(x, what)
+        if (steps := self._as_steps(data, shape)) is not None:
+            data = steps
         is_in_rows = len(shape) > 1 and data.shape[1:] == shape[1:]
         if is_in_rows and len(data) != shape[0] > 1 and not self._has_batch_axis:
             raise CompileError(
@@ -73,7 +90,7 @@ class CompiledModel:
         ports = self._graph.input_ports
         if len(inputs) != len(ports):
             raise CompileError(f"the model has {len(ports)} inputs, but was given {len(inputs)}")
-        encoded = [port.encode(self.calls_of(inputs[i], i)) for i, port in enumerate(ports)]
+        encoded = [port.encode(self._calls_of(inputs[i], i)) for i, port in enumerate(ports)]
         if len({len(calls) for calls in encoded}) > 1:
             raise CompileError("the inputs have different numbers of samples")
         return encoded

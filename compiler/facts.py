@@ -12,6 +12,7 @@ from cortex_m.compiler.advice import place_of
 from cortex_m.compiler.building import Built
 from cortex_m.compiler.compiled_model import PTE_FILE, port_facts
 from cortex_m.compiler.judging import Score
+from cortex_m.compiler.lowering import Lowered
 from cortex_m.compiler.options import Options
 from cortex_m.compiler.upgrades import LayerWeights, Scheme, Upgrade
 from cortex_m.ir import Layer, State
@@ -70,24 +71,26 @@ def _widening(built: Built, input_names: list[str], pte_bytes: int) -> dict[str,
     """What the search added, and what that bought and cost."""
     if (plain := built.plain) is None:
         return None
-    ports = plain.schedule.graph.output_ports
+    after, before = built.lowered.schedule, plain.lowered.schedule
+    ports = before.graph.output_ports
     return {
         "changes": [_upgrade(upgrade, input_names) for upgrade in built.found],
         "outputs_without": [
             _score(score, port.is_index)
             for score, port in zip(plain.accuracy.outputs, ports, strict=True)
         ],
-        "extra_estimated_cycles": round(
-            built.schedule.estimated_cycles - plain.schedule.estimated_cycles
-        ),
-        "extra_arena_bytes": built.schedule.arena_bytes - plain.schedule.arena_bytes,
-        "extra_pte_bytes": pte_bytes - len(write_pte(plain.schedule)),
+        "extra_estimated_cycles": round(after.estimated_cycles - before.estimated_cycles),
+        "extra_arena_bytes": after.arena_bytes - before.arena_bytes,
+        "extra_state_bytes": after.state_bytes - before.state_bytes,
+        "extra_pte_bytes": pte_bytes - len(write_pte(before)),
     }
 
 
 def _layers(
     schedule: Schedule, emitted: Emitted, accuracy: Accuracy, kernels: str
 ) -> list[dict[str, Any]]:
+    # Layers that were streamed or turned upright keep only their probes.
+    ratios = {layer.probe: decibels for layer, decibels in accuracy.layers.items()}
     running: dict[int, dict[str, Any]] = {}
     for index, step in enumerate(schedule.steps):
         for task in step.tasks:
@@ -109,7 +112,7 @@ def _layers(
             "macs": layer.macs,
             **running.get(number, {"kernel": "view", "step": None, "streamed": False}),
             "flash_bytes": emitted.layer_flash[number],
-            "snr_db": accuracy.layers.get(layer),
+            "snr_db": ratios.get(layer.probe),
         }
         for number, layer in enumerate(schedule.graph.layers)
     ]
@@ -129,6 +132,26 @@ def _worst_case_cycles(schedule: Schedule) -> int | None:
     return round(schedule.estimated_cycles + extra) if extra else None
 
 
+def _streaming(lowered: Lowered) -> dict[str, Any] | None:
+    if (streamed := lowered.streamed) is None:
+        return None
+    return {
+        "axis": streamed.axis,
+        "step": streamed.step,
+        "window": streamed.window,
+        "window_macs": sum(layer.macs for layer in lowered.graph.layers),
+        "layers": [
+            {
+                "name": layer.module,
+                "operator": layer.operator.title,
+                "share": round(share, 4),
+                "runs_whole": share == 1,
+            }
+            for layer, share in streamed.shares.items()
+        ],
+    }
+
+
 def _arena(schedule: Schedule) -> list[dict[str, Any]]:
     return [
         {
@@ -144,7 +167,7 @@ def _arena(schedule: Schedule) -> list[dict[str, Any]]:
 
 
 def describe(
-    schedule: Schedule,
+    lowered: Lowered,
     judged: Built | None,
     options: Options,
     names: Names,
@@ -153,7 +176,7 @@ def describe(
     warnings: list[str],
 ) -> dict[str, Any]:
     """`judged` is None for a model that came with its scales, and was not compared with float."""
-    graph = schedule.graph
+    schedule, graph = lowered.schedule, lowered.schedule.graph
     accuracy = judged.accuracy if judged else Accuracy({}, [Score() for _ in graph.outputs])
     layers = _layers(schedule, emitted, accuracy, options.kernels)
     inputs = [
@@ -190,6 +213,7 @@ def describe(
         "inputs": inputs,
         "outputs": outputs,
         "states": list(map(_state, graph.states)),
+        "streaming": _streaming(lowered),
         "widening": judged and _widening(judged, names.inputs, len(files[PTE_FILE])),
         "layers": layers,
         "arena": _arena(schedule),

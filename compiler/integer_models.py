@@ -1,4 +1,4 @@
-"""From an imported integer graph to its schedule. Nothing here may change an output bit."""
+"""What an imported integer graph needs in place of the quantiser."""
 
 from contextlib import closing
 from typing import Any
@@ -6,16 +6,10 @@ from typing import Any
 from torch import Tensor
 
 from cortex_m.compiler import stand_ins
-from cortex_m.compiler.building import AfterPhase
 from cortex_m.compiler.calibration import Calibration
-from cortex_m.compiler.console import stage
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.errors import CompileError
 from cortex_m.frontends.imported import ImportedGraph
-from cortex_m.ir import verify
-from cortex_m.passes.optimizing import optimize
-from cortex_m.passes.settle_constant_channels import settle_constant_channels
-from cortex_m.schedule import Schedule, schedule_graph
 
 
 def check_options(model: ImportedGraph, options: Options) -> None:
@@ -44,14 +38,3 @@ def example_for(model: ImportedGraph, calibration: Any) -> list[Tensor]:
     with closing(Calibration(calibration)) as samples:
         samples.read({name: p.shape for name, p in zip(model.input_names, ports, strict=True)})
         return [port.encode(x[None])[0] for port, x in zip(ports, samples[0], strict=True)]
-
-
-def scheduled(model: ImportedGraph, options: Options, after_phase: AfterPhase) -> Schedule:
-    graph = verify(model.graph)
-    after_phase("graph", graph)
-    settle_constant_channels(graph)
-    optimize(graph, options.kernels, options.remove_dead_channels, after_phase)
-    with stage("Planning memory"):
-        schedule = schedule_graph(graph, options.target, options.kernels, options.ram_budget)
-    after_phase("schedule", schedule)
-    return schedule

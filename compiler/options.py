@@ -29,6 +29,18 @@ def _is_shape(given: Any) -> bool:
     )
 
 
+def _check_streaming(axis: Any, step: Any) -> None:
+    if (axis is None) != (step is None):
+        raise CompileError(
+            "stream_axis and stream_step go together: the input's axis of time, and how many new "
+            "elements each call takes along it"
+        )
+    if not isinstance(axis, Integral | None):
+        raise CompileError(f"stream_axis must be the number of an axis, not {axis!r}")
+    if step is not None and not (isinstance(step, Integral) and int(step) > 0):
+        raise CompileError(f"stream_step must be a whole number above 0, not {step!r}")
+
+
 @dataclass(frozen=True)
 class Options:
     """docs/reference.md describes each."""
@@ -51,6 +63,8 @@ class Options:
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
     state: Sequence[Feedback] = ()
+    stream_axis: int | None = None
+    stream_step: int | None = None
 
     def __post_init__(self) -> None:
         check_library(self.kernels)
@@ -68,6 +82,7 @@ class Options:
             )
         if not isinstance(self.constants, Mapping):
             raise CompileError('constants must be a mapping, as {"rate": 16000}')
+        _check_streaming(self.stream_axis, self.stream_step)
         _check_choice("io", self.io, [*WIDTHS, AUTO])
         for width in (self.activations, *self.module_activations.values()):
             _check_choice("activations", width, [AUTO, *WIDTHS])

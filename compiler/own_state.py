@@ -134,22 +134,31 @@ def _next_call(model: nn.Module, example: Example) -> tuple[OwnState, list[_Attr
     del kept_alive
 
     changed = [x for x in now if now[x] != left.get(x, []) or watch.written.intersection(now[x])]
-    used = watch.read.union(_memory_of(result), *(now[attribute] for attribute in changed))
+    handed_on = (set(now[attribute]) - set(left.get(attribute, [])) for attribute in changed)
+    used = watch.read.union(_memory_of(result), *handed_on)
     carried = {x: after[x].copy() for x in changed if used.intersection(left.get(x, []))}
     return carried, [x for x in changed if x not in before or before[x].form != after[x].form]
 
 
 def _carried_over(model: nn.Module, example: Example) -> OwnState:
-    """What a call leaves for the next, once all of it has the form that it will keep."""
+    """What a call leaves for the next, once all of it has the form that it will keep.
+
+    What keeps growing may only be a log, on which no output depends.
+    """
     for _ in range(_MOST_CALLS_TO_SETTLE):
         carried, unsettled = _next_call(model, example)
         if not unsettled:
             break
-    if growing := [attribute for attribute in unsettled if attribute in carried]:
-        raise CompileError(
-            f"the model's {growing[0].path!r} changes its shape from call to call; start it at "
-            "its full size, as zeros, and drop as much as each call adds"
-        )
+    for attribute in (attribute for attribute in unsettled if attribute in carried):
+        held = carried.pop(attribute)
+        other = Held.of(held.holding(x + 1 for x in held.tensors))
+        if not agree(
+            _first_calls(model, example, {}), _first_calls(model, example, {attribute: other})
+        ):
+            raise CompileError(
+                f"the model's {attribute.path!r} changes its shape from call to call; start it at "
+                "its full size, as zeros, and drop as much as each call adds"
+            )
     return carried
 
 

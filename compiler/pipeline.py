@@ -17,13 +17,15 @@ from cortex_m.compiler.console import quiet_libraries, stage
 from cortex_m.compiler.dumping import Dump
 from cortex_m.compiler.importing import import_file
 from cortex_m.compiler.integer_state import with_feedback
+from cortex_m.compiler.lowering import Lowered, lower
 from cortex_m.compiler.options import InputQuantization, Options
 from cortex_m.compiler.passed_state import checked_state
 from cortex_m.compiler.source import read_source
 from cortex_m.errors import AccuracyWarning, faults_as_refusals
 from cortex_m.frontends.imported import ImportedGraph
+from cortex_m.ir import verify
 from cortex_m.ir.saving import save_graph
-from cortex_m.schedule import Schedule
+from cortex_m.passes.settle_constant_channels import settle_constant_channels
 from cortex_m.schedule.options import checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
 
@@ -63,6 +65,8 @@ def compile(  # noqa: A001 - the public name
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     constants: Mapping[str, Any] | None = None,
     state: Mapping[str, Any] | None = None,
+    stream_axis: int | None = None,
+    stream_step: int | None = None,
     dump: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
     """Quantises `model` on `calibration`, and compiles it for `target`. The model is not changed.
@@ -91,6 +95,8 @@ def compile(  # noqa: A001 - the public name
         input_shapes={} if input_shapes is None else input_shapes,
         constants={} if constants is None else constants,
         state=checked_state(state),
+        stream_axis=stream_axis,
+        stream_step=stream_step,
     )
     check_name(name)
     with _plain_torch(), quiet_libraries(), ExitStack() as cleanup:
@@ -113,11 +119,11 @@ def _compile(
     with faults_as_refusals():
         built = build(source, options, dump.write)
         cautions = list(advice.about(source, built, options))
-        graph = built.schedule.graph
+        graph = built.lowered.graph
         example = [x[0] for x in built.judge.encoded(graph, built.judge.samples.typical[:1])]
         judged = None if source.data is None else built
         names = facts.Names(name, source.input_names, source.output_names)
-        return _written(built.schedule, judged, options, names, example, cautions)
+        return _written(built.lowered, judged, options, names, example, cautions)
 
 
 def _compile_integers(
@@ -127,25 +133,27 @@ def _compile_integers(
     model = with_feedback(model, options.state)
     example = integer_models.example_for(model, calibration)
     with faults_as_refusals():
-        schedule = integer_models.scheduled(model, options, dump.write)
+        settle_constant_channels(verify(model.graph))
+        lowered = lower(model.graph, options, dump.write)
         names = facts.Names(name, model.input_names, model.output_names)
-        return _written(schedule, None, options, names, example, [])
+        return _written(lowered, None, options, names, example, [])
 
 
 def _written(
-    schedule: Schedule,
+    lowered: Lowered,
     judged: Built | None,
     options: Options,
     names: facts.Names,
     example: list[torch.Tensor],
     cautions: list[str],
 ) -> CompiledModel:
+    schedule, cautions = lowered.schedule, [*cautions, *advice.about_streaming(lowered)]
     with stage("Writing C"):
-        emitted = emit(schedule, names.model, names.inputs, example)
+        emitted = emit(schedule, names.model, names.inputs, lowered.as_one_call(example))
     files = {
         **emitted.files,
         PTE_FILE: write_pte(schedule),
         GRAPH_FILE: save_graph(schedule.graph),
     }
-    report = facts.describe(schedule, judged, options, names, emitted, files, cautions)
+    report = facts.describe(lowered, judged, options, names, emitted, files, cautions)
     return CompiledModel(schedule.graph, report, files)

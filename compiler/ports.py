@@ -1,6 +1,6 @@
 """Decides, for io="auto", which inputs and outputs get a scale for each feature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
@@ -56,13 +56,14 @@ def choose_feature_maps(
 ) -> FeatureMaps:
     """Tries each port's rounding alone on the float model, with one scale and with many.
 
-    A waveform keeps one scale along time, as its converter has, and integers keep their numbers.
-    What a call has beyond the `inputs` is state.
+    A waveform or a stream keeps one scale along time, as its source has, and integers keep their
+    numbers. What a call has beyond the `inputs` is state.
     """
     numbers, maps = _usual_samples(calibration, len(inputs)), FeatureMaps()
     if len(numbers) < _FEWEST_SAMPLES:
         return maps
     judge = Judge(model, calibration, Samples(numbers, len(numbers)))
+    has_state = len(calibration[0]) > len(inputs)
     tried = spread(numbers, _MOST_TRIED)
 
     def with_input(position: int, rounding: Rounding) -> dict[int, list[Tensor]]:
@@ -77,8 +78,13 @@ def choose_feature_maps(
             outputs[position] = rounding(outputs[position])
         return results
 
-    def helpful_map(values: Tensor, position: int, run: Trial) -> FeatureMap | None:
-        if not values.isfinite().all() or (features := FeatureMap.best_for(values)) is None:
+    def helpful_map(
+        values: Tensor, position: int, run: Trial, spared: Sequence[int] = ()
+    ) -> FeatureMap | None:
+        if (
+            not values.isfinite().all()
+            or (features := FeatureMap.best_for(values, spared, has_state)) is None
+        ):
             return None
         one = covering(values)
         with_one, with_many = (
@@ -91,9 +97,10 @@ def choose_feature_maps(
         if position >= len(inputs) or input_quantization(inputs[position]):
             continue
         if position not in options.fixed_inputs:
-            if features := helpful_map(torch.stack(parts), position, with_input):
-                if not (is_waveform(inputs[position]) and features.axis == parts[0].dim() - 1):
-                    maps.inputs[position] = features
+            times = [options.stream_axis, -1 if is_waveform(inputs[position]) else None]
+            spared = [axis % (parts[0].dim() or 1) for axis in times if axis is not None]
+            if features := helpful_map(torch.stack(parts), position, with_input, spared):
+                maps.inputs[position] = features
     for position, parts in enumerate(zip(*judge.exact.values(), strict=True)):
         values = torch.stack(parts)
         if values.is_floating_point() and not are_probabilities(values):

@@ -80,9 +80,9 @@ def noise_sources(
     weights: Iterable[LayerWeights],
     scores: list[Score],
     samples: list[int],
-) -> dict[Activation | LayerWeights, Noise]:
+) -> dict[Upgrade, Noise]:
     """Of every activation, given the `chosen` upgrades, and of each of these `weights`."""
-    found: dict[Activation | LayerWeights, Noise] = defaultdict(Noise)
+    found: dict[Upgrade, Noise] = defaultdict(Noise)
     recorder, signs = _Recorder(quantized), torch.Generator().manual_seed(0)
     errors = {
         x: {k: x.constants[k].value - v.detach() for k, v in recorder.constants[x.node].items()}

@@ -84,6 +84,12 @@ def _widened(fixed: Quantization) -> Quantization:
     return known.get(fixed) or covering(torch.tensor(1.01 * reach), torch.int16)
 
 
+def _ranges(observer: RangeObserver, module: GraphModule) -> tuple[Observed, Observed | None]:
+    """Its own, and that of its kin."""
+    own, kin, has_state = observer.observed(), observer.kin(), bool(states_of(module))
+    return replace(own, consecutive=has_state), kin and replace(kin, consecutive=has_state)
+
+
 def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) -> list[Activation]:
     """From a calibrated graph's observers. `plan` is of `floats`, whose nodes have its names."""
     nodes = {node.name: node for node in floats.graph.nodes}
@@ -104,7 +110,7 @@ def activations_of(prepared: GraphModule, plan: ScalePlan, floats: GraphModule) 
         )
         found.append(activation)
         if isinstance(observer, RangeObserver):
-            activation.observed, activation.kin = observer.observed(), observer.kin()
+            activation.observed, activation.kin = _ranges(observer, floats)
         fixed = plan.fixed.get(plan.leader(first))
         if plan.is_state(first):  # a layer reads it in 8 bits, or as it is
             assert fixed is not None
@@ -176,7 +182,8 @@ def observed_again(
     }
     by_node = {node: observer for x, observer in observers.items() for node in x.nodes}
     watch(module, calls, lambda node, result: by_node[node](result) if node in by_node else None)
-    return {x: replace(x, observed=o.observed(), kin=o.kin()) for x, o in observers.items()}
+    ranges = {x: _ranges(observer, module) for x, observer in observers.items()}
+    return {x: replace(x, observed=own, kin=kin) for x, (own, kin) in ranges.items()}
 
 
 class Scheme(Enum):

@@ -2,7 +2,15 @@
 
 from cortex_m.ir.graph import Graph, PerFeature, Port
 from cortex_m.ir.layer import Layer, Probe
-from cortex_m.ir.operator import OPERATORS, Axes, InvalidGraph, Operator, ScaleRule, require
+from cortex_m.ir.operator import (
+    OPERATORS,
+    Axes,
+    Independent,
+    InvalidGraph,
+    Operator,
+    ScaleRule,
+    require,
+)
 from cortex_m.ir.values import Quantization, State, TensorType, Value
 from cortex_m.ir.verifying import verify
 
@@ -10,6 +18,7 @@ __all__ = [
     "OPERATORS",
     "Axes",
     "Graph",
+    "Independent",
     "InvalidGraph",
     "Layer",
     "Operator",

@@ -9,7 +9,7 @@ from cortex_m.ir.operator import Operator, require
 from cortex_m.ir.values import Quantization, TensorType, Value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Probe:
     """Ties a layer's first output to the float tensor `name`: element i of that is `index[i]`."""
 

@@ -39,6 +39,15 @@ class Axes(Enum):
     NHWC = 4
 
 
+class Independent(Enum):
+    """The parts of a result that follow from the same parts of the operands, and from no others."""
+
+    NOTHING = auto()
+    ENTRIES = auto()  # along the first axis
+    VECTORS = auto()  # along the last axis, the result having its first operand's shape
+    ELEMENTS = auto()  # likewise
+
+
 class Operator:
     """An operator with its attributes: each subclass is a frozen dataclass of them.
 
@@ -50,6 +59,7 @@ class Operator:
     operands: ClassVar[tuple[str, ...]] = ("input",)
     axes: ClassVar[Axes] = Axes.ANY
     scale_rule: ClassVar[ScaleRule] = ScaleRule.OWN
+    independent: ClassVar[Independent] = Independent.NOTHING
     # Its row in docs/operators.md: how users write it, and what they should know.
     written_as: ClassVar[str] = ""
     notes: ClassVar[str] = ""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, Quantization, TensorType, Value, require
+from cortex_m.ir import Independent, Layer, Operator, Quantization, TensorType, Value, require
 from cortex_m.ops.arithmetic import Clamp
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.elementwise import Binary, draw_operands, require_centred
@@ -88,6 +88,7 @@ class Affine(Operator):
     """A change of scale or width, a linear function, a clamp, or all of those."""
 
     name = "affine"
+    independent = Independent.ELEMENTS
 
     factor: int
     output: Narrowing
@@ -156,6 +157,7 @@ class WidePRelu(Operator):
     """The factors for inputs below zero are by the last axis."""
 
     name = "wide_prelu"
+    independent = Independent.VECTORS
 
     negative_factors: Tensor
     positive_factor: int

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cortex_m.ir import Axes, Layer, Operator, TensorType, Value, require
+from cortex_m.ir import Axes, Independent, Layer, Operator, TensorType, Value, require
 from cortex_m.ops import arithmetic
 from cortex_m.ops.arithmetic import HIGHEST_LONG_SHIFT, INT32_MAX, Clamp, Rounding, fixed_point
 from cortex_m.ops.drawing import Draw
@@ -118,6 +118,7 @@ class Weighted(Operator):
     """
 
     operands = ("input", "residual")
+    independent = Independent.ENTRIES
 
     weights: Weights
     input_zero_point: int
@@ -259,6 +260,13 @@ class Convolution(Weighted):
         batch, height, width, channels = shape[-4:]
         y, x = self.sliding.axis(0, height), self.sliding.axis(1, width)
         return Window(batch, y, x, channels, self.channels, self.groups_of(channels))
+
+    def transposed(self) -> Self:
+        """The same, on an image whose rows and columns have changed places."""
+        filters = self.weights.matrix.reshape(self.channels, *self.sliding.kernel, -1)
+        matrix = filters.swapaxes(1, 2).reshape(self.channels, -1)
+        weights = replace(self.weights, matrix=np.ascontiguousarray(matrix))
+        return replace(self, sliding=self.sliding.transposed(), weights=weights)
 
     def sums(self, centred: Tensor) -> Tensor:
         window, sliding = self.window(tuple(centred.shape)), self.sliding

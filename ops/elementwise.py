@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value, require
+from cortex_m.ir import (
+    Independent,
+    Layer,
+    Operator,
+    Quantization,
+    ScaleRule,
+    TensorType,
+    Value,
+    require,
+)
 from cortex_m.ops import arithmetic
 from cortex_m.ops.arithmetic import Clamp, Scaling, fixed_point
 from cortex_m.ops.drawing import Draw
@@ -29,6 +38,7 @@ class Binary(Operator):
     """`b` has `a`'s shape; or both are [rows, width, channels], and `b` has one row or column."""
 
     operands = ("a", "b")
+    independent = Independent.ELEMENTS
 
     @staticmethod
     def result_shape(a: Value, b: Value) -> tuple[int, ...]:
@@ -169,6 +179,7 @@ class Lookup(Operator):
     """`table` is indexed by the input's byte, read as unsigned."""
 
     name = "lookup"
+    independent = Independent.ELEMENTS
     written_as = (
         "`Sigmoid`, `Tanh`, `SiLU`, `GELU`, `Hardswish`, `LeakyReLU`, `ELU`, `exp`, `ReLU`, "
         "`ReLU6`, `clamp`, arithmetic with scalars, and any other function of one tensor"
@@ -200,6 +211,7 @@ class PRelu(Operator):
     """Slopes have `shift` fraction bits. Those below zero are by the last axis."""
 
     name = "prelu"
+    independent = Independent.VECTORS
     written_as = "`PReLU`"
 
     slopes: Tensor

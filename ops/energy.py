@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Axes, Layer, Operator, TensorType, Value, require
+from cortex_m.ir import Axes, Independent, Layer, Operator, TensorType, Value, require
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.geometry import Window
 from cortex_m.ops.levels import OCTAVE, Level, rough_log
@@ -109,6 +109,7 @@ class SumOfSquares(Operator):
     """Each row is [columns, inner], and becomes [bands, inner]. The sums are exact."""
 
     name = "sum_of_squares"
+    independent = Independent.ENTRIES
     axes = Axes.MATRIX
     written_as = (
         "`x * x` or `square`, summed by `+`, `sum`, `mean`, average pooling or constant weights "

@@ -1,7 +1,7 @@
 """The shape of a sliding-window layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import prod
 
 Pair = tuple[int, int]
@@ -56,6 +56,9 @@ class Sliding:
     dilation: Pair = (1, 1)
     before: Pair = (0, 0)
     after: Pair = (0, 0)
+
+    def transposed(self) -> "Sliding":
+        return Sliding(*((x, y) for y, x in astuple(self)))
 
     def axis(self, which: int, size: int, output: int | None = None) -> Axis:
         """By default it has as many outputs as fit."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, TensorType, Value, require
+from cortex_m.ir import Independent, Layer, Operator, TensorType, Value, require
 from cortex_m.ops.arithmetic import round_right
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.elementwise import draw_operands
@@ -28,6 +28,7 @@ class Interpolate(Operator):
     """
 
     name = "interpolate"
+    independent = Independent.ELEMENTS
 
     pages: Tensor
     knots: Tensor

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value, require
+from cortex_m.ir import (
+    Independent,
+    Layer,
+    Operator,
+    Quantization,
+    ScaleRule,
+    TensorType,
+    Value,
+    require,
+)
 from cortex_m.ops.arithmetic import (
     INT32_MAX,
     Clamp,
@@ -106,6 +115,7 @@ class Softmax(Operator):
     """`input_scale` is what the table was made from, for kernels that do without it."""
 
     name = "softmax"
+    independent = Independent.VECTORS
     scale_rule = ScaleRule.FIXED
     written_as = (
         "`Softmax`, also after `masked_fill`, `where` or an added mask; `attn_mask`, `is_causal`"
@@ -143,6 +153,7 @@ class LogSoftmax(Operator):
     """The two steps are output steps, in Q16, for an input step and for a power of two."""
 
     name = "log_softmax"
+    independent = Independent.VECTORS
     written_as = "`LogSoftmax`"
     notes = "Along any axis."
 
@@ -188,6 +199,7 @@ class LayerNorm(Operator):
     """
 
     name = "layer_norm"
+    independent = Independent.VECTORS
     written_as = "`LayerNorm`"
     notes = (
         f"Over up to {LONGEST_NORMALIZED:,} elements, or {LONGEST_WIDE_NORMALIZED:,} with int16."

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Axes, Layer, Operator, ScaleRule, TensorType, Value, require
+from cortex_m.ir import Axes, Independent, Layer, Operator, ScaleRule, TensorType, Value, require
 from cortex_m.ops import arithmetic
 from cortex_m.ops.arithmetic import Scaling
 from cortex_m.ops.drawing import Draw
@@ -25,6 +26,7 @@ class Pool(Operator):
     """A kernel size of 0 makes that axis adaptive."""
 
     axes = Axes.NHWC
+    independent = Independent.ENTRIES
     scale_rule = ScaleRule.SHARED
 
     sliding: Sliding
@@ -41,6 +43,11 @@ class Pool(Operator):
             meets_input = all(map(axis.taps_inside, range(axis.output)))
             require(meets_input, "one of its windows holds only padding")
         return [TensorType(window.output_shape, x.dtype)]
+
+    def transposed(self) -> Self:
+        """The same, on an image whose rows and columns have changed places."""
+        height, width = self.output_size
+        return replace(self, sliding=self.sliding.transposed(), output_size=(width, height))
 
     def _pooled(self, images: Tensor, reduce: Callable[..., Tensor]) -> Tensor:
         window = self.window(tuple(images.shape))
@@ -142,6 +149,7 @@ class Sum(Operator):
     """
 
     name = "sum"
+    independent = Independent.ENTRIES
     axes = Axes.THREE
     written_as = "`mean`, `sum`"
     notes = "Over any axes."
@@ -186,6 +194,7 @@ class Argmax(Operator):
     """Along the middle axis of [outer, count, inner]."""
 
     name = "argmax"
+    independent = Independent.ENTRIES
     axes = Axes.THREE
     scale_rule = ScaleRule.INDEX
     written_as = "`argmax`, `argmin`"
@@ -212,6 +221,7 @@ class ResizeBilinear(Operator):
     """
 
     name = "resize_bilinear"
+    independent = Independent.ENTRIES
     axes = Axes.NHWC
     scale_rule = ScaleRule.SHARED
     written_as = "Linear and bilinear `Upsample` and `interpolate`"

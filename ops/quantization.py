@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value
+from cortex_m.ir import Independent, Layer, Operator, Quantization, ScaleRule, TensorType, Value
 from cortex_m.ops.arithmetic import Scaling, fixed_point
 from cortex_m.ops.drawing import Draw
 
@@ -15,6 +15,7 @@ INTEGER_TYPES = {8: torch.int8, 16: torch.int16}
 @dataclass(frozen=True)
 class Requantize(Operator):
     name = "requantize"
+    independent = Independent.ELEMENTS
 
     input_zero_point: int
     output: Scaling

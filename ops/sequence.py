@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Axes, Layer, Operator, Quantization, TensorType, Value, require
+from cortex_m.ir import Axes, Independent, Layer, Operator, Quantization, TensorType, Value, require
 from cortex_m.ops.arithmetic import (
     INT32_MAX,
     INT32_MIN,
@@ -38,6 +38,7 @@ class Matmul(Operator):
     """
 
     name = "matmul"
+    independent = Independent.ENTRIES
     operands = ("a", "b")
     axes = Axes.THREE
     written_as = (
@@ -134,6 +135,7 @@ class Recurrent(Operator):
 
     axes = Axes.THREE
     gates: ClassVar[int]
+    independent = Independent.ENTRIES
 
     from_input: Weights
     from_hidden: Weights

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cortex_m.ir import Axes, Layer, Operator, TensorType, Value, require
+from cortex_m.ir import Axes, Independent, Layer, Operator, TensorType, Value, require
 from cortex_m.ops import arithmetic, fourier, levels
 from cortex_m.ops.arithmetic import Scaling, fixed_point
 from cortex_m.ops.drawing import Draw
@@ -100,6 +100,7 @@ class Framed(Operator):
     """From int16 [batch, samples, 1, 1] to [batch, frames, 1, channels]: time runs along rows."""
 
     axes = Axes.NHWC
+    independent = Independent.ENTRIES
 
     framing: Framing
 
@@ -255,6 +256,7 @@ class InverseSpectrum(Operator):
     """
 
     name = "inverse_spectrum"
+    independent = Independent.ENTRIES
     axes = Axes.THREE
     written_as = "`torch.istft`, `torch.fft.irfft`"
 

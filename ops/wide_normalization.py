@@ -6,7 +6,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value, require
+from cortex_m.ir import (
+    Independent,
+    Layer,
+    Operator,
+    Quantization,
+    ScaleRule,
+    TensorType,
+    Value,
+    require,
+)
 from cortex_m.ops.affine import Narrowing, raised, raised_scale, weighed
 from cortex_m.ops.arithmetic import INT32_MAX, Clamp, fixed_point, multiply, round_right, scale
 from cortex_m.ops.drawing import Draw
@@ -73,6 +82,7 @@ class WideSoftmax(Operator):
     """Its result is quantised as SOFTMAX_OUTPUTS says."""
 
     name = "wide_softmax"
+    independent = Independent.VECTORS
     scale_rule = ScaleRule.FIXED
 
     decay: Decay
@@ -103,6 +113,7 @@ class WideLogSoftmax(Operator):
     """`factor` weighs the input. `octave_step` is what a doubling of the row's sum takes off."""
 
     name = "wide_log_softmax"
+    independent = Independent.VECTORS
 
     decay: Decay
     factor: int
@@ -161,6 +172,7 @@ class WideLayerNorm(Operator):
     """
 
     name = "wide_layer_norm"
+    independent = Independent.VECTORS
 
     gain: Tensor
     offset: Tensor

@@ -5,6 +5,7 @@ feature. The map's inverse goes into the float graph, where it folds into the ne
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,6 +16,7 @@ from cortex_m.ir import PerFeature, Quantization
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import add_constant, is_constant
+from cortex_m.quantizer.ranges import unexplored
 
 # How the tensor behind such a port is stored in 8 bits.
 UNIT_RANGE = Quantization(1 / 128, 0)
@@ -62,13 +64,17 @@ class FeatureMap:
     centre: Tensor
 
     @classmethod
-    def along(cls, samples: Tensor, axis: int) -> "FeatureMap":
+    def along(cls, samples: Tensor, axis: int, consecutive: bool = False) -> "FeatureMap":
         """`samples` is [calls, *shape], and `axis` one of that shape's."""
         rows = samples.double().movedim(axis + 1, 0).flatten(1)
         lowest, highest = rows.aminmax(dim=1)
         middle, spread = (lowest + highest) / 2, _DEVIATIONS * rows.std(1)
         low = torch.minimum(rows.mean(1) - spread, middle + _MARGIN * (lowest - middle))
         high = torch.maximum(rows.mean(1) + spread, middle + _MARGIN * (highest - middle))
+        if consecutive:
+            by_call = samples.movedim(axis + 1, 0).reshape(len(rows), len(samples), -1).mean(2)
+            margin = unexplored(by_call) * (high - low)
+            low, high = low - margin, high + margin
         # A feature that never moved may yet do so, as far as any other.
         is_still = lowest == highest
         low, high = _merged(low.where(~is_still, low.min()), high.where(~is_still, high.max()))
@@ -80,14 +86,18 @@ class FeatureMap:
         return cls(axis, reach.reshape(shape), ((centre / step).round() * step).reshape(shape))
 
     @classmethod
-    def best_for(cls, samples: Tensor) -> "FeatureMap | None":
-        """Along the axis whose features differ most, if they differ enough."""
+    def best_for(
+        cls, samples: Tensor, spared: Collection[int] = (), consecutive: bool = False
+    ) -> "FeatureMap | None":
+        """Along the axis whose features differ most, if they differ enough. It is not `spared`."""
         span = float(samples.max().clamp(min=0) - samples.min().clamp(max=0))
         axes = [i for i, size in enumerate(samples.shape[1:]) if size <= MOST_FEATURES]
         axes = [i for i in axes if i > 0 or samples.dim() == 2]  # the first is the batch
+        axes = [i for i in axes if i not in spared]
         if samples.min() == samples.max() or not axes:
             return None
-        best = min((cls.along(samples, axis) for axis in axes), key=lambda x: x.reach.log().mean())
+        maps = (cls.along(samples, axis, consecutive) for axis in axes)
+        best = min(maps, key=lambda x: x.reach.log().mean())
         return best if span >= _WORTHWHILE_RATIO * 2 * best.reach.min() else None
 
     def normalised(self, real: Tensor) -> Tensor:

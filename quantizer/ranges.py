@@ -1,6 +1,6 @@
 """From what a tensor held during calibration to its scale, in 8 bits or 16."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -17,6 +17,7 @@ HEADROOM, _HEADROOM_FOR_OUTLIERS = 2, 4
 # A tensor takes the scale of those it is joined with, and saves a copy, if that is at most so
 # many times coarser than its own.
 _ALIKE = 3
+_MOST_UNEXPLORED, _SAMPLES_THAT_HALVE_IT = 0.5, 8
 
 
 def bins_of(values: Tensor) -> Tensor:
@@ -34,6 +35,20 @@ def outliers_among(reach: Tensor) -> Tensor:
     if len(reach) < _FEWEST_TO_JUDGE or usual <= 0:
         return torch.zeros(len(reach), dtype=torch.bool)
     return reach > _OUTLIER_RATIO * usual
+
+
+def unexplored(series: Tensor) -> float:
+    """What share of its span a tensor may yet pass it by, given [series, consecutive calls].
+
+    One that changes slowly has shown only a few independent values, however many calls there were.
+    """
+    centred = (series - series.mean(1, keepdim=True)).double()
+    variance = centred.square().sum(1)
+    if series.shape[1] < 3 or not variance.any():
+        return 0
+    change = centred.diff().square().sum(1)[variance > 0] / variance[variance > 0]
+    independent = series.shape[1] * float(change.min()) / 4
+    return _MOST_UNEXPLORED / (1 + independent / _SAMPLES_THAT_HALVE_IT)
 
 
 class _End:
@@ -66,12 +81,13 @@ class Observed:
     """`counts` is a histogram, and `extremes` how far each sample reaches below zero and above.
 
     A `robust` int8 range has the least squared error and leaves outliers out. Otherwise it runs
-    from the minimum to the maximum.
+    from the minimum to the maximum. Either is wider if the samples are `consecutive` calls.
     """
 
     counts: Tensor
     extremes: Tensor
     robust: bool
+    consecutive: bool = False
 
     @classmethod
     def joined(cls, parts: list["Observed"]) -> "Observed":
@@ -89,13 +105,17 @@ class Observed:
             return self
         kept = torch.ones(self.extremes.shape[1], dtype=torch.bool)
         kept[samples] = False
-        return Observed(self.counts, self.extremes[:, kept], self.robust)
+        return replace(self, extremes=self.extremes[:, kept])
 
     def reaching(self, values: Tensor) -> "Observed":
         """As if every sample had held these values too."""
         ends = torch.stack([-values.min(), values.max()])[:, None]
         counts = self.counts + bins_of(values.flatten()).bincount(minlength=BINS)
-        return Observed(counts, self.extremes.maximum(ends), self.robust) if values.any() else self
+        return (
+            replace(self, counts=counts, extremes=self.extremes.maximum(ends))
+            if values.any()
+            else self
+        )
 
     @cached_property
     def _range(self) -> tuple[float, float]:
@@ -113,14 +133,20 @@ class Observed:
         low, high = divmod(int(error.argmin()), len(highs))
         return float(lows[low]), float(highs[high])
 
+    @cached_property
+    def _unexplored(self) -> float:
+        return unexplored(self.extremes) if self.consecutive else 0
+
     def _narrow(self) -> Quantization:
-        below, above = self._range
+        # An end that was never passed, as by a rectifier, stays where it is.
+        margin = self._unexplored * sum(self._range)
+        below, above = (reach and reach + margin for reach in self._range)
         scale = max((below + above) / 255, 1e-30) if below + above > 0 else 1.0
         return Quantization(_as_float32(scale), round(below / scale) - 128)
 
     def _wide(self) -> Quantization:
         headroom = _HEADROOM_FOR_OUTLIERS if self.outliers.any() else HEADROOM
-        scale = headroom * float(self.extremes.max()) / 32768 or 1.0
+        scale = headroom * (1 + 2 * self._unexplored) * float(self.extremes.max()) / 32768 or 1.0
         if self.outliers.any():  # a glitch must not cost the other samples what int8 gives them
             scale = min(scale, self._narrow().scale)
         return Quantization(_as_float32(scale), 0, torch.int16)

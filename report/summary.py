@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+_MOST_NAMED = 6
+
 
 def table(rows: Sequence[Sequence[Any]], left: int = 1) -> str:
     """Aligned columns: the first `left` to the left, and the others to the right."""
@@ -34,7 +36,25 @@ def _widened(widening: dict[str, Any]) -> str:
     kinds = Counter(change["what"] for change in widening["changes"])
     changes = ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
     cycles, ram = widening["extra_estimated_cycles"], widening["extra_arena_bytes"]
+    ram += widening.get("extra_state_bytes", 0)
     return f"{changes}: {cycles:+,} estimated cycles, {ram:+,} bytes of RAM"
+
+
+def _streamed(streaming: dict[str, Any], macs: int) -> list[tuple[str, str]]:
+    call = (
+        f"{streaming['step']:,} of {streaming['window']:,} along axis {streaming['axis']} a call: "
+        f"{macs:,} of the window's {streaming['window_macs']:,} multiply-accumulates"
+    )
+    whole = [
+        f"{printable(layer['name']) or 'forward'} ({layer['operator']})"
+        for layer in streaming["layers"]
+        if layer["runs_whole"]
+    ]
+    more = f", and {len(whole) - _MOST_NAMED} more" if len(whole) > _MOST_NAMED else ""
+    return [
+        ("Streamed", call),
+        ("Runs whole", (", ".join(whole[:_MOST_NAMED]) or "nothing") + more),
+    ]
 
 
 def _ram(report: dict[str, Any]) -> str:
@@ -70,6 +90,8 @@ def of_compile(report: dict[str, Any]) -> str:
                 )
     if widening := report.get("widening"):
         rows.append(("Widened", _widened(widening)))
+    if streaming := report.get("streaming"):
+        rows += _streamed(streaming, report["macs"])
     ours = [layer for layer in report["layers"] if "CMSIS-NN lacks" in layer["kernel"]]
     if ours:
         operators = ", ".join(sorted({layer["operator"] for layer in ours}))

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import accumulate
 
 from cortex_m.ir import Graph, Value
 from cortex_m.kernels import costs
@@ -107,21 +105,14 @@ class Plan:
     scratch: dict[Call, int] = field(default_factory=dict)
     backward: dict[Call, int] = field(default_factory=dict)
 
-    @cached_property
-    def _state_offsets(self) -> dict[Buffer | None, int]:
-        """The states lie end to end. None stands for their end."""
-        buffers = [self.storage.places[state.value].buffer for state in self.graph.states]
-        ends = accumulate((round_up(buffer.size, ALIGNMENT) for buffer in buffers), initial=0)
-        return dict(zip([*buffers, None], ends, strict=True))
-
     @property
-    def state_bytes(self) -> int:
-        return self._state_offsets[None]
+    def ram_bytes(self) -> int:
+        return self.arena_bytes + self.storage.state_bytes
 
     def address(self, value: Value, further: Expression = 0) -> Address:
         place = self.storage.places[value]
         if place.buffer.state:
-            return Address(STATE, self._state_offsets[place.buffer] + place.offset + further)
+            return Address(STATE, self.storage.state_offsets[place.buffer] + place.offset + further)
         return Address(ARENA, self.offsets[place.buffer] + place.offset + further)
 
     @property

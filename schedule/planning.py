@@ -15,6 +15,7 @@ from cortex_m.schedule.ordering import lowest_peak_order
 from cortex_m.schedule.state import with_results_of_their_own
 from cortex_m.schedule.statements import Schedule
 from cortex_m.schedule.storage import VIEWS, Storage
+from cortex_m.schedule.upright import upright
 from cortex_m.schedule.writing import write_schedule
 from cortex_m.targets import Target
 
@@ -94,10 +95,11 @@ def _too_small(plan: Plan, ram_budget: int) -> BudgetError:
         calls = calls_of(plan.steps[max(range(len(plan.steps)), key=needs)])
         layer = max(calls, key=lambda call: call.output.nbytes).layer
         culprit = f"layer {layer.module or layer.operator.name!r} sets that size"
+    state = f", of which {plan.storage.state_bytes} are state" if plan.graph.states else ""
     return BudgetError(
         f"no schedule fits in {ram_budget:,} bytes of RAM. The smallest ram_budget that works is "
-        f"{plan.arena_bytes} bytes; {culprit}",
-        plan.arena_bytes,
+        f"{plan.ram_bytes} bytes{state}; {culprit}",
+        plan.ram_bytes,
     )
 
 
@@ -113,35 +115,47 @@ def _plans(
         differ = len(shared.calls) != len(copied.calls)
         variants += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
 
-    plans = [plan for variant in variants for plan in _layer_by_layer(*variant, ram_budget)]
+    room = ram_budget and max(ram_budget - variants[0][1].state_bytes, 1)
+    plans = [plan for variant in variants for plan in _layer_by_layer(*variant, room)]
     ceiling = min(plan.arena_bytes for plan in plans)
-    if ram_budget is not None and ceiling > ram_budget:
-        plans += [p for variant in variants for p in _streamed(*variant, ram_budget, ceiling)]
+    if room is not None and ceiling > room:
+        plans += [p for variant in variants for p in _streamed(*variant, room, ceiling)]
     return plans
 
 
 def _best(plans: list[Plan], target: Target, ram_budget: int | None) -> Plan:
     if ram_budget is None:
         weight = _trade_for(target).ram_for_speed
-        return min(plans, key=lambda plan: plan.arena_bytes * plan.cycles**weight)
-    fitting = [plan for plan in plans if plan.arena_bytes <= ram_budget]
+        return min(plans, key=lambda plan: plan.ram_bytes * plan.cycles**weight)
+    fitting = [plan for plan in plans if plan.ram_bytes <= ram_budget]
     if not fitting:
-        raise _too_small(min(plans, key=lambda plan: plan.arena_bytes), ram_budget)
+        raise _too_small(min(plans, key=lambda plan: plan.ram_bytes), ram_budget)
     return min(fitting, key=lambda plan: plan.cycles)
+
+
+def _candidates(graph: Graph, target: Target, kernels: str, ram_budget: int | None) -> list[Plan]:
+    layers = [layer for layer in graph.layers if not isinstance(layer.operator, VIEWS)]
+    computing = {layer: choose_call(layer, target, kernels) for layer in layers}
+    plans = _plans(graph, target, computing, ram_budget)
+    is_over = ram_budget is not None and min(plan.ram_bytes for plan in plans) > ram_budget
+    if is_over and any(call.needs_room for call in computing.values()):
+        computing = {layer: choose_call(layer, target, kernels, has_room=False) for layer in layers}
+        plans += _plans(graph, target, computing, ram_budget)
+    return plans
 
 
 def schedule_graph(
     graph: Graph, target: Target, kernels: str = NATIVE, ram_budget: int | None = None
 ) -> Schedule:
-    """The one with the least RAM that costs no real speed, or the fastest within a budget."""
+    """The one with the least RAM that costs no real speed, or the fastest within a budget.
+
+    The budget is for the arena and the state together.
+    """
     graph = with_results_of_their_own(graph)
-    layers = [layer for layer in graph.layers if not isinstance(layer.operator, VIEWS)]
-    computing = {layer: choose_call(layer, target, kernels) for layer in layers}
-    plans = _plans(graph, target, computing, ram_budget)
-    is_over = ram_budget is not None and min(plan.arena_bytes for plan in plans) > ram_budget
-    if is_over and any(call.needs_room for call in computing.values()):
-        computing = {layer: choose_call(layer, target, kernels, has_room=False) for layer in layers}
-        plans += _plans(graph, target, computing, ram_budget)
+    plans = _candidates(graph, target, kernels, ram_budget)
+    is_over = ram_budget is not None and min(plan.ram_bytes for plan in plans) > ram_budget
+    if is_over and (turned := upright(graph)):
+        plans += _candidates(turned, target, kernels, ram_budget)
     schedule = write_schedule(_best(plans, target, ram_budget))
     check_schedule(schedule)
     return schedule

@@ -7,7 +7,9 @@ from cortex_m.ir import Graph, Layer, State, Value
 from cortex_m.kernels.calls import Call, Reading
 from cortex_m.kernels.choosing import choose_call
 from cortex_m.kernels.families.movement import part_call
+from cortex_m.ops.geometry import round_up
 from cortex_m.ops.movement import Cat, Rearrange, Reshape
+from cortex_m.schedule.placement import ALIGNMENT
 from cortex_m.targets import Target
 
 # Operators that need no call where their result can be a view.
@@ -72,6 +74,8 @@ class Storage:
         self._computing, self._share_parts = computing, share_parts
         self._graph, self._readers = graph, graph.readers()
         self._producer = {value: layer for layer in graph.layers for value in layer.outputs}
+        self.state_offsets: dict[Buffer, int] = {}
+        self.state_bytes = 0
         for state in graph.states:
             self._place_state(state)
 
@@ -130,6 +134,8 @@ class Storage:
         """A history has room after it for the new elements, so that its window is never copied."""
         window = self._window_of(state)
         buffer = Buffer((window or state.value).nbytes, state)
+        self.state_offsets[buffer] = self.state_bytes
+        self.state_bytes += round_up(buffer.size, ALIGNMENT)
         for value in filter(None, (state.value, window)):
             self.places[value] = Place.dense(buffer, 0, value.nbytes)
 

@@ -185,7 +185,7 @@ def write_schedule(plan: Plan) -> Schedule:
     return Schedule(
         graph=graph,
         target=plan.storage.target,
-        regions={ARENA: plan.arena_bytes} | ({STATE: plan.state_bytes} if states else {}),
+        regions={ARENA: plan.arena_bytes} | ({STATE: plan.storage.state_bytes} if states else {}),
         inputs=list(map(plan.address, graph.inputs)),
         outputs=list(map(plan.address, graph.outputs)),
         states=states,

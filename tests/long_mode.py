@@ -11,6 +11,7 @@ from cortex_m.compiler.console import progress
 from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases, support
 from cortex_m.tests.random_graphs import check_graph
+from cortex_m.tests.random_streams import check_streams
 
 _BATCH = 500
 
@@ -29,6 +30,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=100_000)
     parser.add_argument("--graphs", type=int, default=1_000)
+    parser.add_argument("--streams", type=int, default=300)
     parser.add_argument(
         "--seed", type=int, default=1_000, help="the first; CI uses those below 1,000"
     )
@@ -38,6 +40,7 @@ def main():
     suites = (
         ("layers", check_layers, options.layers, _BATCH),
         ("graphs", lambda seed: check_graph(seed, streamable=seed % 4 == 0), options.graphs, 1),
+        ("streams", check_streams, options.streams, 1),
     )
     for name, check, count, each in suites:
         seeds = range(options.seed, options.seed + -(-count // each))

@@ -109,7 +109,7 @@ def _recurrent(builder: Builder, node: Node, a: SimpleNamespace) -> list[Stored 
     if fine:
         operator = (FineLstm if is_lstm else FineGru)(**vars(operator), format=fine)
         remainder = _remainder(builder, initial[-1])
-        initial.append(remainder and remainder.value)
+        initial.append(remainder.value if remainder else None)
     layer = builder.producers[builder.emit(operator, sequence, *initial, to=provisional)]
     last = layer.outputs[1 : 1 + len(formats)]
     for value, to in zip(last, formats, strict=True):

@@ -1,6 +1,7 @@
 """Products of activations, and recurrent layers, where a sequence is int16."""
 
 from dataclasses import asdict
+from typing import Any
 
 import torch
 
@@ -11,7 +12,7 @@ from cortex_m.kernels.counting.regions import region_counts
 from cortex_m.kernels.families import sequence, shared
 from cortex_m.kernels.families.elementwise_wide import element_bytes
 from cortex_m.kernels.families.pooling_wide import REGION_SUM
-from cortex_m.kernels.formulas import Term, choose, given, it
+from cortex_m.kernels.formulas import choose, given, it
 from cortex_m.kernels.interface import (
     INT16,
     VOID,
@@ -96,7 +97,7 @@ RECURRENT_LAYER = Structure(
 
 
 def recurrent_function(
-    name: str, gates: int, states: tuple[str, ...], structure: Structure, wide: Term, source: str
+    name: str, gates: int, states: tuple[str, ...], structure: Structure, wide: Any, source: str
 ) -> Function:
     """`wide` is where the `structure` has a RECURRENT_LAYER."""
     layer = wide.recurrent

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, ScaleRule, TensorType, Value, require
+from cortex_m.ir import Independent, Layer, Operator, ScaleRule, TensorType, Value, require
 from cortex_m.ops.arithmetic import Scaling, fixed_point, round_right, scale
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.elementwise import ADD_LEFT_SHIFT, Addend, Binary, draw_operands, require_centred
@@ -91,6 +91,7 @@ class TfliteLeaky(Operator):
     """Of int16: a leaky or plain rectifier, a change of scale, or with a `factor` of -1, abs."""
 
     name = "tflite_leaky"
+    independent = Independent.ELEMENTS
 
     slopes: Slopes
     dtype: torch.dtype
@@ -181,6 +182,7 @@ class TfliteSigmoid(Operator):
     """`sigmoid` or `tanh` of (x * multiplier) >> shift, from int16 to int16."""
 
     name = "tflite_sigmoid"
+    independent = Independent.ELEMENTS
     scale_rule = ScaleRule.FIXED
 
     multiplier: int
@@ -208,6 +210,7 @@ class TfliteInt32(Operator):
     """A change of scale to or from int32, which only a model's ports have."""
 
     name = "tflite_int32"
+    independent = Independent.ELEMENTS
 
     input_zero_point: int
     multiplier: int

@@ -8,7 +8,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Layer, Operator, ScaleRule, TensorType, Value, require
+from cortex_m.ir import Independent, Layer, Operator, ScaleRule, TensorType, Value, require
 from cortex_m.ir.values import round_half_away
 from cortex_m.ops.arithmetic import (
     INT32_MAX,
@@ -83,6 +83,7 @@ class TfliteSoftmax16(Operator):
     """From int16 to Q15. The scaling makes 65,535 of a difference of 10."""
 
     name = "tflite_softmax_16"
+    independent = Independent.VECTORS
     scale_rule = ScaleRule.FIXED
 
     multiplier: int
@@ -117,6 +118,7 @@ class TfliteSoftmax8To16(Operator):
     """As `softmax`, with an output scale of 1/65536 from -32768."""
 
     name = "tflite_softmax_8_to_16"
+    independent = Independent.VECTORS
     scale_rule = ScaleRule.FIXED
 
     exponentials: Tensor
@@ -162,6 +164,7 @@ class TfliteLogSoftmax(Operator):
     """To a scale of 1/16 from 127. The scaling takes differences of up to `reach` to Q26."""
 
     name = "tflite_log_softmax"
+    independent = Independent.VECTORS
     scale_rule = ScaleRule.FIXED
 
     exponentials: Tensor
@@ -205,6 +208,7 @@ class TfliteL2Norm(Operator):
     """To a scale of 1/128."""
 
     name = "tflite_l2_norm"
+    independent = Independent.VECTORS
     scale_rule = ScaleRule.FIXED
 
     input_zero_point: int

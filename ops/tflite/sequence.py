@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cortex_m.ir import Axes, Layer, Operator, TensorType, Value, require
+from cortex_m.ir import Axes, Independent, Layer, Operator, TensorType, Value, require
 from cortex_m.ops.arithmetic import (
     HIGHEST_LONG_SHIFT,
     INT32_MAX,
@@ -33,6 +33,7 @@ class TfliteMatmul16(Operator):
     """As `matmul` with all in int16, but its 64-bit sums are rounded as by `scale_long`."""
 
     name = "tflite_matmul_16"
+    independent = Independent.ENTRIES
     operands = ("a", "b")
     axes = Axes.THREE
 
@@ -75,6 +76,7 @@ class TfliteLstm(Operator):
     """
 
     name = "tflite_lstm"
+    independent = Independent.ENTRIES
     operands = ("input", "hidden", "cell")
     axes = Axes.THREE
 

@@ -6,9 +6,12 @@ import runpy
 import shlex
 import shutil
 import subprocess
+import wave
 
 import pytest
+import torch
 
+import cortex_m
 from cortex_m.cli.main import main
 from cortex_m.docs import operator_table
 from cortex_m.simulator.tools import arm_tool, qemu
@@ -84,3 +87,48 @@ def test_links(page):
 def test_the_table_of_operators_is_current(name):
     page = (ROOT / "docs" / name).read_text()
     assert page == operator_table.updated(page), "run: bazel run //docs:operator_table"
+
+
+def test_the_code_about_state(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert any(language == "python" for language, _ in follow("docs/state.md"))
+
+
+MICROPHONE = r"""
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+static int calls;
+bool microphone_read(int16_t *samples, int count) {
+  calls++;
+  return fread(samples, 2 * count, 1, stdin);
+}
+void on_wake_word(void) { printf("%d ", calls - 1); }
+"""
+
+
+def test_wav_files_become_a_wake_word_loop(tmp_path, monkeypatch):
+    """The untrained model gets a bias that makes it answer to the louder half of the clips."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "clips").mkdir()
+    clips = (torch.randn(12, 8000) * torch.tensor([30, 3000]).repeat(6)[:, None]).short()
+    for number, samples in enumerate(clips):
+        with wave.open(f"clips/{number}.wav", "wb") as file:
+            file.setparams((1, 2, 16000, 0, "NONE", ""))
+            file.writeframes(samples.numpy().tobytes())
+
+    def centred(model, data, **options):
+        with torch.no_grad():
+            model.head.bias -= model(torch.from_numpy(data).float()).logit().mean()
+        return compile_model(model, data, **options)
+
+    compile_model = cortex_m.compile
+    monkeypatch.setattr(cortex_m, "compile", centred)
+    blocks = follow("docs/audio.md")
+    (tmp_path / "out/main.c").write_text(next(code for language, code in blocks if language == "c"))
+    (tmp_path / "out/microphone.c").write_text(MICROPHONE)
+    subprocess.run(["cc", "-Wall", "-Werror", *tmp_path.rglob("*.c"), "-o", "wake"], check=True)
+    heard = clips[:3].reshape(1, -1)
+    run = subprocess.run(["./wake"], input=heard.numpy().tobytes(), capture_output=True, check=True)
+    expected = (cortex_m.load("out")(heard / 32768) > 0.5).flatten().nonzero().flatten().tolist()
+    assert list(map(int, run.stdout.split())) == expected and 0 < len(expected) < 150
