@@ -199,7 +199,8 @@ def constants_of(node: Node) -> dict[str, Tensor]:
     arguments = aten.arguments_of(node)
     if layer := WeightedLayer.of(node):
         return {"weight": evaluate(arguments["weight"]), "bias": layer.bias().float()}
-    return {name: evaluate(arguments[name]) for name in ("input_weight", "hidden_weight")}
+    names = ("input_weight", "hidden_weight", "input_bias", "hidden_bias")
+    return {name: evaluate(arguments[name]) for name in names}
 
 
 def layers_with_weights(module: GraphModule) -> list[Node]:
@@ -228,7 +229,7 @@ class LayerWeights:
             return Constant((integers * step).float(), integers, step.contiguous(), dtype)
 
         constants = {
-            name: Constant(value) if name == "bias" else stored(value)
+            name: Constant(value) if name.endswith("bias") else stored(value)
             for name, value in floats.items()
         }
         return cls(node, scheme, constants)

@@ -18,7 +18,7 @@ from cortex_m.ops import aten
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.cortex_m_quantizer import CortexMQuantizer
 from cortex_m.quantizer.editing import Calls, watch
-from cortex_m.quantizer.layers import WeightedLayer, unshared_layers
+from cortex_m.quantizer.layers import WeightedLayer, unshared
 
 _SWEEPS = 3
 _EXPONENTS = (0.0, 0.25, 0.5)
@@ -131,7 +131,7 @@ def _best_scale(
 
 def equalize(model: GraphModule, calls: Calls, quantizer: CortexMQuantizer) -> None:
     """Equalises a canonical graph in place. `calls` yields tuples of inputs, and is read once."""
-    layers = unshared_layers(model)
+    layers = unshared(WeightedLayer.all_in(model))
     pairs = [(first, second) for first in layers if (second := _next_layer(first)) in layers]
     involved = {layer for pair in pairs for layer in pair if layer}
     statistics: dict[WeightedLayer, _Channels] = {}

@@ -83,9 +83,9 @@ def complete_scales(model: GraphModule, calls: Calls | None) -> None:
     ]
     observers = {node: RangeObserver(torch.int16) for node in gaps if stored[node.name] is None}
     if observers and calls is None:
-        origin = aten.origin_of(next(iter(observers)))
+        module = aten.origin_of(next(iter(observers)))["module"]
         raise CompileError(
-            f"the model is quantised only in part: {origin['module'] or 'an input'!r} has no "
+            f"the model is quantised only in part: {repr(module) if module else 'an input'} has no "
             "scale. Give calibration data for what it leaves in float"
         )
     if observers and calls is not None:

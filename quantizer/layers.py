@@ -1,6 +1,7 @@
 """Convolutions and linear layers of a float graph, seen alike."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
-from cortex_m.quantizer.editing import evaluate, set_weights
+from cortex_m.quantizer.editing import add_constant, evaluate, set_weights
 
 
 @dataclass(frozen=True)
@@ -89,11 +90,52 @@ class WeightedLayer:
         return columns.transpose(0, 1).reshape(self.groups, columns.shape[1] // self.groups, -1)
 
 
-def unshared_layers(model: GraphModule) -> list[WeightedLayer]:
-    """The layers whose weights no other layer repeats, and so may change without costing flash."""
-    by_content: dict[bytes, list[WeightedLayer]] = {}
-    for layer in WeightedLayer.all_in(model):
+@dataclass(frozen=True)
+class Projection:
+    """One of a recurrent layer's two matrices, in `WeightedLayer`'s terms.
+
+    `of` is "input" or "hidden".
+    """
+
+    node: Node
+    of: str
+
+    @classmethod
+    def all_in(cls, model: GraphModule) -> list["Projection"]:
+        nodes = roles.computed_nodes(model.graph)
+        recurrent = [x for x in nodes if roles.role_of(x) is roles.Role.RECURRENT]
+        return [cls(node, of) for node in recurrent for of in ("input", "hidden")]
+
+    def weight(self) -> Tensor:
+        return evaluate(aten.arguments_of(self.node)[f"{self.of}_weight"]).double()[None, ..., None]
+
+    def bias(self) -> Tensor:
+        return evaluate(aten.arguments_of(self.node)[f"{self.of}_bias"]).double()
+
+    def store(self, weight: Tensor, bias: Tensor) -> None:
+        arguments = aten.arguments_of(self.node)
+        for name, value in (("weight", weight[0, ..., 0]), ("bias", bias)):
+            arguments[f"{self.of}_{name}"] = add_constant(self.node, value, trainable=True)
+        self.node.args, self.node.kwargs = tuple(arguments.values()), {}
+
+    def patches(self, x: Tensor, initial: Tensor, sequence: Tensor) -> Tensor:
+        """From the layer's input, its first hidden state, and its result."""
+        if self.of == "hidden":
+            earlier = (
+                sequence[:, 1:] if aten.arguments_of(self.node)["reverse"] else sequence[:, :-1]
+            )
+            x = torch.cat([initial[:, None], earlier], 1)
+        return x.flatten(0, 1).T[None]
+
+
+_Layer = TypeVar("_Layer", WeightedLayer, Projection)
+
+
+def unshared(layers: list[_Layer]) -> list[_Layer]:
+    """Those whose weights no other repeats, and so may change without costing flash."""
+    by_content: dict[bytes, list[_Layer]] = {}
+    for layer in layers:
         weight = layer.weight().flatten()
         key = (weight * 127 / (weight.abs().max() + 1e-30)).round().char().numpy().tobytes()
         by_content.setdefault(key, []).append(layer)
-    return [layers[0] for layers in by_content.values() if len(layers) == 1]
+    return [alike[0] for alike in by_content.values() if len(alike) == 1]

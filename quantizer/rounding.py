@@ -18,11 +18,13 @@ from torch.fx import GraphModule, Node
 from cortex_m.quantizer import domains
 from cortex_m.quantizer.cortex_m_quantizer import CortexMQuantizer
 from cortex_m.quantizer.editing import Calls, watch
-from cortex_m.quantizer.layers import WeightedLayer, unshared_layers
+from cortex_m.quantizer.layers import Projection, WeightedLayer, unshared
 
 # Covariances take depth^2 memory and depth^3 time, so deeper layers round to nearest.
 _DEEPEST = 2400
 _BLOCK = 64
+
+_Layer = WeightedLayer | Projection
 
 
 class _Moments:
@@ -83,7 +85,7 @@ def _round_adaptively(weight: Tensor, scatter: Tensor, samples: int) -> Tensor:
 
 
 def _undo_where_not_finite(
-    model: GraphModule, calls: Calls, originals: dict[WeightedLayer, tuple[Tensor, Tensor]]
+    model: GraphModule, calls: Calls, originals: dict[_Layer, tuple[Tensor, Tensor]]
 ) -> None:
     """Restores the layers that lead up to any function whose argument has left its domain."""
     partial = set(domains.partial_functions(model))
@@ -93,7 +95,7 @@ def _undo_where_not_finite(
         if node in partial and not result.isfinite().all():
             failed.add(node)
 
-    def leading_to(nodes: set[Node]) -> list[WeightedLayer]:
+    def leading_to(nodes: set[Node]) -> list[_Layer]:
         earlier = domains.upstream(nodes)
         return [layer for layer in originals if layer.node in earlier]
 
@@ -120,17 +122,27 @@ def round_weights(
     sensitive = domains.upstream(partial, through=domains.keeps_errors)
     layers = {layer for layer in WeightedLayer.all_in(model) if not layer.is_transposed}
     layers = {layer for layer in layers if layer.node not in sensitive}
-    adaptive = set(unshared_layers(model)) if adaptive_rounding else set()
-    moments: dict[WeightedLayer, _Moments] = {}
+    # A cell that is called at each step shares its biases too, and each call has its own mean.
+    projections = unshared(Projection.all_in(model))
+    adaptive = {*unshared(WeightedLayer.all_in(model)), *projections} if adaptive_rounding else ()
+    moments: dict[_Layer, _Moments] = {}
+    recurrent_inputs: dict[Node, Any] = {x: None for own in projections for x in own.node.args[:2]}
+
+    def add(layer: _Layer, patches: Tensor) -> None:
+        if layer not in moments:
+            moments[layer] = _Moments(patches, layer in adaptive and patches.shape[1] <= _DEEPEST)
+        moments[layer].add(patches)
 
     def see(node: Node, result: Any) -> None:
         for layer in map(WeightedLayer, node.users):
             if layer in layers and layer.input is node:
-                patches = layer.patches(result)
-                if layer not in moments:
-                    covariance = layer in adaptive and patches.shape[1] <= _DEEPEST
-                    moments[layer] = _Moments(patches, covariance)
-                moments[layer].add(patches)
+                add(layer, layer.patches(result))
+        if node in recurrent_inputs:
+            recurrent_inputs[node] = result
+        for own in projections if isinstance(result, tuple) else ():
+            if own.node is node:
+                x, initial = (recurrent_inputs[x] for x in node.args[:2])
+                add(own, own.patches(x, initial, result[0]))
 
     if not (bias_correction or adaptive_rounding):
         return

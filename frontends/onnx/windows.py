@@ -110,7 +110,7 @@ def _transposed_convolution(
     axes = _axes(x, weight.shape[2:], **sliding)
     if output_shape is None and auto_pad.startswith("SAME"):
         output_shape = [axis.size * axis.stride for axis in axes]
-    both, extras, crops = [], [], {}
+    both, extras, crops, flipped = [], [], {}, []
     for i, axis in enumerate(axes):
         before, after, extra = axis.before, axis.after, output_padding[i] if output_padding else 0
         if output_shape:
@@ -118,10 +118,17 @@ def _transposed_convolution(
             total = whole - output_shape[i - len(axes)]
             before, after = _halves(total, auto_pad) if total > 0 else (0, total)
         after -= extra
+        flipped.append((axis.span - 1 - before, axis.span - 1 - after))
         both.append(max(min(before, after + axis.stride - 1), 0))
         extras.append(max(both[i] - after, 0))
         crops[2 + i] = both[i] - before, both[i] - extras[i] - after
     strides, dilations = _each(axes, "stride", "dilation")
+    if max(strides) == 1 and min(map(min, flipped)) >= 0:
+        # An ordinary convolution, which the quantiser can round better.
+        weight = weight.unflatten(0, (group, -1)).transpose(1, 2).flatten(0, 1)
+        weight = weight.flip(list(range(2, x.dim())))
+        pads = [pair[end] for end in (0, 1) for pair in flipped]
+        return convolution(x, weight, bias, group, pads=pads, dilations=dilations)
     convolve = getattr(F, f"conv_transpose{len(axes)}d")
     return padded(convolve(x, weight, bias, strides, both, extras, group, dilations), crops, "edge")
 

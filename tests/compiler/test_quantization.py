@@ -71,6 +71,15 @@ def test_rounding_with_the_data_in_view_helps(switch, mean):
     assert ratio(model, data[:300], data[300:], **NOTHING | {switch: True}) > plain + 3
 
 
+def test_recurrent_weights_are_rounded_with_the_data_in_view():
+    model = support.Lambda(lambda m, x: m.gru(x)[0], gru=nn.GRU(32, 8, batch_first=True))
+    data = torch.randn(100, 3, 4) @ torch.randn(4, 32) / 3 + 1
+    model.gru.weight_ih_l0.data[:, 0] *= 20
+    data[..., 0] = 0
+    plain = ratio(model, data[:80], data[80:], **NOTHING)
+    assert ratio(model, data[:80], data[80:]) > plain + 6
+
+
 def test_ranges_withstand_an_outlier():
     model, data = (
         nn.Sequential(nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 8)),
