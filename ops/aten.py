@@ -48,7 +48,8 @@ def name_of(node: Node) -> str:
     if op is None:
         return getattr(node.target, "__name__", "") if node.op == "call_function" else ""
     name = op._schema.name.partition("::")[2]
-    return name.removesuffix("_copy") if name.removesuffix("_copy") in MOVEMENT else name
+    is_view = name.removesuffix("_copy") in MOVEMENT and name != "index_copy"  # an assignment
+    return name.removesuffix("_copy") if is_view else name
 
 
 def arguments_of(node: Node) -> dict[str, Any]:

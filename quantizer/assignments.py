@@ -71,9 +71,53 @@ def _read_elements(node: Node) -> Replacement | None:
     return lambda x, *_: pick(x)
 
 
+def _written_at(x: Tensor, dim: int, position: Tensor, new: Tensor) -> Tensor:
+    """At one position that depends on the data, as in a cache of keys."""
+    count = x.shape[dim]
+    position = position.reshape(1)
+    is_new = torch.arange(count) == torch.where(position < 0, position + count, position)
+    picks = torch.where(is_new, count, torch.arange(count))
+    return torch.cat([x, new], dim).index_select(dim, picks)
+
+
+def _is_one_position(index: Node) -> bool:
+    return (
+        is_computed(index)
+        and index.meta["val"].numel() == 1
+        and index.meta["val"].dtype != torch.bool
+    )
+
+
+@rule("index_copy")
+def _assign_rows(node: Node) -> Replacement:
+    return lambda x, dim, index, new: torch.ops.aten.index_put(
+        x, [*[None] * (dim % x.dim()), index], new
+    )
+
+
+def _assign_by_data(node: Node) -> Replacement | None:
+    given = [(axis, index) for axis, index in enumerate(node.args[1]) if index is not None]
+    if (
+        len(given) != 1
+        or not _is_one_position(given[0][1])
+        or aten.arguments_of(node)["accumulate"]
+    ):
+        return None
+    axis = given[0][0]
+
+    def assign(x: Tensor, indices: list[Tensor], new: Tensor, _: bool) -> Tensor:
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        new = new.expand(*before, *indices[axis].shape, *after).reshape(*before, 1, *after)
+        return _written_at(x, axis, indices[axis], new)
+
+    return assign
+
+
 @rule("index_put", "scatter", "scatter_add")
 def _assign_elements(node: Node) -> Replacement | None:
     a = aten.arguments_of(node)
+    if not all(map(is_constant, a.get("indices", ()))):
+        return _assign_by_data(node)
     values, old = a.get("values", a.get("src")), _numbered_like(node)
     where = a.get("indices") or [a.get("index")]
     if values is None or a.get("reduce") or not all(map(is_constant, where)):

@@ -261,11 +261,29 @@ def _linear_resize(node: Node) -> Replacement:
     return lambda x, *_: resize(x.unsqueeze(2), size, a["align_corners"], factors).squeeze(2)
 
 
+def _is_lost_in_pooling(pad: Node, amounts: list[int], value: float | None) -> bool:
+    """Whether it pads with minus infinity, for windows that each hold an edge element as well."""
+
+    def hides_it(user: Node) -> bool:
+        if aten.name_of(user) not in ("max_pool1d", "max_pool2d"):
+            return False
+        a = aten.arguments_of(user)
+        reach = (
+            max(amounts) + max(a["padding"]) + a["ceil_mode"] * max(a["stride"] or a["kernel_size"])
+        )
+        is_spatial = len(amounts) <= 2 * int(aten.name_of(user)[-2])
+        return is_spatial and max(a["dilation"]) == 1 and reach < min(a["kernel_size"])
+
+    return (value or 0) < -1e30 and all(map(hides_it, pad.users))
+
+
 @rule("pad", *(f"{kind}_pad{n}d" for kind in ("reflection", "replication") for n in (1, 2)))
 def _pad(node: Node) -> Replacement:
     a, name = aten.arguments_of(node), aten.name_of(node)
     mode = a.get("mode") or ("reflect" if name.startswith("reflection") else "replicate")
     amounts = a.get("pad") or a["padding"]
+    if mode == "constant" and _is_lost_in_pooling(node, amounts, a["value"]):
+        mode = "replicate"
     if mode == "constant":
         return lambda x, *_: ATEN.constant_pad_nd(x, amounts, a["value"] or 0.0)
     return _picking(

@@ -39,7 +39,6 @@ _AS_IN_TORCH: dict[str, Callable[..., Tensor]] = {
     "Xor": torch.logical_xor,
     "Sum": lambda *terms: reduce(torch.add, terms),
     "Mean": lambda *terms: reduce(torch.add, terms) / len(terms),
-    "Mod": lambda a, b, fmod=0: torch.fmod(a, b) if fmod else torch.remainder(a, b),
 }
 for _name, _function in _AS_IN_TORCH.items():
     converter(_name)(_function)
@@ -67,8 +66,26 @@ _binary("Greater", torch.gt)
 _binary("GreaterOrEqual", torch.ge)
 _binary("Less", torch.lt)
 _binary("LessOrEqual", torch.le)
-_binary("Pow", lambda a, b: torch.pow(a, b).to(a.dtype))
 _binary("Div", lambda a, b: a / b if a.is_floating_point() else a.div(b, rounding_mode="trunc"))
+
+
+def _of_one_tensor(a: Tensor, b: Tensor) -> None:
+    """Said now, so that it is listed with whatever else the file cannot do."""
+    varying = [x for x in (a, b) if not is_constant(x) or x.unique().numel() > 1]
+    if len(varying) > 1 and not all(map(is_constant, varying)):
+        raise NotConvertible("one of its operands must be a single constant number")
+
+
+@converter("Pow")
+def _power(a: Tensor, b: Tensor) -> Tensor:
+    _of_one_tensor(a, b)
+    return torch.pow(a, _operand(b, a)).to(a.dtype)
+
+
+@converter("Mod")
+def _remainder(a: Tensor, b: Tensor, fmod: int = 0) -> Tensor:
+    _of_one_tensor(a, b)
+    return (torch.fmod if fmod else torch.remainder)(a, _operand(b, a))
 
 
 def _extreme(name: str, function: Callable[..., Tensor], limit: str) -> None:

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper
 
 import cortex_m
 from cortex_m import CompileError
+from cortex_m.cli.main import main
 from cortex_m.tests import support
 from cortex_m.tests.onnx_files import Net, imported, oracle
 
@@ -38,6 +39,32 @@ def test_a_file_runs_everywhere_under_its_own_names(tmp_path):
         ("pool */ 1", None),
         ("/head/Gemm", "int8 per-tensor"),
     ]
+
+
+def test_the_command_feeds_back_a_cache_that_the_file_scatters_into(tmp_path):
+    net = Net()
+    x = net.input(1, "features", name='frame "*/')
+    cache, gain = net.input(2, 1, 4, name="cache.1"), net.input(name="gain")
+    weights = net.weights(1, 12, 3), net.weights(1, 12, 4), None, None, net.Gather(cache, [0])
+    _, hidden = net.GRU(
+        net.Unsqueeze(x, [0]), *weights, hidden_size=4, linear_before_reset=1, outputs=2
+    )
+    level = net.Add(net.Mul(net.Gather(cache, [1]), gain), hidden)
+    written = net.ScatterND(net.ScatterND(cache, [[0]], hidden), [[1]], level)
+    path = net.save(tmp_path, net.MatMul(level, net.weights(4, 2)), written)
+    frames = torch.randn(60, 1, 3, generator=torch.manual_seed(0))
+    np.save(tmp_path / "frames.npy", frames)
+    flags = ["--state", f"cache.1={written}", "--constants", "gain=0.5", "--io", "int16"]
+    flags += ["--input-shapes", 'frame "*/=1,3', "--calibration", tmp_path / "frames.npy"]
+    assert main(list(map(str, ["compile", path, *flags, "-o", tmp_path / "out", "--quiet"]))) == 0
+
+    compiled = cortex_m.load(tmp_path / "out")
+    (result,) = support.assert_all_agree(compiled, [(frame,) for frame in frames[:12]])
+    held, expected = torch.zeros(2, 1, 4), []
+    for frame in frames[:12]:
+        (y,), (held,) = oracle(path, [(frame, held)], gain=np.array(0.5, np.float32))
+        expected.append(y)
+    assert support.decibels(torch.stack(expected), result) > 28
 
 
 def test_shapes_and_constants_decide_a_branch(tmp_path):
@@ -107,7 +134,7 @@ def test_one_error_lists_every_unsupported_operator(tmp_path):
     net = Net()
     x = net.Conv(net.input(1, 2, 4, 4, 4), net.weights(2, 2, 3, 3, 3), name="volume")
     x = net.Det(net.ReduceProd(x, axes=[1], name="product"), name="determinant")
-    x = net.Mystery(net.Relu(x), domain="com.example", name="custom")
+    x = net.Mystery(net.Pow(x, net.Relu(x), name="power"), domain="com.example", name="custom")
     path = net.save(tmp_path, net.NonZero(net.Relu(x), name="last"))
     with pytest.raises(CompileError) as refusal:
         cortex_m.compile(path, torch.randn(8, 2, 4, 4, 4))
@@ -116,6 +143,7 @@ def test_one_error_lists_every_unsupported_operator(tmp_path):
         "Conv in node 'volume'",
         "ReduceProd in node 'product'",
         "Det in node 'determinant'",
+        "Pow in node 'power'",
         "com.example.Mystery in node 'custom'",
         "NonZero in node 'last'",
     ]

@@ -59,6 +59,7 @@ def pooling(n):
     yield from (n.MaxPool(x, **window, auto_pad=pad) for pad in ("SAME_UPPER", "SAME_LOWER"))
     yield from (n.AveragePool(x, **window, auto_pad=pad) for pad in ("SAME_UPPER", "SAME_LOWER"))
     yield n.AveragePool(x, **window, pads=[0, 1, 2, 0], count_include_pad=1)
+    yield n.MaxPool(n.Pad(x, [0, 0, 0, 1, 0, 0, 1, 1], -np.inf), **window)
     yield n.MaxPool(line, kernel_shape=[2], strides=[2], ceil_mode=1)
     yield from (n.GlobalAveragePool(x), n.GlobalMaxPool(line), n.LpPool(x, **window))
 

@@ -88,6 +88,25 @@ def test_a_padding_mask_is_an_input(width):
     )
 
 
+def test_a_decoder_writes_its_cache_at_a_position():
+    def forward(m, token, position):
+        x = m.table(token)
+        m.keys.index_copy_(0, position, m.key(x))
+        m.values[position] = x
+        scores = (x @ m.keys.T / 3).masked_fill(torch.arange(6) > position, -math.inf)
+        return scores.softmax(-1) @ m.values
+
+    torch.manual_seed(0)
+    model = Lambda(forward, table=nn.Embedding(20, 8), key=nn.Linear(8, 8))
+    for name in ("keys", "values"):
+        model.register_buffer(name, torch.zeros(6, 8))
+    calls = [(torch.randint(20, (1,)), torch.tensor([i % 6])) for i in range(48)]
+    compiled = cortex_m.compile(model, calls, **support.NO_SEARCH)
+    assert compiled.report["state_bytes"] == 2 * 6 * 8
+    results = support.assert_all_agree(compiled, calls[:14])
+    assert_close(zip(support.float_outputs(model, calls[:14]), results, strict=True), 30)
+
+
 def test_integers_that_cannot_be_kept_are_refused():
     model = Lambda(lambda m, ids: m.table(ids), table=nn.Embedding(40_000, 1))
     with pytest.raises(cortex_m.CompileError, match=r"'inputs_0' reaches 39,999.*16 bits"):
