@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cortex_m.ir import Layer, Operator, Quantization, ScaleRule, TensorType, Value, require
-from cortex_m.ir.operator import Axes
+from cortex_m.ir.operator import Axes, Independent
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.float_operators import define
 
@@ -63,6 +63,7 @@ class Ranking(Operator):
 
     name = "ranking"
     axes = Axes.MATRIX
+    independent = Independent.ENTRIES
     scale_rule = ScaleRule.INDEX
     written_as = "`topk`, `sort`, `argsort`"
     notes = "A pass over the row for each result. Of equal values the first comes first."

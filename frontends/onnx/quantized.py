@@ -8,7 +8,7 @@ import torch.ao.quantization.fx._decomposed  # defines the operators
 from torch import Tensor
 
 from cortex_m.frontends.onnx.layers import product
-from cortex_m.frontends.onnx.reading import torch_type
+from cortex_m.frontends.onnx.reading import narrow_limits, torch_type
 from cortex_m.frontends.onnx.registry import axis_of, converter, require_constant
 from cortex_m.frontends.onnx.windows import convolution
 from cortex_m.frontends.recording import is_constant, on_grid
@@ -106,8 +106,10 @@ def _quantize(
     dtype = dtype if zero_point is None else zero_point.dtype
     if is_constant(x):
         steps, zeros = (_for_each(v, x, axis, block_size) for v in (scale, zero_point))
-        limits = torch.iinfo(dtype)
-        return ((x / steps).round() + zeros).clamp(limits.min, limits.max).to(dtype)
+        limits = narrow_limits(zero_point) or (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+        return ((x / steps).round() + zeros).clamp(*limits).to(dtype)
+    if narrow_limits(zero_point):
+        raise NotConvertible("activations must have 8 or 16 bits")
     step, zero = _for_all(scale, zero_point)
     return Integral(_rounded(x, step, zero, dtype), dtype, step, zero, rounded=True)
 

@@ -19,8 +19,6 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 # Every float is computed as float32, and torch computes little in the wider unsigned types.
 _TYPES = {
     TensorProto.BOOL: torch.bool,
-    TensorProto.INT4: torch.int8,
-    TensorProto.UINT4: torch.uint8,
     TensorProto.INT8: torch.int8,
     TensorProto.UINT8: torch.uint8,
     TensorProto.INT16: torch.int16,
@@ -34,6 +32,9 @@ _TYPES = {
     TensorProto.FLOAT: torch.float32,
     TensorProto.DOUBLE: torch.float32,
 }
+# Constants of these types are widened, and remember their limits.
+_FOUR_BITS = {TensorProto.INT4: (-8, 7), TensorProto.UINT4: (0, 15)}
+_LIMITS = "cm_limits"
 
 
 def damaged(path: Path, cause: str) -> CompileError:
@@ -47,14 +48,22 @@ def torch_type(code: int) -> torch.dtype:
 
 
 def as_tensor(proto: TensorProto) -> Tensor:
-    dtype = torch_type(proto.data_type)
+    dtype = torch.int8 if proto.data_type in _FOUR_BITS else torch_type(proto.data_type)
     if min(proto.dims, default=0) < 0:
         raise ValueError("it has a negative size")
     with np.errstate(all="ignore"):
         array = onnx.numpy_helper.to_array(proto).astype(torch.empty(0, dtype=dtype).numpy().dtype)
     if np.isnan(array).any():
         raise ValueError("it holds NaN")
-    return torch.from_numpy(array)
+    tensor = torch.from_numpy(array)
+    if proto.data_type in _FOUR_BITS:
+        setattr(tensor, _LIMITS, _FOUR_BITS[proto.data_type])
+    return tensor
+
+
+def narrow_limits(x: Tensor | None) -> tuple[int, int] | None:
+    """Of a constant whose type in the file has fewer bits than torch's."""
+    return getattr(x, _LIMITS, None)
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:

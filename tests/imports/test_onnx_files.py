@@ -67,6 +67,19 @@ def test_the_command_feeds_back_a_cache_that_the_file_scatters_into(tmp_path):
     assert support.decibels(torch.stack(expected), result) > 28
 
 
+def test_a_window_streams(tmp_path):
+    net = Net()
+    x = net.Relu(net.Conv(net.input(1, 2, 16), net.weights(4, 2, 3), dilations=[2]))
+    path = net.save(tmp_path, net.GlobalAveragePool(net.Conv(x, net.weights(3, 4, 3))))
+    windows = torch.randn(16, 2, 16, generator=torch.manual_seed(0))
+    whole = cortex_m.compile(path, windows, **support.NO_SEARCH)
+    streamed = cortex_m.compile(path, windows, stream_axis=2, stream_step=2, **support.NO_SEARCH)
+    session = streamed.start()
+    *_, last = (session(step) for step in windows[:1].split(2, 2))
+    assert torch.equal(last, whole(windows[:1]))
+    assert streamed.report["macs"] < whole.report["macs"] / 3
+
+
 def test_shapes_and_constants_decide_a_branch(tmp_path):
     net = Net()
     x, y = net.input("batch", "time", name="x"), net.input(2, "time", name="y")

@@ -9,7 +9,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantTy
 
 import cortex_m
 from cortex_m.tests import support
-from cortex_m.tests.onnx_files import Net, oracle
+from cortex_m.tests.onnx_files import Net, imported, oracle
 
 SHAPE = (1, 3, 8, 8)
 CALLS = support.noise_calls([SHAPE], 16, seed=0)
@@ -99,3 +99,17 @@ def test_integer_inputs_and_outputs_keep_their_integers(tmp_path):
     (result,), (expected,) = compiled.run_integers([integers]), oracle(path, integers[:, None])
     assert (result.int() - expected).abs().max() <= 1 and (result == expected).float().mean() > 0.9
     assert support.operators(compiled) == ["linear"]
+
+
+def test_four_bit_weights_saturate_and_four_bit_activations_are_refused(tmp_path):
+    net, x = Net(21), torch.randn(1, 4)
+    net.initializers.append(onnx.helper.make_tensor("zero", TensorProto.INT4, [], [0]))
+
+    def rounded(given):
+        return net.DequantizeLinear(net.QuantizeLinear(given, 0.02, "zero"), 0.02, "zero")
+
+    y = net.MatMul(net.input(1, 4), rounded(net.weights(4, 3)))
+    path = net.save(tmp_path, y)
+    torch.testing.assert_close(imported(path)(x)[0], oracle(path, [(x,)])[0][0])
+    with pytest.raises(cortex_m.CompileError, match="must have 8 or 16 bits"):
+        imported(net.save(tmp_path, rounded(y)))
