@@ -7,17 +7,21 @@ from math import prod
 
 from cortex_m.ir import Layer, Value
 from cortex_m.kernels import catalogue
+from cortex_m.kernels.families import fused_sequence
 from cortex_m.kernels.families.fused import CLAMP_PIXELS
 from cortex_m.kernels.interface import Function
 from cortex_m.kernels.registry import candidates
 from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.elementwise import Add
+from cortex_m.ops.fine_recurrence import FineGru, FineLstm
 from cortex_m.ops.geometry import Sliding
+from cortex_m.ops.sequence import Gru, Lstm, Matmul
 from cortex_m.targets import TARGETS
 from cortex_m.tests.layer_cases import case_of
 
 FUSED_FUNCTIONS = {x.name for x in catalogue.every(Function) if CLAMP_PIXELS in x.uses}
+FUSED_FUNCTIONS |= {fused_sequence.LSTM.name, fused_sequence.GRU.name}
 
 
 def _padded(draw, kernel, stride=1, dilation=(1, 1)):
@@ -56,16 +60,31 @@ def dense(draw):
     return Layer.of(replace(layer.operator, add=Add.drawn(draw)), x, Value(layer.output.shape))
 
 
+def recurrent(draw):
+    """With weights from -127, as the quantisers' are, and now and then a long input."""
+    layer = draw.pick(Lstm, Gru, FineLstm, FineGru).example(draw)
+    op, x = layer.operator, layer.input
+    features = draw.pick(x.shape[2], x.shape[2], draw.between(60, 140))
+    matrix = draw.values(len(op.from_input.matrix), features).numpy().clip(-127)
+    op = replace(
+        op,
+        from_input=replace(op.from_input, matrix=matrix),
+        from_hidden=replace(op.from_hidden, matrix=op.from_hidden.matrix.clip(-127)),
+    )
+    return Layer.of(op, Value((*x.shape[:2], features), x.dtype), *layer.operands[1:])
+
+
 @cache
 def fused_cases(seed=0, each=3):
     """So many of each function with each micro-kernel."""
     draw, seen, cases = Draw(seed), Counter(), []
     kinds = depthwise, depthwise, dense, Conv2d.example, DepthwiseConv2d.example, Linear.example
-    for _ in range(150 * each):
-        layer = draw.pick(*kinds)(draw)
+    for _ in range(200 * each):
+        layer = draw.pick(*kinds, recurrent, Matmul.example)(draw)
         is_small = layer.macs < 100_000 and layer.input.nbytes < 20_000
         for call in candidates(layer, TARGETS["cortex-m4"]) if is_small else ():
-            if call.function.name in FUSED_FUNCTIONS and seen[call.function, call.kernel] < each:
+            is_fused = call.function.name in FUSED_FUNCTIONS or call.kernel.endswith("_paired")
+            if is_fused and seen[call.function, call.kernel] < each:
                 seen[call.function, call.kernel] += 1
                 cases.append(case_of(call, draw))
     return cases

@@ -77,7 +77,8 @@ static void run_steps(const cm_fine_recurrent_layer *fine, const void *input, vo
   for (int32_t batch = 0; batch < layer->batches; batch++, hidden += units, remainder += units) {
     for (int32_t n = 0; n < layer->steps; n++) {
       const int32_t step = step_at(layer, batch, n);
-      project_step(layer, input, step, fine->wide.input_bytes, hidden, scratch, gates);
+      project_step(layer, fine->project ? fine->project : project_plain, input, step,
+                   fine->wide.input_bytes, hidden, scratch, gates);
       if (cell) {
         lstm_update(fine, x, h, hidden, cell + batch * units, remainder);
       } else {

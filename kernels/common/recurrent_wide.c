@@ -7,7 +7,8 @@ CM_KERNEL void cm_lstm_wide(const cm_wide_recurrent_layer *layer, const void *in
   const cm_recurrent_layer *steps = &layer->recurrent;
   start_state(hidden, initial_hidden, steps->batches * steps->hidden);
   start_state(cell, initial_cell, steps->batches * steps->hidden);
-  run_steps(steps, input, output, hidden, cell, scratch, layer->input_bytes, layer->output_bytes);
+  run_steps(steps, project_plain, input, output, hidden, cell, scratch, layer->input_bytes,
+            layer->output_bytes);
 }
 
 CM_KERNEL void cm_gru_wide(const cm_wide_recurrent_layer *layer, const void *input,
@@ -15,5 +16,6 @@ CM_KERNEL void cm_gru_wide(const cm_wide_recurrent_layer *layer, const void *inp
                            void *scratch) {
   const cm_recurrent_layer *steps = &layer->recurrent;
   start_state(hidden, initial_hidden, steps->batches * steps->hidden);
-  run_steps(steps, input, output, hidden, NULL, scratch, layer->input_bytes, layer->output_bytes);
+  run_steps(steps, project_plain, input, output, hidden, NULL, scratch, layer->input_bytes,
+            layer->output_bytes);
 }

@@ -3,6 +3,10 @@
 #include "../include/cm_lanes.h"
 #include "../include/cm_reciprocal.h"
 
+#if CM_DSP
+#include "../dsp/cm_dsp_rows.h"
+#endif
+
 #define SUM_BITS 19 /* fraction bits of a row's sum */
 
 /* A row's sum is (1 + fraction / 2^31) * 2^octaves. */
@@ -11,6 +15,10 @@ typedef struct {
 } row_summary;
 
 static row_summary summarise(const cm_softmax_layer *layer, const int8_t *row) {
+#if CM_DSP
+  const int32_t largest = cm_row_largest(row, layer->length);
+  uint64_t sum = cm_row_exponentials(*layer, row, largest, 31 - SUM_BITS);
+#else
   int8_t largest;
   const cm_region region = {1, layer->length, 0, 1, 1};
   cm_region_max(row, &region, &largest);
@@ -21,6 +29,7 @@ static row_summary summarise(const cm_softmax_layer *layer, const int8_t *row) {
                                               (int32_t)largest - cm_load(row + i, active), active);
     sum += (uint32_t)cm_total(cm_round_right(exponential, 31 - SUM_BITS));
   }
+#endif
   int32_t dropped = 0;
   for (; sum >> 32; sum >>= 1) dropped++;
   const int32_t headroom = __builtin_clz((uint32_t)sum | 1);
@@ -29,17 +38,21 @@ static row_summary summarise(const cm_softmax_layer *layer, const int8_t *row) {
 }
 
 CM_KERNEL void cm_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output) {
-  const int32_t length = layer->length, size = layer->exponential_count;
-  const int32_t *const table = layer->exponentials;
+  const int32_t length = layer->length;
   for (int32_t row = 0; row < layer->rows; row++, input += length, output += length) {
     const row_summary summary = summarise(layer, input);
     const cm_lanes inverse = cm_splat(cm_reciprocal(summary.fraction));
     const int32_t bits = cm_min(23 + summary.octaves, 32);
+#if CM_DSP
+    cm_row_shares(*layer, input, summary.largest, inverse, bits, output);
+#else
+    const int32_t *const table = layer->exponentials, size = layer->exponential_count;
     CM_FOR_LANES(i, active, length) {
       const cm_lanes below = summary.largest - cm_load(input + i, active);
       const cm_lanes share = cm_lanes_multiply(cm_look_up32(table, size, below, active), inverse);
       cm_store(output + i, cm_lanes_clamp(cm_round_right(share, bits), 0, 255) - 128, active);
     }
+#endif
   }
 }
 

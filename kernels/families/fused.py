@@ -41,6 +41,7 @@ from cortex_m.kernels.interface import (
     offset,
 )
 from cortex_m.kernels.packing import Bytes
+from cortex_m.ops.arithmetic import Clamp
 from cortex_m.ops.convolution import INPUT_REACH, Weighted
 from cortex_m.ops.geometry import Window
 from cortex_m.targets import Target
@@ -147,17 +148,17 @@ def fused_constants(op: Weighted, layer: Layer, target: Target) -> Fused | None:
     )
 
 
-def clamps(op: Weighted) -> bool:
-    return op.clamp != (-128, 127)
+def _is_narrower(clamp: Clamp) -> bool:
+    return clamp != (-128, 127)
 
 
-def clamp_fields(op: Weighted) -> Fields:
-    return {"clamps": int(clamps(op)), "min": op.clamp[0], "max": op.clamp[1]}
+def clamp_fields(clamp: Clamp) -> Fields:
+    return {"clamps": int(_is_narrower(clamp)), "min": clamp[0], "max": clamp[1]}
 
 
-def clamp_counts(op: Weighted, calls: float, runs: float, outputs: float) -> Counts:
+def clamp_counts(clamp: Clamp, calls: float, runs: float, outputs: float) -> Counts:
     """`runs` are of bytes that lie side by side."""
-    if not clamps(op):
+    if not _is_narrower(clamp):
         return {}
     words, rest = divmod(outputs / runs, 4)
     counts = {"call": calls, "run": runs, "word": runs * words, "byte": runs * rest}
@@ -165,7 +166,7 @@ def clamp_counts(op: Weighted, calls: float, runs: float, outputs: float) -> Cou
 
 
 def finishing_fields(op: Weighted, layer: Layer, strides: Strides) -> Fields:
-    fields, residual = clamp_fields(op), layer.operands[1]
+    fields, residual = clamp_fields(op.clamp), layer.operands[1]
     if op.add and residual:
         fields["add"], fields["add_span"] = add_fields(op.add), add_span(op.add)
         fields["residual_stride"] = stride_of(residual, strides)
@@ -175,7 +176,7 @@ def finishing_fields(op: Weighted, layer: Layer, strides: Strides) -> Fields:
 def finishing_counts(
     op: Weighted, target: Target, calls: float, runs: float, outputs: float
 ) -> Counts:
-    counts = clamp_counts(op, calls, runs, outputs)
+    counts = clamp_counts(op.clamp, calls, runs, outputs)
     if op.add:
         counts |= {"add_residual.call": calls, "add_residual.span": runs}
         counts |= span_counts(target, add_span(op.add), runs, outputs / runs)

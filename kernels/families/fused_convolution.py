@@ -313,7 +313,7 @@ class _Choice:
 
     def counts(self, tiling: Tiling, rows: int) -> Counts:
         if self.is_one_row:
-            clamping = fused.clamp_counts(self.op, 1, 1, self.outputs)
+            clamping = fused.clamp_counts(self.op.clamp, 1, 1, self.outputs)
             return {"linear_fused.call": 1} | self._product_counts(1, 1) | clamping
         tiles, group = self._tiles(tiling, rows)
         for size, times in tiles:

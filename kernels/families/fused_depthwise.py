@@ -318,7 +318,7 @@ class _Choice:
         else:
             tiles, counts = line_counts(*shape, self.along, tiling.fields["tile"], rows)
         outputs = rows * window.x.output * window.output_channels
-        add_counts(counts, fused.clamp_counts(self.op, tiles, tiles, outputs))
+        add_counts(counts, fused.clamp_counts(self.op.clamp, tiles, tiles, outputs))
         return counts
 
 
@@ -335,7 +335,7 @@ def _describe(choice: _Choice, strides: Strides, tiling: Tiling) -> Fields:
         "shift": constants.shift.astype(np.int8),
         "own_scales": int(constants.has_own_scales),
         "offset": constants.offset,
-        **fused.clamp_fields(op),
+        **fused.clamp_fields(op.clamp),
         **tiling.fields,
     }
 

@@ -2,7 +2,7 @@
 
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import Call, Cost, Fields, fixed_cost, whole_call
-from cortex_m.kernels.costs import lane_steps
+from cortex_m.kernels.costs import Counts, lane_steps
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.formulas import it
 from cortex_m.kernels.interface import (
@@ -24,6 +24,8 @@ from cortex_m.ops.wide_normalization import WideLayerNorm
 from cortex_m.targets import Target
 
 # ---- The interface ----
+
+_ON_DSP = "dsp/cm_dsp_rows.h", "dsp/cm_dsp.h"
 
 ROWS_IN_AND_OUT = (
     Reads("input", INT8, it.rows * it.length),
@@ -50,7 +52,11 @@ SOFTMAX_LAYER = Structure(
 )
 SOFTMAX, LOG_SOFTMAX = (
     Function(
-        name, SOFTMAX_LAYER, ROWS_IN_AND_OUT, sources=["common/softmax.c"], uses=[shared.REGION_MAX]
+        name,
+        SOFTMAX_LAYER,
+        ROWS_IN_AND_OUT,
+        sources=["common/softmax.c", *_ON_DSP],
+        uses=[shared.REGION_MAX],
     )
     for name in ("cm_softmax", "cm_log_softmax")
 )
@@ -72,7 +78,7 @@ LAYER_NORM_LAYER = Structure(
     "Q31.",
 )
 LAYER_NORM = Function(
-    "cm_layer_norm", LAYER_NORM_LAYER, ROWS_IN_AND_OUT, sources=["common/layer_norm.c"]
+    "cm_layer_norm", LAYER_NORM_LAYER, ROWS_IN_AND_OUT, sources=["common/layer_norm.c", *_ON_DSP]
 )
 
 
@@ -84,11 +90,15 @@ def row_fields(layer: Layer) -> Fields:
     return {"rows": layer.input.count // length, "length": length}
 
 
-def row_cost(layer: Layer, target: Target, function: Function) -> Cost:
+def row_counts(layer: Layer, target: Target, function: Function) -> Counts:
     name, length = function.short_name, layer.input.shape[-1]
     rows = layer.input.count // length
     steps = rows * lane_steps(target, length)
-    return fixed_cost(target, {f"{name}.call": 1, f"{name}.row": rows, f"{name}.step": steps})
+    return {f"{name}.call": 1, f"{name}.row": rows, f"{name}.step": steps}
+
+
+def row_cost(layer: Layer, target: Target, function: Function) -> Cost:
+    return fixed_cost(target, row_counts(layer, target, function))
 
 
 @kernel(Softmax, LogSoftmax)
@@ -120,4 +130,7 @@ def layer_norm_fields(op: LayerNorm | WideLayerNorm) -> Fields:
 @kernel(LayerNorm)
 def _layer_norm(op: LayerNorm, layer: Layer, target: Target) -> Call:
     fields = layer_norm_fields(op) | row_fields(layer)
-    return whole_call(layer, LAYER_NORM, fields, row_cost(layer, target, LAYER_NORM))
+    counts = row_counts(layer, target, LAYER_NORM)
+    if target.isa == "dsp" and op.clamp != (-128, 127):
+        counts["layer_norm.clamped"] = layer.input.count
+    return whole_call(layer, LAYER_NORM, fields, fixed_cost(target, counts))

@@ -22,6 +22,7 @@ from cortex_m.kernels.interface import (
     Inline,
     Reads,
     Requires,
+    RoutineKind,
     Scratch,
     Structure,
     Writes,
@@ -91,6 +92,13 @@ PROJECTION = Structure(
         flag("per_channel"),
     ],
     note="One matrix, for all gates in PyTorch's order, that yields their inputs.",
+)
+
+PROJECT_FN = RoutineKind(
+    "cm_project_fn",
+    "const cm_projection *projection, const int16_t *vector, int32_t depth, int32_t *gates, "
+    "int32_t count",
+    note="Gives `count` gates their inputs, from weights in an order of its own.",
 )
 
 _rows = given.gates * it.hidden
@@ -218,16 +226,22 @@ def recurrent_fields(op: Recurrent, layer: Layer) -> Fields:
     }
 
 
-def recurrent_cost(op: Recurrent, layer: Layer, target: Target, function: Function) -> Cost:
-    (batches, length, features), name = layer.input.shape, function.short_name
+def step_counts(op: Recurrent, layer: Layer, target: Target, name: str) -> Counts:
+    """Of all but the products."""
+    batches, length, features = layer.input.shape
     steps = batches * length
-    counts: Counts = {
+    return {
         f"{name}.call": 1,
         f"{name}.state": batches * op.units,
         f"{name}.step": steps,
         f"{name}.widening": steps * lane_steps(target, features),
         f"{name}.update": steps * lane_steps(target, op.units),
     }
+
+
+def recurrent_cost(op: Recurrent, layer: Layer, target: Target, function: Function) -> Cost:
+    batches, length, features = layer.input.shape
+    steps, counts = batches * length, step_counts(op, layer, target, function.short_name)
     for weights, depth in ((op.from_input, features), (op.from_hidden, op.units)):
         gates = op.gates * op.units
         add_counts(counts, matvec_counts(target, gates, depth), steps)

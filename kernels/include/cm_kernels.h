@@ -329,6 +329,61 @@ void cm_depthwise_strips(const cm_depthwise_fused_layer *layer, const int8_t *in
 void cm_depthwise_lines(const cm_depthwise_fused_layer *layer, const int8_t *input, int8_t *output,
                         void *scratch, int32_t first_row, int32_t rows);
 
+/* [batches][rows][depth] times the transpose of [batches][columns][depth]. */
+typedef struct {
+  int32_t batches;
+  int32_t rows;
+  int32_t columns;
+  int32_t depth;
+  int32_t a_zero_point;
+  int32_t b_zero_point;
+  int32_t multiplier;
+  int32_t shift;
+  int32_t offset;
+  int32_t clamps; /* 0 if the limits are int8's */
+  int32_t min;
+  int32_t max;
+  int32_t tile_columns; /* that are widened at a time */
+} cm_matmul_fused_layer;
+
+void cm_matmul_fused(const cm_matmul_fused_layer *layer, const int8_t *a, const int8_t *b,
+                     int8_t *output, void *scratch);
+
+/* One direction of one layer, on [batches][steps][features]. Scratch holds two int32 per gate and
+ * hidden unit, then one int16 per input feature. */
+typedef struct {
+  int32_t batches;
+  int32_t steps;
+  int32_t features;
+  int32_t hidden;
+  int32_t reverse;
+  int32_t input_zero_point;
+  cm_projection from_input;
+  cm_projection from_hidden;
+  const int16_t *sigmoid; /* sigmoid(i / 16) - 1/2 in Q16, for i up to 256 */
+  cm_scaling output;
+} cm_recurrent_layer;
+
+typedef struct {
+  cm_recurrent_layer recurrent;
+  int32_t input_bytes; /* of an element */
+  int32_t output_bytes; /* of an element */
+} cm_wide_recurrent_layer;
+
+typedef struct {
+  cm_wide_recurrent_layer wide;
+  cm_project_fn *project;
+} cm_paired_recurrent_layer;
+
+/* An initial state of NULL is zero. */
+void cm_lstm_paired(const cm_paired_recurrent_layer *layer, const void *input,
+                    const int16_t *initial_hidden, const int16_t *initial_cell, void *output,
+                    int16_t *hidden, int16_t *cell, void *scratch);
+
+/* An initial state of NULL is zero. */
+void cm_gru_paired(const cm_paired_recurrent_layer *layer, const void *input,
+                   const int16_t *initial_hidden, void *output, int16_t *hidden, void *scratch);
+
 typedef struct {
   cm_window window;
   const uint32_t *weights;
@@ -576,30 +631,6 @@ typedef struct {
 void cm_matmul(const cm_matmul_layer *layer, const int8_t *a, const int8_t *b, int8_t *output,
                void *scratch);
 
-/* One matrix, for all gates in PyTorch's order, that yields their inputs. */
-typedef struct {
-  const int8_t *weights;
-  const int32_t *bias;
-  const int32_t *multiplier;
-  const int8_t *shift;
-  int32_t per_channel;
-} cm_projection;
-
-/* One direction of one layer, on [batches][steps][features]. Scratch holds two int32 per gate and
- * hidden unit, then one int16 per input feature. */
-typedef struct {
-  int32_t batches;
-  int32_t steps;
-  int32_t features;
-  int32_t hidden;
-  int32_t reverse;
-  int32_t input_zero_point;
-  cm_projection from_input;
-  cm_projection from_hidden;
-  const int16_t *sigmoid; /* sigmoid(i / 16) - 1/2 in Q16, for i up to 256 */
-  cm_scaling output;
-} cm_recurrent_layer;
-
 /* An initial state of NULL is zero. */
 void cm_lstm(const cm_recurrent_layer *layer, const int8_t *input, const int16_t *initial_hidden,
              const int16_t *initial_cell, int8_t *output, int16_t *hidden, int16_t *cell,
@@ -610,16 +641,11 @@ void cm_gru(const cm_recurrent_layer *layer, const int8_t *input, const int16_t 
             int8_t *output, int16_t *hidden, void *scratch);
 
 typedef struct {
-  cm_recurrent_layer recurrent;
-  int32_t input_bytes; /* of an element */
-  int32_t output_bytes; /* of an element */
-} cm_wide_recurrent_layer;
-
-typedef struct {
   cm_wide_recurrent_layer wide;
   int32_t hidden_bits;
   int32_t cell_bits;
   const int32_t *tail; /* sigmoid(-i / 16) in Q31, for i up to 256 */
+  cm_project_fn *project; /* for packed weights */
 } cm_fine_recurrent_layer;
 
 /* An initial state of NULL is zero. */

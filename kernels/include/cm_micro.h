@@ -231,6 +231,10 @@ typedef struct {
 
 void cm_stage_strip(const cm_strip_rows *strip);
 
+/* As cm_matvec, for rows and depth in fours, and for paired weights. */
+void cm_matvec_paired(const int8_t *matrix, const int16_t *vector, int32_t *sums, int32_t rows,
+                      int32_t depth);
+
 /* Copies at least one byte, from the first up. So `to` may overlap `from`, from below. */
 void cm_move(int8_t *to, const int8_t *from, int32_t bytes);
 
@@ -1084,6 +1088,20 @@ cm_rescale_fn cm_thumb_rescale_down_signed;
 /* Needs multipliers above 0, and min = zero_point <= max. */
 cm_rescale_fn cm_thumb_rescale_down_rectified;
 
+/* One matrix, for all gates in PyTorch's order, that yields their inputs. */
+typedef struct {
+  const int8_t *weights;
+  const int32_t *bias;
+  const int32_t *multiplier;
+  const int8_t *shift;
+  int32_t per_channel;
+} cm_projection;
+
+/* Gives `count` gates their inputs, from weights in an order of its own. */
+typedef void cm_project_fn(const cm_projection *projection, const int16_t *vector, int32_t depth,
+                           int32_t *gates, int32_t count);
+
+cm_project_fn cm_project_paired;
 cm_wide_rescale_fn cm_rescale_s8_clamped;
 cm_wide_rescale_fn cm_rescale_s16_clamped;
 

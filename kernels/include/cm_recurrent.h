@@ -3,21 +3,35 @@
 #ifndef CM_RECURRENT_H
 #define CM_RECURRENT_H
 
+#include "cm_halves.h"
 #include "cm_recurrent_steps.h"
 
 #define GATE_BITS 15
 
 /* tanh(x / 2) in Q15, which is also sigmoid(x) - 1/2 in Q16, interpolated from the table. */
 CM_INLINE cm_lanes half_tanh(const int16_t *table, cm_lanes x) {
+#if CM_DSP /* one load takes both entries, and one multiply weighs them */
+  const int32_t sign = x >> 31;
+  uint32_t magnitude;
+  __asm__("usat %0, #16, %1" : "=r"(magnitude) : "r"((x ^ sign) - sign));
+  const uint32_t entries = cm_four_bytes((const int8_t *)(table + (magnitude >> 8)));
+  const uint32_t part = magnitude & 0xFF, weights = (part << 16) + (256 - part);
+  return (((int32_t)cm_add_half_products(128, entries, weights) >> 8) ^ sign) - sign;
+#else
   const cm_lanes magnitude = cm_lanes_clamp(cm_if_negative(x, -x, x), 0, 0xFFFF);
   const cm_lanes index = magnitude >> 8;
   const cm_lanes below = cm_look_up16(table, index), above = cm_look_up16(table + 1, index);
   const cm_lanes y = below + cm_round_right((above - below) * (magnitude & 0xFF), 8);
   return cm_if_negative(x, -y, y);
+#endif
 }
 
 CM_INLINE cm_lanes gate_sigmoid(const int16_t *table, cm_lanes x) {
+#if CM_DSP
+  return (half_tanh(table, x) + (1 << GATE_BITS) + 1) >> 1;
+#else
   return cm_round_right(half_tanh(table, x) + (1 << GATE_BITS), 1);
+#endif
 }
 
 CM_INLINE cm_lanes gate_tanh(const int16_t *table, cm_lanes x) { return half_tanh(table, x + x); }
@@ -59,15 +73,15 @@ static void gru_update(const cm_recurrent_layer *layer, const int32_t *x, const 
 }
 
 /* `cell` is NULL for a GRU. */
-static void run_steps(const cm_recurrent_layer *layer, const void *input, void *output,
-                      int16_t *hidden, int16_t *cell, void *scratch, int32_t input_bytes,
-                      int32_t output_bytes) {
+static void run_steps(const cm_recurrent_layer *layer, cm_project_fn *project, const void *input,
+                      void *output, int16_t *hidden, int16_t *cell, void *scratch,
+                      int32_t input_bytes, int32_t output_bytes) {
   const int32_t units = layer->hidden, gates = (cell ? 4 : 3) * units;
   const int32_t *const from_input = scratch, *const from_hidden = from_input + gates;
   for (int32_t batch = 0; batch < layer->batches; batch++, hidden += units) {
     for (int32_t n = 0; n < layer->steps; n++) {
       const int32_t step = step_at(layer, batch, n);
-      project_step(layer, input, step, input_bytes, hidden, scratch, gates);
+      project_step(layer, project, input, step, input_bytes, hidden, scratch, gates);
       if (cell) {
         lstm_update(layer, from_input, from_hidden, hidden, cell + batch * units);
       } else {

@@ -1,14 +1,15 @@
 /* The DSP micro-kernels that rescale their own sums, in plain C, for hosts. */
 #include "../include/cm_arithmetic.h"
+#include "../include/cm_halves.h"
 
 #if !CM_ON_DEVICE
 
 /* As dsp/cm_fused.inc. It is unsigned so that any constants at all can at worst wrap. */
 static int8_t rescaled(uint32_t doubled, int32_t multiplier, uint32_t rounding, uint32_t shift,
                        int is_signed) {
-  const int64_t product = ((int64_t)(int32_t)doubled * multiplier + (1u << 31)) >> 32;
-  const int32_t value = (int32_t)((uint32_t)product + rounding - (is_signed ? doubled >> 31 : 0));
-  return (int8_t)cm_clamp(value >> (shift & 31) >> 1, -128, 127);
+  const int32_t value = is_signed ? cm_round_twice(doubled, multiplier, rounding)
+                                  : cm_add_rounded_product((int32_t)rounding, doubled, multiplier);
+  return (int8_t)cm_saturated_half(value >> (shift & 31));
 }
 
 static int8_t rescaled_by_fixed_shift(uint32_t raised, int32_t multiplier, uint32_t rounding) {

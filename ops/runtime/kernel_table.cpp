@@ -432,6 +432,11 @@ const cm_rescale_fn_row cm_rescale_fn_rows[] = {
         IF_PORTABLE(cm_thumb_rescale_down_signed), 0, -16, -1},
 };
 
+const cm_project_fn_row cm_project_fn_rows[] = {
+    {0x987540cd, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_project_paired), 0},
+};
+
 const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[] = {
     {0x04babb73, nullptr, cm_rescale_s16_clamped, 0, 1, 2},
     {0x22a57f5f, nullptr, cm_rescale_s16_signed, 0, CM_PORTABLE ? 1 : 1, CM_PORTABLE ? 2 : 2},
@@ -1874,6 +1879,114 @@ bool check(Checker &c, const cm_depthwise_fused_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_matmul_fused_layer &it) {
+  it.batches = words[0];
+  it.rows = words[1];
+  it.columns = words[2];
+  it.depth = words[3];
+  it.a_zero_point = words[4];
+  it.b_zero_point = words[5];
+  it.multiplier = words[6];
+  it.shift = words[7];
+  it.offset = words[8];
+  it.clamps = words[9];
+  it.min = words[10];
+  it.max = words[11];
+  it.tile_columns = words[12];
+}
+
+bool check(Checker &c, const cm_matmul_fused_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("columns", it.columns, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 268435456)) return false;
+  if (!c.in_range("a_zero_point", it.a_zero_point, -128, 127)) return false;
+  if (!c.in_range("b_zero_point", it.b_zero_point, -128, 127)) return false;
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, 0, 21)) return false;
+  if (!c.in_range("offset", it.offset, -255, 255)) return false;
+  if (!c.in_range("clamps", it.clamps, 0, 1)) return false;
+  if (!c.in_range("min", it.min, -128, 127)) return false;
+  if (!c.in_range("max", it.max, -128, 127)) return false;
+  if (!c.in_range("tile_columns", it.tile_columns, 1, 268435456)) return false;
+  if (!c.require((Number(it.tile_columns) % 2) == 0, "cm_matmul_fused_layer",
+      "a tile's columns are not in pairs")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_projection &it) {
+  it.weights = d.array<int8_t>(words[0]);
+  it.bias = d.array<int32_t>(words[1]);
+  it.multiplier = d.array<int32_t>(words[2]);
+  it.shift = d.array<int8_t>(words[3]);
+  it.per_channel = words[4];
+}
+
+bool check(Checker &c, const cm_projection &it, Number given_depth, Number given_rows) {
+  if (!c.in_range("per_channel", it.per_channel, 0, 1)) return false;
+  if (!c.array("weights", it.weights, (given_rows * given_depth), 1)) return false;
+  if (!c.array("bias", it.bias, given_rows * 4, 4)) return false;
+  if (!c.elements("bias", it.bias, given_rows, -268435456, 268435456)) return false;
+  const Number t1 = choose(Number(it.per_channel), given_rows, 1);
+  if (!c.array("multiplier", it.multiplier, t1 * 4, 4)) return false;
+  if (!c.elements("multiplier", it.multiplier, t1, 0, INT64_MAX)) return false;
+  if (!c.array("shift", it.shift, t1, 1)) return false;
+  if (!c.elements("shift", it.shift, t1, -31, 30)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_recurrent_layer &it) {
+  it.batches = words[0];
+  it.steps = words[1];
+  it.features = words[2];
+  it.hidden = words[3];
+  it.reverse = words[4];
+  it.input_zero_point = words[5];
+  fill(d, words + 6, it.from_input);
+  fill(d, words + 11, it.from_hidden);
+  it.sigmoid = d.array<int16_t>(words[16]);
+  fill(d, words + 17, it.output);
+}
+
+bool check(Checker &c, const cm_recurrent_layer &it, Number given_gates) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("steps", it.steps, 1, 268435456)) return false;
+  if (!c.in_range("features", it.features, 1, 268435456)) return false;
+  if (!c.in_range("hidden", it.hidden, 1, 268435456)) return false;
+  if (!c.in_range("reverse", it.reverse, 0, 1)) return false;
+  if (!c.in_range("input_zero_point", it.input_zero_point, -128, 127)) return false;
+  const Number t1 = given_gates * Number(it.hidden);
+  if (!check(c, it.from_input, Number(it.features), t1)) return false;
+  if (!check(c, it.from_hidden, Number(it.hidden), t1)) return false;
+  if (!c.array("sigmoid", it.sigmoid, 257 * 2, 2)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_recurrent_layer &it) {
+  fill(d, words + 0, it.recurrent);
+  it.input_bytes = words[22];
+  it.output_bytes = words[23];
+}
+
+bool check(Checker &c, const cm_wide_recurrent_layer &it, Number given_gates) {
+  if (!c.in_range("input_bytes", it.input_bytes, 1, 2)) return false;
+  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
+  if (!check(c, it.recurrent, given_gates)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_paired_recurrent_layer &it) {
+  fill(d, words + 0, it.wide);
+  it.project = or_zero(d.named(cm_project_fn_rows, words[24])).run;
+}
+
+bool check(Checker &c, const cm_paired_recurrent_layer &it, Number given_gates) {
+  if (!c.is_given("project", it.project)) return false;
+  if (!check(c, it.wide, given_gates)) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_conv2d_winograd_layer &it) {
   fill(d, words + 0, it.window);
   it.weights = d.array<uint32_t>(words[17]);
@@ -2321,73 +2434,12 @@ bool check(Checker &c, const cm_matmul_layer &it) {
   return true;
 }
 
-void fill([[maybe_unused]] Decoder &d, const Word *words, cm_projection &it) {
-  it.weights = d.array<int8_t>(words[0]);
-  it.bias = d.array<int32_t>(words[1]);
-  it.multiplier = d.array<int32_t>(words[2]);
-  it.shift = d.array<int8_t>(words[3]);
-  it.per_channel = words[4];
-}
-
-bool check(Checker &c, const cm_projection &it, Number given_depth, Number given_rows) {
-  if (!c.in_range("per_channel", it.per_channel, 0, 1)) return false;
-  if (!c.array("weights", it.weights, (given_rows * given_depth), 1)) return false;
-  if (!c.array("bias", it.bias, given_rows * 4, 4)) return false;
-  if (!c.elements("bias", it.bias, given_rows, -268435456, 268435456)) return false;
-  const Number t1 = choose(Number(it.per_channel), given_rows, 1);
-  if (!c.array("multiplier", it.multiplier, t1 * 4, 4)) return false;
-  if (!c.elements("multiplier", it.multiplier, t1, 0, INT64_MAX)) return false;
-  if (!c.array("shift", it.shift, t1, 1)) return false;
-  if (!c.elements("shift", it.shift, t1, -31, 30)) return false;
-  return true;
-}
-
-void fill([[maybe_unused]] Decoder &d, const Word *words, cm_recurrent_layer &it) {
-  it.batches = words[0];
-  it.steps = words[1];
-  it.features = words[2];
-  it.hidden = words[3];
-  it.reverse = words[4];
-  it.input_zero_point = words[5];
-  fill(d, words + 6, it.from_input);
-  fill(d, words + 11, it.from_hidden);
-  it.sigmoid = d.array<int16_t>(words[16]);
-  fill(d, words + 17, it.output);
-}
-
-bool check(Checker &c, const cm_recurrent_layer &it, Number given_gates) {
-  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
-  if (!c.in_range("steps", it.steps, 1, 268435456)) return false;
-  if (!c.in_range("features", it.features, 1, 268435456)) return false;
-  if (!c.in_range("hidden", it.hidden, 1, 268435456)) return false;
-  if (!c.in_range("reverse", it.reverse, 0, 1)) return false;
-  if (!c.in_range("input_zero_point", it.input_zero_point, -128, 127)) return false;
-  const Number t1 = given_gates * Number(it.hidden);
-  if (!check(c, it.from_input, Number(it.features), t1)) return false;
-  if (!check(c, it.from_hidden, Number(it.hidden), t1)) return false;
-  if (!c.array("sigmoid", it.sigmoid, 257 * 2, 2)) return false;
-  if (!check(c, it.output)) return false;
-  return true;
-}
-
-void fill([[maybe_unused]] Decoder &d, const Word *words, cm_wide_recurrent_layer &it) {
-  fill(d, words + 0, it.recurrent);
-  it.input_bytes = words[22];
-  it.output_bytes = words[23];
-}
-
-bool check(Checker &c, const cm_wide_recurrent_layer &it, Number given_gates) {
-  if (!c.in_range("input_bytes", it.input_bytes, 1, 2)) return false;
-  if (!c.in_range("output_bytes", it.output_bytes, 1, 2)) return false;
-  if (!check(c, it.recurrent, given_gates)) return false;
-  return true;
-}
-
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_fine_recurrent_layer &it) {
   fill(d, words + 0, it.wide);
   it.hidden_bits = words[24];
   it.cell_bits = words[25];
   it.tail = d.array<int32_t>(words[26]);
+  it.project = or_zero(d.named(cm_project_fn_rows, words[27])).run;
 }
 
 bool check(Checker &c, const cm_fine_recurrent_layer &it, Number given_gates) {
@@ -3845,6 +3897,103 @@ bool check_arguments_of_cm_depthwise_lines(Checker &c, const void *layer, Argume
   return c.apart(arguments, 5, true);
 }
 
+const void *decode_cm_matmul_fused(Decoder &d, uint32_t record) {
+  return d.structures<cm_matmul_fused_layer>(record, 13, fill);
+}
+
+inline void run_cm_matmul_fused(const void *layer, const intptr_t *arguments) {
+  cm_matmul_fused(static_cast<const cm_matmul_fused_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]),
+      reinterpret_cast<const int8_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
+      reinterpret_cast<void *>(arguments[3]));
+}
+
+bool check_layer_of_cm_matmul_fused(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_matmul_fused_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_matmul_fused(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_matmul_fused_layer *>(layer);
+  if (!c.operand("a", arguments[0], Use::kRead, (Number(it.batches) * Number(it.rows)) *
+      Number(it.depth), 1)) return false;
+  if (!c.operand("b", arguments[1], Use::kRead, (Number(it.batches) * Number(it.columns)) *
+      Number(it.depth), 1)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (Number(it.batches) * Number(it.rows)) *
+      Number(it.columns), 1)) return false;
+  if (!c.operand("scratch", arguments[3], Use::kScratch, (2 * (2 + Number(it.tile_columns))) *
+      ((((Number(it.depth) + 8) - 1) / 8) * 8), 4)) return false;
+  return c.apart(arguments, 4, false);
+}
+
+const void *decode_cm_lstm_paired(Decoder &d, uint32_t record) {
+  return d.structures<cm_paired_recurrent_layer>(record, 25, fill);
+}
+
+inline void run_cm_lstm_paired(const void *layer, const intptr_t *arguments) {
+  cm_lstm_paired(static_cast<const cm_paired_recurrent_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const int16_t *>(arguments[1]),
+      reinterpret_cast<const int16_t *>(arguments[2]), reinterpret_cast<void *>(arguments[3]),
+      reinterpret_cast<int16_t *>(arguments[4]), reinterpret_cast<int16_t *>(arguments[5]),
+      reinterpret_cast<void *>(arguments[6]));
+}
+
+bool check_layer_of_cm_lstm_paired(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_paired_recurrent_layer *>(layer);
+  if (!check(c, it, 4)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_lstm_paired(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_paired_recurrent_layer *>(layer);
+  const Number t1 = Number(it.wide.recurrent.batches) * Number(it.wide.recurrent.steps);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.wide.recurrent.features)) *
+      Number(it.wide.input_bytes), Number(it.wide.input_bytes))) return false;
+  const Number t2 = (2 * Number(it.wide.recurrent.batches)) * Number(it.wide.recurrent.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("initial_cell", arguments[2], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("output", arguments[3], Use::kWritten, (t1 * Number(it.wide.recurrent.hidden)) *
+      Number(it.wide.output_bytes), Number(it.wide.output_bytes))) return false;
+  if (!c.operand("hidden", arguments[4], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("cell", arguments[5], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("scratch", arguments[6], Use::kScratch, (32 * Number(it.wide.recurrent.hidden)) +
+      (2 * Number(it.wide.recurrent.features)), 4)) return false;
+  return c.apart(arguments, 7, true);
+}
+
+const void *decode_cm_gru_paired(Decoder &d, uint32_t record) {
+  return d.structures<cm_paired_recurrent_layer>(record, 25, fill);
+}
+
+inline void run_cm_gru_paired(const void *layer, const intptr_t *arguments) {
+  cm_gru_paired(static_cast<const cm_paired_recurrent_layer *>(layer),
+      reinterpret_cast<const void *>(arguments[0]), reinterpret_cast<const int16_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]), reinterpret_cast<int16_t *>(arguments[3]),
+      reinterpret_cast<void *>(arguments[4]));
+}
+
+bool check_layer_of_cm_gru_paired(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_paired_recurrent_layer *>(layer);
+  if (!check(c, it, 3)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_gru_paired(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_paired_recurrent_layer *>(layer);
+  const Number t1 = Number(it.wide.recurrent.batches) * Number(it.wide.recurrent.steps);
+  if (!c.operand("input", arguments[0], Use::kRead, (t1 * Number(it.wide.recurrent.features)) *
+      Number(it.wide.input_bytes), Number(it.wide.input_bytes))) return false;
+  const Number t2 = (2 * Number(it.wide.recurrent.batches)) * Number(it.wide.recurrent.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t2, 2)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (t1 * Number(it.wide.recurrent.hidden)) *
+      Number(it.wide.output_bytes), Number(it.wide.output_bytes))) return false;
+  if (!c.operand("hidden", arguments[3], Use::kWritten, t2, 2)) return false;
+  if (!c.operand("scratch", arguments[4], Use::kScratch, (24 * Number(it.wide.recurrent.hidden)) +
+      (2 * Number(it.wide.recurrent.features)), 4)) return false;
+  return c.apart(arguments, 5, true);
+}
+
 const void *decode_cm_conv2d_winograd(Decoder &d, uint32_t record) {
   return d.structures<cm_conv2d_winograd_layer>(record, 25, fill);
 }
@@ -4838,7 +4987,7 @@ bool check_arguments_of_cm_gru(Checker &c, const void *layer, Argument *argument
 }
 
 const void *decode_cm_lstm_fine(Decoder &d, uint32_t record) {
-  return d.structures<cm_fine_recurrent_layer>(record, 27, fill);
+  return d.structures<cm_fine_recurrent_layer>(record, 28, fill);
 }
 
 inline void run_cm_lstm_fine(const void *layer, const intptr_t *arguments) {
@@ -4876,7 +5025,7 @@ bool check_arguments_of_cm_lstm_fine(Checker &c, const void *layer, Argument *ar
 }
 
 const void *decode_cm_gru_fine(Decoder &d, uint32_t record) {
-  return d.structures<cm_fine_recurrent_layer>(record, 27, fill);
+  return d.structures<cm_fine_recurrent_layer>(record, 28, fill);
 }
 
 inline void run_cm_gru_fine(const void *layer, const intptr_t *arguments) {
@@ -5454,6 +5603,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_tflite_lstm_s16, check_arguments_of_cm_tflite_lstm_s16, 7, 0x0},
     {0xb1e3b735, nullptr, run_cm_max_pool2d, decode_cm_max_pool2d, check_layer_of_cm_max_pool2d,
         check_arguments_of_cm_max_pool2d, 4, 0xc},
+    {0xb284a9ea, nullptr, run_cm_matmul_fused, decode_cm_matmul_fused,
+        check_layer_of_cm_matmul_fused, check_arguments_of_cm_matmul_fused, 4, 0x0},
     {0xb7510366, nullptr, run_cm_resize_bilinear_ties_away, decode_cm_resize_bilinear_ties_away,
         check_layer_of_cm_resize_bilinear_ties_away,
         check_arguments_of_cm_resize_bilinear_ties_away, 2, 0x0},
@@ -5490,6 +5641,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_depthwise_strips, check_arguments_of_cm_depthwise_strips, 5, 0x18},
     {0xec5b6cad, nullptr, run_cm_argmax_s16, decode_cm_argmax_s16, check_layer_of_cm_argmax_s16,
         check_arguments_of_cm_argmax_s16, 2, 0x0},
+    {0xee24c4bc, nullptr, run_cm_lstm_paired, decode_cm_lstm_paired, check_layer_of_cm_lstm_paired,
+        check_arguments_of_cm_lstm_paired, 7, 0x0},
     {0xf04f1f56, nullptr, run_cm_lstm_wide, decode_cm_lstm_wide, check_layer_of_cm_lstm_wide,
         check_arguments_of_cm_lstm_wide, 7, 0x0},
     {0xf31ca4e2, nullptr, run_cm_conv2d, decode_cm_conv2d, check_layer_of_cm_conv2d,
@@ -5505,6 +5658,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_tflite_int32, check_arguments_of_cm_tflite_int32, 2, 0x0},
     {0xf9ce4eb1, nullptr, run_cm_spectrum, decode_cm_spectrum, check_layer_of_cm_spectrum,
         check_arguments_of_cm_spectrum, 5, 0x18},
+    {0xf9e47026, nullptr, run_cm_gru_paired, decode_cm_gru_paired, check_layer_of_cm_gru_paired,
+        check_arguments_of_cm_gru_paired, 5, 0x0},
     {0xfa0f9f4e, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_max_pool2d), decode_cm_cmsis_nn_max_pool2d,
         check_layer_of_cm_cmsis_nn_max_pool2d, check_arguments_of_cm_cmsis_nn_max_pool2d, 3, 0x0},

@@ -206,6 +206,14 @@ struct cm_rescale_fn_row {
 };
 extern const cm_rescale_fn_row cm_rescale_fn_rows[8];
 
+struct cm_project_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_project_fn *run;
+  int32_t parameters;
+};
+extern const cm_project_fn_row cm_project_fn_rows[1];
+
 struct cm_wide_rescale_fn_row {
   uint32_t id;
   const char *needs;
@@ -214,7 +222,7 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[76];
+extern const Function kFunctions[79];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
@@ -230,7 +238,8 @@ constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>,
     pooled<cm_tflite_sigmoid_parameters>}), pooled<cm_sum_of_squares_layer>,
     pooled<cm_conv2d_fused_layer> + std::max({pooled<cm_add_parameters>}),
-    pooled<cm_depthwise_fused_layer>, pooled<cm_conv2d_winograd_layer> +
+    pooled<cm_depthwise_fused_layer>, pooled<cm_matmul_fused_layer>,
+    pooled<cm_paired_recurrent_layer>, pooled<cm_conv2d_winograd_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_take_layer>, pooled<cm_ranking_layer>,
     pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}), pooled<cm_gather_layer>,
     pooled<cm_wide_gather_layer>, pooled<cm_softmax_layer>, pooled<cm_layer_norm_layer>,
