@@ -26,6 +26,12 @@ def main() -> None:
         metavar="FOLDER",
         help="has NAME.npy for each float NAME.tflite, which otherwise gets noise",
     )
+    parser.add_argument(
+        "--trained",
+        type=Path,
+        metavar="FOLDER",
+        help="//bench:accuracy's data, to compare the MLPerf files with the same models in PyTorch",
+    )
     options = parser.parse_args()
     enter_callers_folder()
     torch.set_num_threads(1)
@@ -40,6 +46,9 @@ def main() -> None:
         print(
             target, table([HEADINGS, *(row.cells() for row in rows)], left=2), sep="\n", flush=True
         )
+        if options.trained:
+            pairs = third_party_tflite.against_pytorch(files("tflite"), target, options.trained)
+            print(table([["File", "Instructions", "From PyTorch", "Difference"], *pairs]))
 
 
 if __name__ == "__main__":

@@ -9,14 +9,23 @@ from pathlib import Path
 import numpy as np
 import torch
 from ai_edge_litert import schema_py_generated as schema
+from torch import nn
 
 import cortex_m
+from cortex_m.bench import accuracy
 from cortex_m.bench.tflm import packed, run_tflm
 from cortex_m.bench.third_party_rows import Row, centred_db, run_on_device
 from cortex_m.frontends.imported import ImportedModule, ModelFile
 from cortex_m.frontends.tflite import import_model
 
 _CALLS, _CALIBRATION_CALLS, _LARGEST_EXPOSED = 32, 64, 2048
+
+_MLPERF_TINY = {
+    "mlperf_kws_int8": "keyword_spotting",
+    "mlperf_resnet8_int8": "image_classification",
+    "mlperf_vww_int8": "visual_wake_words",
+    "mlperf_ad_int8": "anomaly_detection",
+}
 
 
 def _moving_inputs(compiled: cortex_m.CompiledModel) -> list[torch.Tensor]:
@@ -101,3 +110,24 @@ def rows(paths: list[Path], target: str, samples: Path | None) -> Iterator[Row]:
             continue
         is_float = isinstance(model, ImportedModule)
         yield _float_row(path, model, target, samples) if is_float else _integer_row(path, target)
+
+
+def against_pytorch(paths: list[Path], target: str, trained: Path) -> Iterator[list[object]]:
+    """Instructions of a file and of the same trained model from PyTorch, on the same samples."""
+    for path in (path for path in paths if path.stem in _MLPERF_TINY):
+        name = _MLPERF_TINY[path.stem]
+        model, data = (
+            accuracy.trained(trained, name),
+            accuracy.split(trained, name, "calibration")[0],
+        )
+        data, as_in_file = data[:_CALLS], data[:_CALLS]
+        if data.dim() == 4:  # a classifier
+            model, as_in_file = nn.Sequential(model, nn.Softmax(1)).eval(), data.permute(0, 2, 3, 1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
+            twin = cortex_m.compile(model, data, target, weights="per-channel", activations="int8")
+        counts = []
+        for compiled, x in ((cortex_m.compile(path, None, target), as_in_file), (twin, data)):
+            run_on_device(compiled, compiled.encode(x[:2]))
+            counts.append(compiled.report["measured"]["instructions"])
+        yield [path.name, *counts, f"{counts[0] / counts[1] - 1:+.1%}"]

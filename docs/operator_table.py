@@ -1,4 +1,4 @@
-"""Rewrites the generated tables of operators.md and onnx.md, from the operators' descriptions."""
+"""Rewrites the generated tables of the manual, from the operators' descriptions."""
 
 import os
 import re
@@ -7,10 +7,12 @@ from pathlib import Path
 from cortex_m.frontends.onnx.control_flow import CONTROL_FLOW
 from cortex_m.frontends.onnx.registry import CONVERTERS
 from cortex_m.frontends.onnx.walking import FOLDED
+from cortex_m.frontends.tflite import floats, walking
+from cortex_m.frontends.tflite.integer import context
 from cortex_m.ops import OPERATORS
 from cortex_m.quantizer.roles import ADVICE
 
-PAGES = ("operators.md", "onnx.md")
+PAGES = ("operators.md", "onnx.md", "tflite.md")
 
 
 def _table(*rows: tuple[str, ...]) -> str:
@@ -29,6 +31,12 @@ def updated(page: str) -> str:
             ("Read", "Operators"),
             ("Anywhere", ", ".join(sorted({*CONVERTERS, *CONTROL_FLOW}))),
             ("On constants", ", ".join(FOLDED)),
+        ),
+        "tflite": _table(
+            ("In", "Operators"),
+            ("Any file", ", ".join(sorted({*context.CONVERTERS, *walking.OF_VARIABLES}))),
+            ("Float files", ", ".join(sorted({*floats.CONVERTERS} - {*context.CONVERTERS}))),
+            ("Shape arithmetic", ", ".join(sorted(walking.OF_SHAPES))),
         ),
         "supported": _table(
             ("Written as", "Runs as", "Notes"),

@@ -41,6 +41,8 @@ _OPTIONAL: dict[str, Container[int]] = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": range(1, 24),
 }
 
+OF_VARIABLES = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
+
 VariableName = tuple[bytes | None, bytes | None]
 
 
@@ -70,7 +72,7 @@ def _broadcast_args(op: Operation, *shapes: Any) -> Tensor:
 
 
 # Their results are constant, whatever they read.
-_OF_SHAPES: dict[str, Callable[..., Tensor]] = {
+OF_SHAPES: dict[str, Callable[..., Tensor]] = {
     "SHAPE": lambda op, x: torch.tensor(tuple(x.shape), dtype=op.output.dtype),
     "FILL": _filled,
     "ZEROS_LIKE": _zeros_like,
@@ -186,19 +188,15 @@ class Walk:
         self.values[operand] = self.result(operand, value, shape)
 
     def _convert(self, op: Operation) -> None:
-        own: dict[str, Callable[..., Any]] = {
-            "CALL_ONCE": self._call_once,
-            "VAR_HANDLE": _handle,
-            "READ_VARIABLE": self._read,
-            "ASSIGN_VARIABLE": self._assign,
-        }
+        handlers = self._call_once, _handle, self._read, self._assign
+        own: dict[str, Any] = dict(zip(OF_VARIABLES, handlers, strict=True))
         if op.kind in _ADVICE or op.kind.startswith("custom"):
             raise NotConvertible(_ADVICE.get(op.kind, ""))
         for operand in filter(None, (*op.inputs, *op.outputs)):
             if operand.dtype is None and op.kind not in own:
                 raise NotConvertible(f"it has a tensor of {operand.type_name}")
         operands = [operand and self.value_of(operand) for operand in op.inputs]
-        convert = (own | _OF_SHAPES).get(op.kind) or self.converter(op, operands)
+        convert = (own | OF_SHAPES).get(op.kind) or self.converter(op, operands)
         if convert is None:
             raise NotConvertible
         for position, operand in enumerate(op.inputs):

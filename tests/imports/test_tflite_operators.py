@@ -47,6 +47,37 @@ def test_the_module_has_the_same_values(kind, tmp_path):
             )
 
 
+@pytest.mark.parametrize(
+    ("kind", "function"),
+    [
+        ("GELU", torch.nn.functional.gelu),
+        ("RELU_N1_TO_1", lambda x: x.clamp(-1, 1)),
+        ("SQRT", lambda x: x.sqrt().nan_to_num(-1e9)),
+        ("NEG", torch.neg),
+    ],
+)
+def test_a_function_that_it_lacks_in_integers_is_rounded_once(kind, function, tmp_path):
+    f = File()
+    x, y = f.input([256]), f.tensor([256])
+    compiled = compiled_from(f.finish(f.op(kind, [x], y)), tmp_path)
+    values = torch.arange(-128, 128)
+    exact = function((values - x.zero_point) * x.scale) / y.scale + y.zero_point
+    (result,) = compiled.run_integers([values.to(torch.int8)[None]])
+    assert (result[0] - exact.clamp(-128, 127)).abs().max() <= 0.51
+
+
+def test_moves_that_it_lacks(tmp_path):
+    f = File(dtype="int16")
+    x = f.input([2, 3])
+    tiled = f.op("TILE", [x, f.ints([2, 2])], f.tensor([4, 6], like=x))
+    settings = map(f.ints, ([0, 0, 1], [0, 0, 3], [1, 1, 1]))
+    masks = {"newAxisMask": 1, "ellipsisMask": 2, "offset": True}
+    y = f.op("STRIDED_SLICE", [tiled, *settings], f.tensor([1, 4, 3], like=x), "StridedSlice", **masks)
+    (given,) = f.calls(1)
+    found = compiled_from(f.finish(y), tmp_path).run_integers(as_tensors([given]))
+    assert_same(found, [np.tile(given, (2, 2))[:, None, ..., 1:4]])
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
 @pytest.mark.parametrize(("seed", "target"), list(enumerate(support.ONE_TARGET_PER_ISA)))
 def test_the_device_and_the_pte_have_the_same_bits(dtype, seed, target, tmp_path):
