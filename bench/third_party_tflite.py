@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +19,10 @@ from cortex_m.bench.third_party_rows import Row, centred_db, run_on_device
 from cortex_m.frontends.imported import ImportedModule, ModelFile
 from cortex_m.frontends.tflite import import_model
 
-_CALLS, _CALIBRATION_CALLS, _LARGEST_EXPOSED = 32, 64, 2048
+_CALLS, _CALIBRATION_CALLS = 32, 64
+# Elements of an inner tensor that is compared. Where streamed, those that have no window.
+_LARGEST_EXPOSED, _LARGEST_STREAMED = 2048, 128
+_STREAMED = ("mlperf_streaming_ww_int8",)
 
 _MLPERF_TINY = {
     "mlperf_kws_int8": "keyword_spotting",
@@ -41,7 +45,7 @@ def _moving_inputs(compiled: cortex_m.CompiledModel) -> list[torch.Tensor]:
     return inputs
 
 
-def _with_inner_outputs(data: bytes) -> bytes:
+def _with_inner_outputs(data: bytes, largest: int) -> bytes:
     """An output can hide a difference: a wake word's is 0 for nearly all noise."""
     model = schema.ModelT.InitFromPackedBuf(data)
     graph = model.subgraphs[0]
@@ -50,13 +54,19 @@ def _with_inner_outputs(data: bytes) -> bytes:
         for op in graph.operators
         for index in ([] if op.outputs is None else op.outputs)
         if graph.tensors[index].type in (schema.TensorType.INT8, schema.TensorType.INT16)
-        and prod(graph.tensors[index].shape) <= _LARGEST_EXPOSED
+        and prod(graph.tensors[index].shape) <= largest
     ]
     graph.outputs = list(dict.fromkeys([*graph.outputs, *inner]))
     return packed(model)
 
 
-def _differing(compiled: cortex_m.CompiledModel, data: bytes) -> int:
+def _latest_windows(frames: torch.Tensor, length: int) -> torch.Tensor:
+    """From [calls, 1, 1, ...] to [calls, 1, length, ...], with zeros before the first."""
+    signal = torch.cat([frames.new_zeros(length - 1, *frames.shape[3:]), frames[:, 0, 0]])
+    return signal.unfold(0, length, 1).movedim(-1, 1)[:, None]
+
+
+def _differing(compiled: cortex_m.CompiledModel, path: Path) -> int:
     """How many elements of the outputs differ from TensorFlow Lite Micro's, on the device."""
     reals = _moving_inputs(compiled)
     encoded = compiled.encode(*reals)
@@ -70,19 +80,26 @@ def _differing(compiled: cortex_m.CompiledModel, data: bytes) -> int:
         return [(b if port["file_dtype"] == "float32" else a).numpy() for port, a, b in choices]
 
     ours = as_in_file("outputs", results, compiled.decode(results))
-    theirs = run_tflm(data, as_in_file("inputs", encoded, reals))
+    if compiled.report["streaming"]:
+        whole = cortex_m.compile(path)
+        length = whole.report["inputs"][0]["shape"][1]
+        encoded = whole.encode(*(reals := [_latest_windows(x, length) for x in reals]))
+    theirs = run_tflm(path.read_bytes(), as_in_file("inputs", encoded, reals))
     return sum(int((a != b).sum()) for a, b in zip(ours, theirs, strict=True))
 
 
-def _integer_row(path: Path, target: str) -> Row:
-    compiled, data = cortex_m.compile(path, None, target), path.read_bytes()
-    differing = _differing(compiled, data)
+def _integer_row(path: Path, target: str, **streaming: Any) -> Row:
+    compiled = cortex_m.compile(path, None, target, **streaming)
+    differing = _differing(compiled, path)
     with tempfile.TemporaryDirectory() as folder:
-        (exposed := Path(folder, path.name)).write_bytes(_with_inner_outputs(data))
-        differing += _differing(cortex_m.compile(exposed, None, target), exposed.read_bytes())
-    return Row(
-        path.name, f"{differing} elements differ" if differing else "TFLM's bits", compiled.report
-    )
+        exposed, largest = (
+            Path(folder, path.name),
+            _LARGEST_STREAMED if streaming else _LARGEST_EXPOSED,
+        )
+        exposed.write_bytes(_with_inner_outputs(path.read_bytes(), largest))
+        differing += _differing(cortex_m.compile(exposed, None, target, **streaming), exposed)
+    agreement = f"{differing} elements differ" if differing else "TFLM's bits"
+    return Row(path.name + ", streamed" * bool(streaming), agreement, compiled.report)
 
 
 def _float_row(path: Path, model: ImportedModule, target: str, samples: Path | None) -> Row:
@@ -108,8 +125,12 @@ def rows(paths: list[Path], target: str, samples: Path | None) -> Iterator[Row]:
         except cortex_m.CompileError as error:
             yield Row(path.name, f"refused: {str(error).splitlines()[0].rstrip(':')}")
             continue
-        is_float = isinstance(model, ImportedModule)
-        yield _float_row(path, model, target, samples) if is_float else _integer_row(path, target)
+        if isinstance(model, ImportedModule):
+            yield _float_row(path, model, target, samples)
+        else:
+            yield _integer_row(path, target)
+        if path.stem in _STREAMED:
+            yield _integer_row(path, target, stream_axis=1, stream_step=1)
 
 
 def against_pytorch(paths: list[Path], target: str, trained: Path) -> Iterator[list[object]]:

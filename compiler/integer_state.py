@@ -40,7 +40,9 @@ def _as_input(graph: Graph, output: int, position: int, name: str) -> Value:
 
 
 def with_feedback(model: ImportedGraph, settings: Sequence[Feedback]) -> ImportedGraph:
-    graph, taken, fed = model.graph, set(), set()
+    graph = model.graph
+    taken: set[int] = set()
+    fed: set[int] = set()
     for feedback in settings:
         taking = inputs_named(feedback.argument, model.input_names)
         giving = outputs_named(feedback.output, len(taking), model.output_names)

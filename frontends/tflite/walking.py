@@ -199,8 +199,8 @@ class Walk:
         convert = (own | OF_SHAPES).get(op.kind) or self.converter(op, operands)
         if convert is None:
             raise NotConvertible
-        for position, operand in enumerate(op.inputs):
-            expect(operand or position in _OPTIONAL.get(op.kind, ()), f"it has no input {position}")
+        for position, given in enumerate(op.inputs):
+            expect(given or position in _OPTIONAL.get(op.kind, ()), f"it has no input {position}")
         results = convert(op, *operands)
         results = results if isinstance(results, list) else [results]
         expect(len(results) == len(op.outputs), "it has another number of results")

@@ -201,8 +201,10 @@ class TfliteSigmoid(Operator):
 
     @classmethod
     def example(cls, draw: Draw) -> Layer:
-        scaling = draw.pick((3, 0), (draw.between(16384, 32767), draw.between(10, 16)))
-        return Layer.of(cls(*scaling, draw.sometimes(0.5)), draw_operands(draw, torch.int16)[0])
+        multiplier, shift = draw.pick((3, 0), (draw.between(16384, 32767), draw.between(10, 16)))
+        return Layer.of(
+            cls(multiplier, shift, draw.sometimes(0.5)), draw_operands(draw, torch.int16)[0]
+        )
 
 
 @dataclass(frozen=True)

@@ -232,6 +232,38 @@ def test_state_gives_the_bits_of_feeding_back_by_hand(keeps_scale, tmp_path):
     assert_same(support.run_on_qemu(compiled, as_tensors([frames])).outputs, [np.stack(expected)])
 
 
+@pytest.mark.parametrize("time_axis", [1, 2])
+def test_a_stream_has_the_bits_of_each_latest_window(time_axis, tmp_path):
+    """Keras writes a 1-D convolution with time along the columns."""
+    f, length = File(), 12
+    frames = f.input([1, length, 5], "uint8")
+    x = f.op("QUANTIZE", [frames], f.tensor(frames.shape))
+
+    def along_time(size):
+        return [size, 1] if time_axis == 1 else [1, size]
+
+    for channels in (8, 4):
+        _, steps, features = x.shape
+        image = f.op(
+            "EXPAND_DIMS",
+            [x, f.ints([3 - time_axis])],
+            f.tensor([1, *along_time(steps), features], like=x),
+        )
+        inputs = [image, *weights_and_bias(f, image, [channels, *along_time(3), features])]
+        y = f.tensor([1, *along_time(steps - 2), channels])
+        f.op("CONV_2D", inputs, y, "Conv2D", padding=VALID, strideH=1, strideW=1)
+        x = f.op(
+            "RESHAPE", [y, f.ints([1, -1, channels])], f.tensor([1, steps - 2, channels], like=y)
+        )
+    data = f.finish(dense(f, f.op("MEAN", [x, f.ints([1])], f.tensor([1, 4]), "Reducer"), 3))
+    streamed = compiled_from(data, tmp_path, stream_axis=1, stream_step=1)
+    assert streamed.report["macs"] < compiled_from(data, tmp_path).report["macs"] / 6
+    new = f.noise([20, 5], "uint8")
+    signal = np.concatenate([np.full([length - 1, 5], frames.zero_point, "uint8"), new])
+    expected = run_tflm(data, [np.stack([signal[None, i : i + length] for i in range(20)])])
+    assert_same(support.run_on_qemu(streamed, as_tensors([new[:, None, None]])).outputs, expected)
+
+
 def assert_near_tflm(f, outputs, folder, least_db=25, oracle=None):
     data = f.finish(outputs)
     inputs = [f.noise([40, *x.shape], "float32") for x in f.main.inputs]

@@ -72,7 +72,9 @@ def test_moves_that_it_lacks(tmp_path):
     tiled = f.op("TILE", [x, f.ints([2, 2])], f.tensor([4, 6], like=x))
     settings = map(f.ints, ([0, 0, 1], [0, 0, 3], [1, 1, 1]))
     masks = {"newAxisMask": 1, "ellipsisMask": 2, "offset": True}
-    y = f.op("STRIDED_SLICE", [tiled, *settings], f.tensor([1, 4, 3], like=x), "StridedSlice", **masks)
+    y = f.op(
+        "STRIDED_SLICE", [tiled, *settings], f.tensor([1, 4, 3], like=x), "StridedSlice", **masks
+    )
     (given,) = f.calls(1)
     found = compiled_from(f.finish(y), tmp_path).run_integers(as_tensors([given]))
     assert_same(found, [np.tile(given, (2, 2))[:, None, ..., 1:4]])
