@@ -104,7 +104,7 @@ def finish_field(per_channel: Formula, channels: Formula) -> Inline:
 # ---- From layers to calls ----
 
 # Beyond this, one more on the factor could move an output of up to 256 steps that is not a tie.
-_LONGEST_NUDGED_SHIFT = 11
+LONGEST_NUDGED_SHIFT = 11
 
 
 def in_units(values: np.ndarray) -> np.ndarray:
@@ -151,7 +151,7 @@ class Finishing:
         fields: Fields = {"offset": zero_point - low, "ceiling": 0xFFFF - (high - low)}
         fields["lift"] = high + 1
         shows_negative_ties, bits = low < zero_point, -int(shift[0])
-        if len(shift) == 1 and not (shows_negative_ties and bits > _LONGEST_NUDGED_SHIFT):
+        if len(shift) == 1 and not (shows_negative_ties and bits > LONGEST_NUDGED_SHIFT):
             fields |= {"multipliers": multiplier, "factor": (1 << 31 - bits) + shows_negative_ties}
             if clamp == (-128, 127):
                 return cls("full", fields | {"offset": zero_point})

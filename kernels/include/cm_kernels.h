@@ -415,6 +415,42 @@ typedef struct {
 void cm_ranking_s8(const cm_ranking_layer *layer, const int8_t *input, int16_t *output);
 void cm_ranking_s16(const cm_ranking_layer *layer, const int16_t *input, int16_t *output);
 
+/* [batches][rows][depth] times the transpose of [batches][columns][depth]. Scratch holds two int32
+ * per column (columns rounded up to 8), then one int16 per depth. */
+typedef struct {
+  int32_t batches;
+  int32_t rows;
+  int32_t columns;
+  int32_t depth;
+  int32_t a_zero_point;
+  int32_t b_zero_point;
+  cm_rescale rescale; /* without a bias */
+} cm_matmul_layer;
+
+void cm_matmul(const cm_matmul_layer *layer, const int8_t *a, const int8_t *b, int8_t *output,
+               void *scratch);
+
+/* [batches][rows][depth] times the transpose of [batches][columns][depth]. */
+typedef struct {
+  int32_t batches;
+  int32_t rows;
+  int32_t columns;
+  int32_t depth;
+  int32_t padded_depth;
+  int32_t a_zero_point;
+  int32_t b_zero_point;
+  cm_triples_fn *multiply;
+  cm_finish_triples_fn *finish_triples;
+  cm_finish finish;
+  int32_t tile_rows;
+  int32_t tile_columns;
+  int32_t staged_offset; /* this and the next are into scratch, after sums, offsets and b */
+  int32_t result_offset;
+} cm_pipelined_matmul_layer;
+
+void cm_matmul_pipelined(const cm_pipelined_matmul_layer *layer, const int8_t *a, const int8_t *b,
+                         int8_t *output, void *scratch);
+
 typedef struct {
   int32_t count;
   int32_t input_stride;
@@ -585,6 +621,12 @@ void cm_resize_bilinear(const cm_resize_layer *layer, const int8_t *input, int8_
 void cm_resize_bilinear_ties_away(const cm_resize_layer *layer, const int8_t *input,
                                   int8_t *output);
 
+void cm_max_pool2d_runs(const cm_pool_layer *layer, const int8_t *input, int8_t *output,
+                        int32_t first_row, int32_t rows);
+
+void cm_avg_pool2d_runs(const cm_pool_layer *layer, const int8_t *input, int8_t *output,
+                        int32_t first_row, int32_t rows);
+
 void cm_max_pool2d_s16(const cm_pool_layer *layer, const int16_t *input, int16_t *output,
                        int32_t first_row, int32_t rows);
 
@@ -616,29 +658,53 @@ typedef struct {
 void cm_resize_bilinear_s16(const cm_wide_resize_layer *layer, const int16_t *input,
                             int16_t *output);
 
-/* [batches][rows][depth] times the transpose of [batches][columns][depth]. Scratch holds two int32
- * per column (columns rounded up to 8), then one int16 per depth. */
-typedef struct {
-  int32_t batches;
-  int32_t rows;
-  int32_t columns;
-  int32_t depth;
-  int32_t a_zero_point;
-  int32_t b_zero_point;
-  cm_rescale rescale; /* without a bias */
-} cm_matmul_layer;
-
-void cm_matmul(const cm_matmul_layer *layer, const int8_t *a, const int8_t *b, int8_t *output,
-               void *scratch);
+/* An initial state of NULL is zero. */
+void cm_gru(const cm_recurrent_layer *layer, const int8_t *input, const int16_t *initial_hidden,
+            int8_t *output, int16_t *hidden, void *scratch);
 
 /* An initial state of NULL is zero. */
 void cm_lstm(const cm_recurrent_layer *layer, const int8_t *input, const int16_t *initial_hidden,
              const int16_t *initial_cell, int8_t *output, int16_t *hidden, int16_t *cell,
              void *scratch);
 
+typedef struct {
+  const int8_t *weights;
+  int32_t steps;
+  cm_dots_fn *multiply;
+  const int32_t *multiplier;
+  const int8_t *shift;
+  int32_t per_channel;
+} cm_packed_projection;
+
+typedef struct {
+  int32_t batches;
+  int32_t steps;
+  int32_t features;
+  int32_t hidden;
+  int32_t padded_hidden;
+  int32_t reverse;
+  cm_packed_projection from_input;
+  cm_packed_projection from_hidden;
+  const int32_t *bias; /* both of each gate; a GRU's last two apart */
+  const int32_t *table; /* entries i and i + 1 of `sigmoid`, negated, as halves */
+  cm_scaling output;
+} cm_packed_recurrent_layer;
+
 /* An initial state of NULL is zero. */
-void cm_gru(const cm_recurrent_layer *layer, const int8_t *input, const int16_t *initial_hidden,
-            int8_t *output, int16_t *hidden, void *scratch);
+void cm_lstm_packed(const cm_packed_recurrent_layer *layer, const int8_t *input,
+                    const int16_t *initial_hidden, const int16_t *initial_cell, int8_t *output,
+                    int16_t *hidden, int16_t *cell, void *scratch);
+
+/* An initial state of NULL is zero. */
+void cm_gru_packed(const cm_packed_recurrent_layer *layer, const int8_t *input,
+                   const int16_t *initial_hidden, int8_t *output, int16_t *hidden, void *scratch);
+
+void cm_helium_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output);
+void cm_helium_layer_norm(const cm_layer_norm_layer *layer, const int8_t *input, int8_t *output);
+void cm_helium_resize_bilinear(const cm_resize_layer *layer, const int8_t *input, int8_t *output);
+
+void cm_helium_resize_bilinear_ties_away(const cm_resize_layer *layer, const int8_t *input,
+                                         int8_t *output);
 
 typedef struct {
   cm_wide_recurrent_layer wide;

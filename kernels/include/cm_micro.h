@@ -250,8 +250,41 @@ typedef struct {
 /* The region's strides are in bytes. */
 void cm_region_max_s16(const int16_t *input, const cm_region *region, int16_t *output);
 
+/* Pooling windows of one size, evenly spaced. */
+typedef struct {
+  int32_t rows;
+  int32_t columns;
+  int32_t row_stride;
+  int32_t column_stride;
+  int32_t channels;
+  int32_t count;
+  int32_t input_step;
+  int32_t output_step;
+  int32_t padding; /* a mean is (sum + padding) * reciprocal, in Q31 */
+  int32_t reciprocal;
+} cm_regions;
+
+void cm_helium_regions_max(const int8_t *input, const cm_regions *run, int8_t *output);
+void cm_helium_regions_mean(const int8_t *input, const cm_regions *run, int8_t *output);
+
 /* Likewise. The region holds at most 65,536 pixels. */
 void cm_region_sum_s16(const int16_t *input, const cm_region *region, int32_t *sums);
+
+/* results = addends + scaled sums, where no left shift overflows. */
+typedef struct {
+  const int32_t *sums;
+  const int32_t *addends;
+  int32_t *results;
+  int32_t count; /* a multiple of 8 */
+  const int32_t *multipliers;
+  const int8_t *shifts;
+  int32_t per_channel;
+} cm_gate_inputs;
+
+void cm_helium_scale_gates(const cm_gate_inputs *gates);
+
+/* tanh(x / 2) in Q15, in place, of a multiple of 8 values that are shifted left first. */
+void cm_helium_half_tanh(const int32_t *table, int32_t *values, int32_t count, int32_t left_shift);
 
 /* sums[row] = matrix[row] . vector, for a row-major matrix that is not packed. */
 void cm_matvec(const int8_t *matrix, const int16_t *vector, int32_t *sums, int32_t rows,
@@ -373,6 +406,9 @@ typedef struct {
 } cm_prelu_parameters;
 
 cm_span_fn cm_span_prelu; /* takes cm_prelu_parameters */
+
+/* Right for shifts from -11 to -1. */
+cm_span_fn cm_span_mul_short; /* takes cm_mul_parameters */
 
 /* An operand's sign applies after it is rounded. */
 typedef struct {
@@ -1053,6 +1089,37 @@ cm_winograd_fn cm_winograd_16_dual;
 cm_winograd_fn cm_winograd_16_dual_signed;
 cm_winograd_fn cm_winograd_any_dual;
 cm_winograd_fn cm_winograd_any_dual_signed;
+
+/* sums[row] = weights[row] . vector, and for a vector of bytes, plus the row's int32. */
+typedef struct {
+  const int8_t *weights; /* for bytes, each block's follow 6 int32 */
+  const void *vector;
+  int32_t *sums;
+  int32_t blocks; /* of six rows */
+  int32_t steps; /* of sixteen bytes of the vector */
+} cm_dots;
+
+typedef void cm_dots_fn(const cm_dots *products);
+
+/* X(name, properties) for each cm_dots_fn:
+ *   bytes: of the vector's elements
+ *   only_steps: or 0 for any */
+#define CM_HELIUM_DOTS(X) \
+  X(helium_dots_x8, 1, 0) \
+  X(helium_dots_x8_k16, 1, 1) \
+  X(helium_dots_x8_k32, 1, 2) \
+  X(helium_dots_x8_k64, 1, 4) \
+  X(helium_dots_x16, 2, 0) \
+  X(helium_dots_x16_k32, 2, 4) \
+  X(helium_dots_x16_k64, 2, 8)
+
+cm_dots_fn cm_helium_dots_x8;
+cm_dots_fn cm_helium_dots_x8_k16;
+cm_dots_fn cm_helium_dots_x8_k32;
+cm_dots_fn cm_helium_dots_x8_k64;
+cm_dots_fn cm_helium_dots_x16;
+cm_dots_fn cm_helium_dots_x16_k32;
+cm_dots_fn cm_helium_dots_x16_k64;
 cm_rescale_fn cm_rescale_any;
 
 /* Needs |sum + bias| < 2^30. */

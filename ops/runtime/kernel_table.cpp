@@ -42,6 +42,8 @@ const cm_span_fn_row cm_span_fn_rows[] = {
     {0xa1f22a4c, nullptr, cm_span_tflite_prelu, 6, 1, 0},
     {0xbe2245cf, nullptr, cm_span_prelu, 4, 0, 0},
     {0xcbeb304d, nullptr, cm_span_tflite_add, 5, 1, 0},
+    {0xe5a214be, "it was compiled for another core, one with Helium", IF_HELIUM(cm_span_mul_short),
+        2, 1, 0},
     {0xed852159, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(cm_cmsis_nn_span_add), 1, 1, 1},
 };
@@ -415,6 +417,23 @@ const cm_winograd_fn_row cm_winograd_fn_rows[] = {
         IF_DSP(cm_winograd_16_dual_signed), 0, 16, 1},
     {0xdfac09bc, "it was compiled for another core, one with DSP and without Helium",
         IF_DSP(cm_winograd_any), 0, 0, 0},
+};
+
+const cm_dots_fn_row cm_dots_fn_rows[] = {
+    {0x0405f112, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_dots_x16_k32), 0, 2, 4},
+    {0x2b3afb2f, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_dots_x8_k16), 0, 1, 1},
+    {0x373f8b41, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_dots_x8_k32), 0, 1, 2},
+    {0x93fe84fd, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_dots_x16_k64), 0, 2, 8},
+    {0xab46fda2, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_dots_x8_k64), 0, 1, 4},
+    {0xbe0ac776, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_dots_x8),
+        0, 1, 0},
+    {0xed0e3cb5, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_dots_x16),
+        0, 2, 0},
 };
 
 const cm_rescale_fn_row cm_rescale_fn_rows[] = {
@@ -2040,6 +2059,75 @@ bool check(Checker &c, const cm_ranking_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_matmul_layer &it) {
+  it.batches = words[0];
+  it.rows = words[1];
+  it.columns = words[2];
+  it.depth = words[3];
+  it.a_zero_point = words[4];
+  it.b_zero_point = words[5];
+  fill(d, words + 6, it.rescale);
+}
+
+bool check(Checker &c, const cm_matmul_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("columns", it.columns, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 268435456)) return false;
+  if (!c.in_range("a_zero_point", it.a_zero_point, -128, 127)) return false;
+  if (!c.in_range("b_zero_point", it.b_zero_point, -128, 127)) return false;
+  if (!check(c, it.rescale, 0)) return false;
+  if (!c.require(Number(it.rescale.per_channel) == 0, "cm_matmul_layer",
+      "a product of activations has one scale")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_pipelined_matmul_layer &it) {
+  it.batches = words[0];
+  it.rows = words[1];
+  it.columns = words[2];
+  it.depth = words[3];
+  it.padded_depth = words[4];
+  it.a_zero_point = words[5];
+  it.b_zero_point = words[6];
+  it.multiply = or_zero(d.named(cm_triples_fn_rows, words[7])).run;
+  it.finish_triples = or_zero(d.named(cm_finish_triples_fn_rows, words[8])).run;
+  fill(d, words + 9, it.finish);
+  it.tile_rows = words[15];
+  it.tile_columns = words[16];
+  it.staged_offset = words[17];
+  it.result_offset = words[18];
+}
+
+bool check(Checker &c, const cm_pipelined_matmul_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("columns", it.columns, 1, 268435456)) return false;
+  if (!c.in_range("depth", it.depth, 1, 33025)) return false;
+  if (!c.in_range("padded_depth", it.padded_depth, 1, 268435456)) return false;
+  if (!c.in_range("a_zero_point", it.a_zero_point, -128, 127)) return false;
+  if (!c.in_range("b_zero_point", it.b_zero_point, -128, 127)) return false;
+  if (!c.is_given("multiply", it.multiply)) return false;
+  if (!c.is_given("finish_triples", it.finish_triples)) return false;
+  if (!c.in_range("tile_rows", it.tile_rows, 1, 16384)) return false;
+  if (!c.in_range("tile_columns", it.tile_columns, 1, 16384)) return false;
+  if (!c.in_range("staged_offset", it.staged_offset, 0, 268435456)) return false;
+  if (!c.in_range("result_offset", it.result_offset, 0, 268435456)) return false;
+  if (!check(c, it.finish, Number(row_of(cm_finish_triples_fn_rows, it.finish_triples).per_channel)
+      * (Number(it.tile_columns) + 8))) return false;
+  if (!c.require((Number(it.padded_depth) == ((((Number(it.depth) + 16) - 1) / 16) * 16)) &&
+      choose(Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.padded_depth) ==
+      Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.padded_depth) >= 64),
+      "cm_pipelined_matmul_layer", "the depth does not suit its micro-kernel")) return false;
+  if (!c.require(((((Number(it.tile_rows) % 3) == 0) && ((Number(it.tile_columns) % 8) == 0)) &&
+      (Number(it.staged_offset) >= (((4 * (((Number(it.tile_rows) * Number(it.tile_columns)) +
+      Number(it.tile_rows)) + 3)) + (Number(it.tile_columns) * (Number(it.padded_depth) + 4))) +
+      24))) && (Number(it.result_offset) >= (Number(it.staged_offset) + (((Number(it.padded_depth) >
+      Number(it.depth)) * Number(it.tile_rows)) * Number(it.padded_depth)))),
+      "cm_pipelined_matmul_layer", "the tiles do not fit their scratch")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_loop &it) {
   it.count = words[0];
   it.input_stride = words[1];
@@ -2411,26 +2499,64 @@ bool check(Checker &c, const cm_wide_resize_layer &it) {
   return true;
 }
 
-void fill([[maybe_unused]] Decoder &d, const Word *words, cm_matmul_layer &it) {
-  it.batches = words[0];
-  it.rows = words[1];
-  it.columns = words[2];
-  it.depth = words[3];
-  it.a_zero_point = words[4];
-  it.b_zero_point = words[5];
-  fill(d, words + 6, it.rescale);
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_packed_projection &it) {
+  it.weights = d.array<int8_t>(words[0]);
+  it.steps = words[1];
+  it.multiply = or_zero(d.named(cm_dots_fn_rows, words[2])).run;
+  it.multiplier = d.array<int32_t>(words[3]);
+  it.shift = d.array<int8_t>(words[4]);
+  it.per_channel = words[5];
 }
 
-bool check(Checker &c, const cm_matmul_layer &it) {
+bool check(Checker &c, const cm_packed_projection &it, Number given_bytes, Number given_depth,
+    Number given_rows) {
+  if (!c.in_range("steps", it.steps, 1, 268435456)) return false;
+  if (!c.is_given("multiply", it.multiply)) return false;
+  if (!c.in_range("per_channel", it.per_channel, 0, 1)) return false;
+  if (!c.array("weights", it.weights, (((((given_rows + 6) - 1) / 6) * 6) * (((16 / given_bytes) *
+      Number(it.steps)) + (4 * (given_bytes == 1)))), 4)) return false;
+  const Number t1 = choose(Number(it.per_channel), given_rows, 1);
+  if (!c.array("multiplier", it.multiplier, t1 * 4, 4)) return false;
+  if (!c.elements("multiplier", it.multiplier, t1, 0, INT64_MAX)) return false;
+  if (!c.array("shift", it.shift, t1, 1)) return false;
+  if (!c.elements("shift", it.shift, t1, -31, 30)) return false;
+  if (!c.require(((Number(it.steps) == ((((given_depth * given_bytes) + 16) - 1) / 16)) &&
+      (Number(row_of(cm_dots_fn_rows, it.multiply).bytes) == given_bytes)) &&
+      choose(Number(row_of(cm_dots_fn_rows, it.multiply).only_steps), Number(it.steps) ==
+      Number(row_of(cm_dots_fn_rows, it.multiply).only_steps), 1), "cm_packed_projection",
+      "the weights do not match their packing")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_packed_recurrent_layer &it) {
+  it.batches = words[0];
+  it.steps = words[1];
+  it.features = words[2];
+  it.hidden = words[3];
+  it.padded_hidden = words[4];
+  it.reverse = words[5];
+  fill(d, words + 6, it.from_input);
+  fill(d, words + 12, it.from_hidden);
+  it.bias = d.array<int32_t>(words[18]);
+  it.table = d.array<int32_t>(words[19]);
+  fill(d, words + 20, it.output);
+}
+
+bool check(Checker &c, const cm_packed_recurrent_layer &it, Number given_gates) {
   if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
-  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
-  if (!c.in_range("columns", it.columns, 1, 268435456)) return false;
-  if (!c.in_range("depth", it.depth, 1, 268435456)) return false;
-  if (!c.in_range("a_zero_point", it.a_zero_point, -128, 127)) return false;
-  if (!c.in_range("b_zero_point", it.b_zero_point, -128, 127)) return false;
-  if (!check(c, it.rescale, 0)) return false;
-  if (!c.require(Number(it.rescale.per_channel) == 0, "cm_matmul_layer",
-      "a product of activations has one scale")) return false;
+  if (!c.in_range("steps", it.steps, 1, 268435456)) return false;
+  if (!c.in_range("features", it.features, 1, 268435456)) return false;
+  if (!c.in_range("hidden", it.hidden, 1, 268435456)) return false;
+  if (!c.in_range("padded_hidden", it.padded_hidden, 1, 268435456)) return false;
+  if (!c.in_range("reverse", it.reverse, 0, 1)) return false;
+  const Number t1 = given_gates * Number(it.padded_hidden);
+  if (!check(c, it.from_input, 1, Number(it.features), t1)) return false;
+  if (!check(c, it.from_hidden, 2, Number(it.hidden), t1)) return false;
+  if (!c.array("bias", it.bias, (4 * Number(it.padded_hidden)) * 4, 4)) return false;
+  if (!c.array("table", it.table, 256 * 4, 4)) return false;
+  if (!check(c, it.output)) return false;
+  if (!c.require(Number(it.padded_hidden) == ((((Number(it.hidden) + 8) - 1) / 8) * 8),
+      "cm_packed_recurrent_layer", "the units are not padded")) return false;
   return true;
 }
 
@@ -4123,6 +4249,67 @@ bool check_arguments_of_cm_ranking_s16(Checker &c, const void *layer, Argument *
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_matmul(Decoder &d, uint32_t record) {
+  return d.structures<cm_matmul_layer>(record, 14, fill);
+}
+
+inline void run_cm_matmul(const void *layer, const intptr_t *arguments) {
+  cm_matmul(static_cast<const cm_matmul_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]),
+      reinterpret_cast<const int8_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
+      reinterpret_cast<void *>(arguments[3]));
+}
+
+bool check_layer_of_cm_matmul(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_matmul_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_matmul(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_matmul_layer *>(layer);
+  if (!c.operand("a", arguments[0], Use::kRead, (Number(it.batches) * Number(it.rows)) *
+      Number(it.depth), 1)) return false;
+  if (!c.operand("b", arguments[1], Use::kRead, (Number(it.batches) * Number(it.columns)) *
+      Number(it.depth), 1)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (Number(it.batches) * Number(it.rows)) *
+      Number(it.columns), 1)) return false;
+  if (!c.operand("scratch", arguments[3], Use::kScratch, (8 * ((((Number(it.columns) + 8) - 1) / 8)
+      * 8)) + (2 * Number(it.depth)), 4)) return false;
+  return c.apart(arguments, 4, false);
+}
+
+const void *decode_cm_matmul_pipelined(Decoder &d, uint32_t record) {
+  return d.structures<cm_pipelined_matmul_layer>(record, 19, fill);
+}
+
+inline void run_cm_matmul_pipelined(const void *layer, const intptr_t *arguments) {
+  cm_matmul_pipelined(static_cast<const cm_pipelined_matmul_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]),
+      reinterpret_cast<const int8_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
+      reinterpret_cast<void *>(arguments[3]));
+}
+
+bool check_layer_of_cm_matmul_pipelined(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pipelined_matmul_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_matmul_pipelined(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pipelined_matmul_layer *>(layer);
+  if (!c.operand("a", arguments[0], Use::kRead, (Number(it.batches) * Number(it.rows)) *
+      Number(it.depth), 1)) return false;
+  if (!c.operand("b", arguments[1], Use::kRead, (Number(it.batches) * Number(it.columns)) *
+      Number(it.depth), 1)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (Number(it.batches) * Number(it.rows)) *
+      Number(it.columns), 1)) return false;
+  if (!c.operand("scratch", arguments[3], Use::kScratch, Number(it.result_offset) +
+      (((Number(it.columns) % 8) > 0) * (Number(it.tile_rows) * Number(it.tile_columns))), 4))
+      return false;
+  return c.apart(arguments, 4, false);
+}
+
 const void *decode_cm_copy(Decoder &d, uint32_t record) {
   return d.structures<cm_copy_layer>(record, 10, fill);
 }
@@ -4685,6 +4872,102 @@ bool check_arguments_of_cm_resize_bilinear_ties_away(Checker &c, const void *lay
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_max_pool2d_runs(Decoder &d, uint32_t record) {
+  return d.structures<cm_pool_layer>(record, 20, fill);
+}
+
+inline void run_cm_max_pool2d_runs(const void *layer, const intptr_t *arguments) {
+  cm_max_pool2d_runs(static_cast<const cm_pool_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      static_cast<int32_t>(arguments[2]), static_cast<int32_t>(arguments[3]));
+}
+
+bool check_layer_of_cm_max_pool2d_runs(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require((Number(it.window.y.kernel) * Number(it.window.x.kernel)) > 0,
+      "cm_max_pool2d_runs", "its windows are adaptive")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_max_pool2d_runs(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!c.in_range("first_row", arguments[2].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[2].value;
+  if (!c.in_range("rows", arguments[3].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[3].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_max_pool2d_runs",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  return c.apart(arguments, 4, true);
+}
+
+const void *decode_cm_avg_pool2d_runs(Decoder &d, uint32_t record) {
+  return d.structures<cm_pool_layer>(record, 20, fill);
+}
+
+inline void run_cm_avg_pool2d_runs(const void *layer, const intptr_t *arguments) {
+  cm_avg_pool2d_runs(static_cast<const cm_pool_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      static_cast<int32_t>(arguments[2]), static_cast<int32_t>(arguments[3]));
+}
+
+bool check_layer_of_cm_avg_pool2d_runs(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require((Number(it.window.y.kernel) * Number(it.window.x.kernel)) > 0,
+      "cm_avg_pool2d_runs", "its windows are adaptive")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_avg_pool2d_runs(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
+  if (!c.in_range("first_row", arguments[2].value, 0, 268435456)) return false;
+  [[maybe_unused]] const Number given_first_row = arguments[2].value;
+  if (!c.in_range("rows", arguments[3].value, 1, 268435456)) return false;
+  [[maybe_unused]] const Number given_rows = arguments[3].value;
+  if (!c.require((given_first_row / Number(it.window.y.output)) <= 65536, "cm_avg_pool2d_runs",
+      "the first row is out of range")) return false;
+  const Number t1 = (given_first_row + given_rows) - 1;
+  const Number t2 = t1 % Number(it.window.y.output);
+  const Number t3 = given_first_row % Number(it.window.y.output);
+  const Number t4 = (((((t1 / Number(it.window.y.output)) - (given_first_row /
+      Number(it.window.y.output))) * Number(it.window.y.input)) + choose(Number(it.window.y.kernel)
+      == 0, ((((t2 + 1) * Number(it.window.y.input)) + Number(it.window.y.output)) - 1) /
+      Number(it.window.y.output), smaller(larger(((t2 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding)) + (((Number(it.window.y.kernel) - 1) *
+      Number(it.window.y.dilation)) + 1), 0), Number(it.window.y.input)))) -
+      choose(Number(it.window.y.kernel) == 0, (t3 * Number(it.window.y.input)) /
+      Number(it.window.y.output), smaller(larger((t3 * Number(it.window.y.stride)) -
+      Number(it.window.y.padding), 0), Number(it.window.y.input)))) * Number(it.window.x.input);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t4 > 0, ((t4 - 1) *
+      Number(it.window.input_stride)) + (Number(it.window.input_channels) * 1), 0), 1)) return
+      false;
+  const Number t5 = given_rows * Number(it.window.x.output);
+  if (!c.operand("output", arguments[1], Use::kWritten, choose(t5 > 0, ((t5 - 1) *
+      Number(it.window.output_stride)) + (Number(it.window.output_channels) * 1), 0), 1)) return
+      false;
+  return c.apart(arguments, 4, true);
+}
+
 const void *decode_cm_max_pool2d_s16(Decoder &d, uint32_t record) {
   return d.structures<cm_pool_layer>(record, 20, fill);
 }
@@ -4890,34 +5173,35 @@ bool check_arguments_of_cm_resize_bilinear_s16(Checker &c, const void *layer, Ar
   return c.apart(arguments, 2, false);
 }
 
-const void *decode_cm_matmul(Decoder &d, uint32_t record) {
-  return d.structures<cm_matmul_layer>(record, 14, fill);
+const void *decode_cm_gru(Decoder &d, uint32_t record) {
+  return d.structures<cm_recurrent_layer>(record, 22, fill);
 }
 
-inline void run_cm_matmul(const void *layer, const intptr_t *arguments) {
-  cm_matmul(static_cast<const cm_matmul_layer *>(layer),
+inline void run_cm_gru(const void *layer, const intptr_t *arguments) {
+  cm_gru(static_cast<const cm_recurrent_layer *>(layer),
       reinterpret_cast<const int8_t *>(arguments[0]),
-      reinterpret_cast<const int8_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
-      reinterpret_cast<void *>(arguments[3]));
+      reinterpret_cast<const int16_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
+      reinterpret_cast<int16_t *>(arguments[3]), reinterpret_cast<void *>(arguments[4]));
 }
 
-bool check_layer_of_cm_matmul(Checker &c, const void *layer) {
-  [[maybe_unused]] const auto &it = *static_cast<const cm_matmul_layer *>(layer);
-  if (!check(c, it)) return false;
+bool check_layer_of_cm_gru(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_recurrent_layer *>(layer);
+  if (!check(c, it, 3)) return false;
   return true;
 }
 
-bool check_arguments_of_cm_matmul(Checker &c, const void *layer, Argument *arguments) {
-  [[maybe_unused]] const auto &it = *static_cast<const cm_matmul_layer *>(layer);
-  if (!c.operand("a", arguments[0], Use::kRead, (Number(it.batches) * Number(it.rows)) *
-      Number(it.depth), 1)) return false;
-  if (!c.operand("b", arguments[1], Use::kRead, (Number(it.batches) * Number(it.columns)) *
-      Number(it.depth), 1)) return false;
-  if (!c.operand("output", arguments[2], Use::kWritten, (Number(it.batches) * Number(it.rows)) *
-      Number(it.columns), 1)) return false;
-  if (!c.operand("scratch", arguments[3], Use::kScratch, (8 * ((((Number(it.columns) + 8) - 1) / 8)
-      * 8)) + (2 * Number(it.depth)), 4)) return false;
-  return c.apart(arguments, 4, false);
+bool check_arguments_of_cm_gru(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_recurrent_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.batches) * Number(it.steps)) *
+      Number(it.features), 1)) return false;
+  const Number t1 = (2 * Number(it.batches)) * Number(it.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t1, 2)) return false;
+  if (!c.operand("output", arguments[2], Use::kWritten, (Number(it.batches) * Number(it.steps)) *
+      Number(it.hidden), 1)) return false;
+  if (!c.operand("hidden", arguments[3], Use::kWritten, t1, 2)) return false;
+  if (!c.operand("scratch", arguments[4], Use::kScratch, (24 * Number(it.hidden)) + (2 *
+      Number(it.features)), 4)) return false;
+  return c.apart(arguments, 5, true);
 }
 
 const void *decode_cm_lstm(Decoder &d, uint32_t record) {
@@ -4955,25 +5239,62 @@ bool check_arguments_of_cm_lstm(Checker &c, const void *layer, Argument *argumen
   return c.apart(arguments, 7, true);
 }
 
-const void *decode_cm_gru(Decoder &d, uint32_t record) {
-  return d.structures<cm_recurrent_layer>(record, 22, fill);
+const void *decode_cm_lstm_packed(Decoder &d, uint32_t record) {
+  return d.structures<cm_packed_recurrent_layer>(record, 25, fill);
 }
 
-inline void run_cm_gru(const void *layer, const intptr_t *arguments) {
-  cm_gru(static_cast<const cm_recurrent_layer *>(layer),
+inline void run_cm_lstm_packed(const void *layer, const intptr_t *arguments) {
+  cm_lstm_packed(static_cast<const cm_packed_recurrent_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]),
+      reinterpret_cast<const int16_t *>(arguments[1]),
+      reinterpret_cast<const int16_t *>(arguments[2]), reinterpret_cast<int8_t *>(arguments[3]),
+      reinterpret_cast<int16_t *>(arguments[4]), reinterpret_cast<int16_t *>(arguments[5]),
+      reinterpret_cast<void *>(arguments[6]));
+}
+
+bool check_layer_of_cm_lstm_packed(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_packed_recurrent_layer *>(layer);
+  if (!check(c, it, 4)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_lstm_packed(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_packed_recurrent_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, (Number(it.batches) * Number(it.steps)) *
+      Number(it.features), 1)) return false;
+  const Number t1 = (2 * Number(it.batches)) * Number(it.hidden);
+  if (!c.operand("initial_hidden", arguments[1], Use::kReadIfGiven, t1, 2)) return false;
+  if (!c.operand("initial_cell", arguments[2], Use::kReadIfGiven, t1, 2)) return false;
+  if (!c.operand("output", arguments[3], Use::kWritten, (Number(it.batches) * Number(it.steps)) *
+      Number(it.hidden), 1)) return false;
+  if (!c.operand("hidden", arguments[4], Use::kWritten, t1, 2)) return false;
+  if (!c.operand("cell", arguments[5], Use::kWritten, t1, 2)) return false;
+  const Number t2 = 4 * Number(it.padded_hidden);
+  if (!c.operand("scratch", arguments[6], Use::kScratch, ((4 * ((t2 + ((((t2 + 6) - 1) / 6) * 6)) +
+      (True * Number(it.padded_hidden)))) + (2 * Number(it.padded_hidden))) +
+      ((((Number(it.features) + 16) - 1) / 16) * 16), 4)) return false;
+  return c.apart(arguments, 7, true);
+}
+
+const void *decode_cm_gru_packed(Decoder &d, uint32_t record) {
+  return d.structures<cm_packed_recurrent_layer>(record, 25, fill);
+}
+
+inline void run_cm_gru_packed(const void *layer, const intptr_t *arguments) {
+  cm_gru_packed(static_cast<const cm_packed_recurrent_layer *>(layer),
       reinterpret_cast<const int8_t *>(arguments[0]),
       reinterpret_cast<const int16_t *>(arguments[1]), reinterpret_cast<int8_t *>(arguments[2]),
       reinterpret_cast<int16_t *>(arguments[3]), reinterpret_cast<void *>(arguments[4]));
 }
 
-bool check_layer_of_cm_gru(Checker &c, const void *layer) {
-  [[maybe_unused]] const auto &it = *static_cast<const cm_recurrent_layer *>(layer);
+bool check_layer_of_cm_gru_packed(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_packed_recurrent_layer *>(layer);
   if (!check(c, it, 3)) return false;
   return true;
 }
 
-bool check_arguments_of_cm_gru(Checker &c, const void *layer, Argument *arguments) {
-  [[maybe_unused]] const auto &it = *static_cast<const cm_recurrent_layer *>(layer);
+bool check_arguments_of_cm_gru_packed(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_packed_recurrent_layer *>(layer);
   if (!c.operand("input", arguments[0], Use::kRead, (Number(it.batches) * Number(it.steps)) *
       Number(it.features), 1)) return false;
   const Number t1 = (2 * Number(it.batches)) * Number(it.hidden);
@@ -4981,9 +5302,109 @@ bool check_arguments_of_cm_gru(Checker &c, const void *layer, Argument *argument
   if (!c.operand("output", arguments[2], Use::kWritten, (Number(it.batches) * Number(it.steps)) *
       Number(it.hidden), 1)) return false;
   if (!c.operand("hidden", arguments[3], Use::kWritten, t1, 2)) return false;
-  if (!c.operand("scratch", arguments[4], Use::kScratch, (24 * Number(it.hidden)) + (2 *
-      Number(it.features)), 4)) return false;
+  const Number t2 = 3 * Number(it.padded_hidden);
+  if (!c.operand("scratch", arguments[4], Use::kScratch, ((4 * ((t2 + ((((t2 + 6) - 1) / 6) * 6)) +
+      (False * Number(it.padded_hidden)))) + (2 * Number(it.padded_hidden))) +
+      ((((Number(it.features) + 16) - 1) / 16) * 16), 4)) return false;
   return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_helium_softmax(Decoder &d, uint32_t record) {
+  return d.structures<cm_softmax_layer>(record, 7, fill);
+}
+
+inline void run_cm_helium_softmax(const void *layer, const intptr_t *arguments) {
+  cm_helium_softmax(static_cast<const cm_softmax_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_helium_softmax(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_helium_softmax(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.rows) * Number(it.length), 1)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.rows) * Number(it.length), 1))
+      return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_helium_layer_norm(Decoder &d, uint32_t record) {
+  return d.structures<cm_layer_norm_layer>(record, 10, fill);
+}
+
+inline void run_cm_helium_layer_norm(const void *layer, const intptr_t *arguments) {
+  cm_helium_layer_norm(static_cast<const cm_layer_norm_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_helium_layer_norm(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_layer_norm_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_helium_layer_norm(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_layer_norm_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.rows) * Number(it.length), 1)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.rows) * Number(it.length), 1))
+      return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_helium_resize_bilinear(Decoder &d, uint32_t record) {
+  return d.structures<cm_resize_layer>(record, 8, fill);
+}
+
+inline void run_cm_helium_resize_bilinear(const void *layer, const intptr_t *arguments) {
+  cm_helium_resize_bilinear(static_cast<const cm_resize_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_helium_resize_bilinear(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_resize_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_helium_resize_bilinear(Checker &c, const void *layer, Argument
+    *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_resize_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((Number(it.batches) * Number(it.input_height))
+      * Number(it.input_width)) * Number(it.channels), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, ((Number(it.batches) *
+      Number(it.output_height)) * Number(it.output_width)) * Number(it.channels), 1)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_helium_resize_bilinear_ties_away(Decoder &d, uint32_t record) {
+  return d.structures<cm_resize_layer>(record, 8, fill);
+}
+
+inline void run_cm_helium_resize_bilinear_ties_away(const void *layer, const intptr_t *arguments) {
+  cm_helium_resize_bilinear_ties_away(static_cast<const cm_resize_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_helium_resize_bilinear_ties_away(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_resize_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_helium_resize_bilinear_ties_away(Checker &c, const void *layer, Argument
+    *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_resize_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((Number(it.batches) * Number(it.input_height))
+      * Number(it.input_width)) * Number(it.channels), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, ((Number(it.batches) *
+      Number(it.output_height)) * Number(it.output_width)) * Number(it.channels), 1)) return false;
+  return c.apart(arguments, 2, false);
 }
 
 const void *decode_cm_lstm_fine(Decoder &d, uint32_t record) {
@@ -5525,6 +5946,8 @@ const Function kFunctions[] = {
     {0x21e32ea4, nullptr, run_cm_tflite_softmax_8_to_16, decode_cm_tflite_softmax_8_to_16,
         check_layer_of_cm_tflite_softmax_8_to_16, check_arguments_of_cm_tflite_softmax_8_to_16, 2,
         0x0},
+    {0x256de45d, nullptr, run_cm_helium_layer_norm, decode_cm_helium_layer_norm,
+        check_layer_of_cm_helium_layer_norm, check_arguments_of_cm_helium_layer_norm, 2, 0x0},
     {0x25db7f56, nullptr, run_cm_resize_bilinear_s16, decode_cm_resize_bilinear_s16,
         check_layer_of_cm_resize_bilinear_s16, check_arguments_of_cm_resize_bilinear_s16, 2, 0x0},
     {0x290425d4, nullptr, run_cm_gather_s16, decode_cm_gather_s16, check_layer_of_cm_gather_s16,
@@ -5533,11 +5956,15 @@ const Function kFunctions[] = {
         check_arguments_of_cm_lstm, 7, 0x0},
     {0x34926f38, nullptr, run_cm_conv2d_wide, decode_cm_conv2d_wide, check_layer_of_cm_conv2d_wide,
         check_arguments_of_cm_conv2d_wide, 5, 0x18},
+    {0x34acb0b7, nullptr, run_cm_matmul_pipelined, decode_cm_matmul_pipelined,
+        check_layer_of_cm_matmul_pipelined, check_arguments_of_cm_matmul_pipelined, 4, 0x0},
     {0x368273d2, nullptr, run_cm_dequantize, decode_cm_dequantize, check_layer_of_cm_dequantize,
         check_arguments_of_cm_dequantize, 2, 0x0},
     {0x39f49d61, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(run_cm_cmsis_nn_softmax), decode_cm_cmsis_nn_softmax,
         check_layer_of_cm_cmsis_nn_softmax, check_arguments_of_cm_cmsis_nn_softmax, 2, 0x0},
+    {0x401da58c, nullptr, run_cm_max_pool2d_runs, decode_cm_max_pool2d_runs,
+        check_layer_of_cm_max_pool2d_runs, check_arguments_of_cm_max_pool2d_runs, 4, 0xc},
     {0x40eb484b, nullptr, run_cm_depthwise_lines, decode_cm_depthwise_lines,
         check_layer_of_cm_depthwise_lines, check_arguments_of_cm_depthwise_lines, 5, 0x18},
     {0x4300241d, nullptr, run_cm_take, decode_cm_take, check_layer_of_cm_take,
@@ -5546,6 +5973,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_conv2d_winograd, check_arguments_of_cm_conv2d_winograd, 6, 0x30},
     {0x4e57cbbb, nullptr, run_cm_spectrogram, decode_cm_spectrogram, check_layer_of_cm_spectrogram,
         check_arguments_of_cm_spectrogram, 5, 0x18},
+    {0x5003be36, nullptr, run_cm_avg_pool2d_runs, decode_cm_avg_pool2d_runs,
+        check_layer_of_cm_avg_pool2d_runs, check_arguments_of_cm_avg_pool2d_runs, 4, 0xc},
     {0x516aa6a3, nullptr, run_cm_depthwise_planes, decode_cm_depthwise_planes,
         check_layer_of_cm_depthwise_planes, check_arguments_of_cm_depthwise_planes, 5, 0x18},
     {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
@@ -5601,10 +6030,17 @@ const Function kFunctions[] = {
         check_layer_of_cm_avg_pool2d_s16, check_arguments_of_cm_avg_pool2d_s16, 4, 0xc},
     {0xabdf020a, nullptr, run_cm_tflite_lstm_s16, decode_cm_tflite_lstm_s16,
         check_layer_of_cm_tflite_lstm_s16, check_arguments_of_cm_tflite_lstm_s16, 7, 0x0},
+    {0xae98ac12, nullptr, run_cm_helium_resize_bilinear, decode_cm_helium_resize_bilinear,
+        check_layer_of_cm_helium_resize_bilinear, check_arguments_of_cm_helium_resize_bilinear, 2,
+        0x0},
     {0xb1e3b735, nullptr, run_cm_max_pool2d, decode_cm_max_pool2d, check_layer_of_cm_max_pool2d,
         check_arguments_of_cm_max_pool2d, 4, 0xc},
     {0xb284a9ea, nullptr, run_cm_matmul_fused, decode_cm_matmul_fused,
         check_layer_of_cm_matmul_fused, check_arguments_of_cm_matmul_fused, 4, 0x0},
+    {0xb391f18f, nullptr, run_cm_helium_resize_bilinear_ties_away,
+        decode_cm_helium_resize_bilinear_ties_away,
+        check_layer_of_cm_helium_resize_bilinear_ties_away,
+        check_arguments_of_cm_helium_resize_bilinear_ties_away, 2, 0x0},
     {0xb7510366, nullptr, run_cm_resize_bilinear_ties_away, decode_cm_resize_bilinear_ties_away,
         check_layer_of_cm_resize_bilinear_ties_away,
         check_arguments_of_cm_resize_bilinear_ties_away, 2, 0x0},
@@ -5614,6 +6050,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_requantize, 2, 0x0},
     {0xc2773b2c, nullptr, run_cm_max_pool2d_s16, decode_cm_max_pool2d_s16,
         check_layer_of_cm_max_pool2d_s16, check_arguments_of_cm_max_pool2d_s16, 4, 0xc},
+    {0xc68f769d, nullptr, run_cm_helium_softmax, decode_cm_helium_softmax,
+        check_layer_of_cm_helium_softmax, check_arguments_of_cm_helium_softmax, 2, 0x0},
     {0xc726fad4, nullptr, run_cm_linear_row, decode_cm_linear_row, check_layer_of_cm_linear_row,
         check_arguments_of_cm_linear_row, 3, 0x0},
     {0xc9a80744, nullptr, run_cm_tflite_log_softmax, decode_cm_tflite_log_softmax,
@@ -5633,8 +6071,12 @@ const Function kFunctions[] = {
         check_layer_of_cm_tflite_l2_norm, check_arguments_of_cm_tflite_l2_norm, 2, 0x0},
     {0xe1e013e4, nullptr, run_cm_inverse_spectrum, decode_cm_inverse_spectrum,
         check_layer_of_cm_inverse_spectrum, check_arguments_of_cm_inverse_spectrum, 3, 0x0},
+    {0xe2249f43, nullptr, run_cm_gru_packed, decode_cm_gru_packed, check_layer_of_cm_gru_packed,
+        check_arguments_of_cm_gru_packed, 5, 0x0},
     {0xe2a143ff, nullptr, run_cm_conv2d_pipelined, decode_cm_conv2d_pipelined,
         check_layer_of_cm_conv2d_pipelined, check_arguments_of_cm_conv2d_pipelined, 6, 0x30},
+    {0xe4668525, nullptr, run_cm_lstm_packed, decode_cm_lstm_packed, check_layer_of_cm_lstm_packed,
+        check_arguments_of_cm_lstm_packed, 7, 0x0},
     {0xe46902ea, nullptr, run_cm_matmul, decode_cm_matmul, check_layer_of_cm_matmul,
         check_arguments_of_cm_matmul, 4, 0x0},
     {0xe614b5af, nullptr, run_cm_depthwise_strips, decode_cm_depthwise_strips,

@@ -1,0 +1,87 @@
+"""Pooling on Helium, a run of like windows at a time, and with a multiply for the division."""
+
+from dataclasses import replace
+from functools import partial
+
+from cortex_m.ir import Layer
+from cortex_m.kernels.calls import Call, Cost, Tiling, is_narrow
+from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.families import shared
+from cortex_m.kernels.families.pooling import MAX_POOL2D, pool_call
+from cortex_m.kernels.formulas import it
+from cortex_m.kernels.interface import Helper, Int, Requires, Structure
+from cortex_m.kernels.registry import kernel
+from cortex_m.kernels.tiles import mean_taps, parts_of, whole_windows
+from cortex_m.ops.geometry import Window
+from cortex_m.ops.pooling import AvgPool2d, MaxPool2d, Pool
+from cortex_m.targets import Target
+
+# ---- The interface ----
+
+REGIONS = Structure(
+    "cm_regions",
+    [
+        *shared.REGION.fields,
+        Int("count"),
+        Int("input_step"),
+        Int("output_step"),
+        Int("padding", note="a mean is (sum + padding) * reciprocal, in Q31"),
+        Int("reciprocal"),
+    ],
+    note="Pooling windows of one size, evenly spaced.",
+)
+
+MAX_RUNS, AVERAGE_RUNS = (
+    replace(
+        MAX_POOL2D,
+        name=f"cm_{pool}_pool2d_runs",
+        sources=["common/pool_runs.c"],
+        uses=[
+            Helper(
+                f"cm_helium_regions_{reduction}",
+                "const int8_t *input, const cm_regions *run, int8_t *output",
+                sources=["helium/regions_helium.S", "portable/regions_portable.c"],
+            )
+        ],
+        requires=[
+            shared.ROWS_IN_RANGE,
+            Requires(it.window.y.kernel * it.window.x.kernel > 0, "its windows are adaptive"),
+        ],
+    )
+    for pool, reduction in (("max", "max"), ("avg", "mean"))
+)
+REGIONS_HELPERS = [function.uses[0] for function in (MAX_RUNS, AVERAGE_RUNS)]
+
+
+# ---- From layers to calls ----
+
+_LARGEST_WINDOW = 256  # whose sum fits 16 bits
+# With d of up to this, 129 d times the reciprocal's error stays under 1 / 2d, and so moves only ties.
+_LARGEST_DIVISOR = 2048
+
+
+def _counts(name: str, window: Window, lanes: int, _: Tiling, rows: int) -> Counts:
+    whole, pixels = len(whole_windows(window.x)), rows * window.x.output
+    passes = pixels * parts_of(window.input_channels, lanes)
+    return {
+        f"{name}.call": 1,
+        f"{name}.row": rows,
+        f"{name}.run": rows * (window.x.output - whole + (whole > 0)),
+        f"{name}.pixel": pixels,
+        f"{name}.pass": passes,
+        f"{name}.pass_row": passes * mean_taps(window.y),
+        f"{name}.tap": passes * mean_taps(window.y) * mean_taps(window.x),
+    }
+
+
+@kernel(MaxPool2d, AvgPool2d)
+def pool_by_runs(op: Pool, layer: Layer, target: Target) -> Call | None:
+    window, (function, lanes) = op.window(layer.input.shape), (MAX_RUNS, 16)
+    if target.isa != "helium" or not is_narrow(layer) or not window.taps:
+        return None
+    if isinstance(op, AvgPool2d):
+        if window.taps > _LARGEST_WINDOW or op.divisor > _LARGEST_DIVISOR:
+            return None
+        function, lanes = AVERAGE_RUNS, 8
+    counts = partial(_counts, function.short_name, window, lanes)
+    return replace(pool_call(op, layer, target, function), cost=Cost(target, counts))
