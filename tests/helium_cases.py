@@ -10,17 +10,41 @@ from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.elementwise import Mul
 from cortex_m.ops.geometry import Sliding
+from cortex_m.ops.normalization import LayerNorm, Softmax
+from cortex_m.ops.pooling import AvgPool2d, MaxPool2d, ResizeBilinear
+from cortex_m.ops.sequence import Gru, Lstm, Matmul
 from cortex_m.targets import TARGETS
 from cortex_m.tests.layer_cases import case_of
 
-HELIUM_FUNCTIONS = {"cm_conv2d_pipelined", "cm_depthwise_squares", "cm_depthwise_planes"}
-_KINDS = [Conv2d, DepthwiseConv2d, DepthwiseConv2d, Linear, Mul]
+HELIUM_FUNCTIONS = {
+    f"cm_{name}"
+    for name in (
+        *("conv2d_pipelined", "depthwise_squares", "depthwise_planes", "matmul_pipelined"),
+        *("lstm_packed", "gru_packed", "max_pool2d_runs", "avg_pool2d_runs", "helium_softmax"),
+        *("helium_layer_norm", "helium_resize_bilinear", "helium_resize_bilinear_ties_away"),
+    )
+}
+_KINDS = [Conv2d, Conv2d, DepthwiseConv2d, DepthwiseConv2d, Linear, Matmul, Lstm, Gru]
+_KINDS += [Mul, MaxPool2d, AvgPool2d, Softmax, LayerNorm, ResizeBilinear]
 _CASES_A_VARIANT = 5
+
+
+class _Sized(Draw):
+    """Makes a recurrent layer's example take these units, batches, steps and features, in int8."""
+
+    def __init__(self, draw, *sizes):
+        super().__init__(draw.between(0, 1 << 30), extreme=False)
+        self._sizes = iter(sizes)
+
+    def size(self, most):
+        return next(self._sizes)
 
 
 def _rare_layers(draw):
     """Depths that the operators' examples seldom draw."""
-    for depth in (80, 96, 128, 144, 256, 288):
+    for units, features in ((30, 64), (64, 17), (41, 70)):
+        yield draw.pick(Lstm, Gru).example(_Sized(draw, units, 1, 2, features))
+    for depth in (32, 48, 80, 96, 128, 144, 256, 288):
         yield Linear.drawn(draw, Value((draw.between(2, 7), depth)), draw.size(20), depth)
     for kernel in ((7, 7), (6, 7), (1, 33), (50, 1)):
         before = tuple(size // 2 for size in kernel)

@@ -185,22 +185,26 @@ def _batch_norm(builder: Builder, node: Node, a: SimpleNamespace) -> list[Pendin
         for given, default in ((a.weight, 1), (a.bias, 0), (a.running_mean, 0), (a.running_var, 1))
     )
     scale = (weight / (variance + a.eps) ** 0.5).reshape(-1, 1, 1, 1)
+    shift = bias - mean * scale.flatten()
     order = [*(axis for axis in x.natural_order() if axis != 1), 1]
-    index = x.index.permute(order)
+    # Channels go in the order that they lie in. Where a reshape has folded another axis into them,
+    # as sub-spectral normalisation does, the copies around the layer then move runs, not bytes.
+    channels = x.index.permute(order).flatten(0, -2)[0].argsort(stable=True)
+    index, scale, shift = x.index.permute(order)[..., channels], scale[channels], shift[channels]
     images = index.reshape(1, -1, index.shape[-2], x.shape[1]) if index.dim() != 4 else index
     step = (scale.abs() / 127).clamp(min=1e-30)
     pending = _conv2d(
         builder,
         x.with_index(images.permute(0, 3, 1, 2)),
         Constant(scale, (scale / step).round(), step),
-        bias - mean * scale.flatten(),
+        shift,
         Sliding(),
         groups=x.shape[1],
     )
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
         result = pending.build(to, clamp)
-        restored = result.index.permute(NHWC).reshape(index.shape)
+        restored = result.index.permute(NHWC).reshape(index.shape)[..., channels.argsort()]
         return result.with_index(restored.permute([order.index(i) for i in range(len(order))]))
 
     statistic = Unavailable("batch normalisation cannot return its statistics")

@@ -16,6 +16,7 @@ CM_INLINE void pool_runs(regions_fn *reduce, int divides, const cm_pool_layer *l
   run.input_step = axis->stride * window->input_stride;
   run.output_step = window->output_stride;
   cm_row row = cm_first_row(&window->y, first_row);
+  if (window->y.kernel == 0) row.image_row = -cm_window_extent(&window->y, row.y, 0).position;
   for (; rows > 0; rows--, cm_next_row(&window->y, &row)) {
     const cm_extent y = cm_window_extent(&window->y, row.y, layer->counted_bottom);
     run.rows = y.count;
@@ -24,7 +25,8 @@ CM_INLINE void pool_runs(regions_fn *reduce, int divides, const cm_pool_layer *l
       run.columns = x.count;
       run.count = 1;
       if (x.count == axis->kernel) {
-        run.count = cm_min((last_whole_start - x.position) / axis->stride + 1, axis->output - pixel);
+        run.count =
+            cm_min((last_whole_start - x.position) / axis->stride + 1, axis->output - pixel);
       }
       if (divides) {
         const int32_t divisor = layer->divisor ? layer->divisor : y.padded_count * x.padded_count;
@@ -32,8 +34,9 @@ CM_INLINE void pool_runs(regions_fn *reduce, int divides, const cm_pool_layer *l
         /* A little too large, so that ties go away from zero. */
         run.reciprocal = divisor > 1 ? (int32_t)((1u << 31) / (uint32_t)divisor) + 1 : INT32_MAX;
       }
-      reduce(input + ((row.image_row + y.position) * row_stride + x.position * window->input_stride),
-             &run, output);
+      reduce(
+          input + ((row.image_row + y.position) * row_stride + x.position * window->input_stride),
+          &run, output);
       output += run.count * window->output_stride;
     }
   }

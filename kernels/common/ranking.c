@@ -5,9 +5,32 @@
  * any.
  */
 #include "../include/cm_kernels.h"
+#include "../include/cm_wide_lanes.h"
 
 #define POSITION_BITS 15
 #define LAST_POSITION ((1 << POSITION_BITS) - 1)
+
+/* How far the nearest key lies below `top`. */
+CM_INLINE uint32_t nearest_below(uint32_t top, const void *input, int32_t bytes, int32_t count) {
+#if CM_HELIUM
+  uint32x4_t nearest = vdupq_n_u32(UINT32_MAX);
+  CM_FOR_LANES(i, active, count) {
+    const uint32x4_t values = vreinterpretq_u32_s32(cm_load_at(input, i, bytes, active));
+    const uint32x4_t below =
+        vidupq_n_u32(top - LAST_POSITION + (uint32_t)i, 1) - (values << POSITION_BITS);
+    nearest = vminq_m_u32(nearest, nearest, below, active);
+  }
+  return vminvq_u32(UINT32_MAX, nearest);
+#else
+  uint32_t nearest = UINT32_MAX;
+  for (int32_t i = 0; i < count; i++) {
+    const uint32_t key =
+        ((uint32_t)cm_load_at(input, i, bytes, 1) << POSITION_BITS) + LAST_POSITION - i;
+    if (top - key < nearest) nearest = top - key;
+  }
+  return nearest;
+#endif
+}
 
 #define DEFINE_RANKING(name, type)                                                         \
   CM_KERNEL void name(const cm_ranking_layer *layer, const type *input, int16_t *output) { \
@@ -15,13 +38,7 @@
     for (int32_t row = layer->rows; row > 0; row--, input += count) {                      \
       uint32_t bound = 1u << 30;                                                           \
       for (int32_t pick = 0; pick < picks; pick++) {                                       \
-        uint32_t nearest = UINT32_MAX;                                                     \
-        for (int32_t i = 0; i < count; i++) {                                              \
-          const uint32_t key = ((uint32_t)input[i] << POSITION_BITS) + LAST_POSITION - i;  \
-          const uint32_t below = bound - 1 - key;                                          \
-          if (below < nearest) nearest = below;                                            \
-        }                                                                                  \
-        bound -= nearest + 1;                                                              \
+        bound -= nearest_below(bound - 1, input, sizeof(type), count) + 1;                 \
         *output++ = (int16_t)(~bound & LAST_POSITION);                                     \
       }                                                                                    \
     }                                                                                      \

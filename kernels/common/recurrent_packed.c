@@ -16,7 +16,9 @@ typedef struct {
   int8_t *input;
 } workspace;
 
-CM_INLINE cm_lanes sigmoid_of(cm_lanes half_tanh) { return (half_tanh + (1 << GATE_BITS) + 1) >> 1; }
+CM_INLINE cm_lanes sigmoid_of(cm_lanes half_tanh) {
+  return (half_tanh + (1 << GATE_BITS) + 1) >> 1;
+}
 
 CM_INLINE void multiply(const cm_packed_projection *from, const void *vector, int32_t blocks,
                         int32_t *sums) {
@@ -43,8 +45,10 @@ CM_INLINE void lstm_update(const cm_packed_recurrent_layer *layer, const workspa
   cm_helium_half_tanh(layer->table, show, units, 0);
   FOR_UNITS(i, units) {
     const cm_lanes added = sigmoid_of(AT(admit, i)) * AT(fresh, i);
-    const cm_lanes sum = sigmoid_of(AT(keep, i)) * AT(cell, i) + (added >> (GATE_BITS - CM_CELL_BITS));
-    AT(fresh, i) = AT(cell, i) = cm_lanes_clamp(cm_round_right(sum, GATE_BITS), INT16_MIN, INT16_MAX);
+    const cm_lanes sum =
+        sigmoid_of(AT(keep, i)) * AT(cell, i) + (added >> (GATE_BITS - CM_CELL_BITS));
+    AT(fresh, i) = AT(cell, i) =
+        cm_lanes_clamp(cm_round_right(sum, GATE_BITS), INT16_MIN, INT16_MAX);
   }
   cm_helium_half_tanh(layer->table, fresh, units, CM_HIDDEN_BITS - CM_CELL_BITS + 1);
   FOR_UNITS(i, units) {
@@ -92,7 +96,8 @@ CM_INLINE void run_steps(const cm_packed_recurrent_layer *layer, const int8_t *i
     const int32_t state = batch * units;
     cm_fill((int8_t *)work.cell, 0, (int32_t)(work.input - (int8_t *)work.cell));
     CM_FOR_LANES(i, active, units) {
-      if (initial_hidden) cm_store_all16(work.hidden + i, cm_load16(initial_hidden + state + i, active));
+      if (initial_hidden)
+        cm_store_all16(work.hidden + i, cm_load16(initial_hidden + state + i, active));
       if (is_lstm && initial_cell) AT(work.cell, i) = cm_load16(initial_cell + state + i, active);
     }
     for (int32_t n = 0; n < layer->steps; n++) {

@@ -37,7 +37,13 @@ def copy_counts(target: Target, planes: float, rows: float, size: int, offsets: 
     if target.isa == "helium":
         if size > 64 * rows:
             long_steps, size = parts_of(size, 16), 0
-        columns, counts = _helium_columns(runs, size)
+        scattered = size % 16 if size % 16 <= 2 else 0
+        columns, counts = _helium_columns(runs, size - scattered)
+        counts["copy.scattering"], counts["copy.scattered_plane"] = (
+            scattered > 0,
+            scattered * planes,
+        )
+        counts["copy.scattered_step"] = scattered * planes * -(-rows // 4)
     else:
         if is_aligned and size > 16 * rows:
             long_steps, size = divmod(size, 16)

@@ -53,7 +53,10 @@ class DepthwiseCounter:
         # Neighbouring tiles both stage the columns that their windows share.
         columns = max(self._columns_read + (across - 1) * (x.span - x.stride), 1) / across
         planes, tiles = self._rows_inside, rows * across
-        if outputs > window.input_channels:
+        if outputs > window.input_channels and self.staging.target.isa == "helium":
+            counts[f"{self.name}.repeated_channel"] = tiles * outputs
+            add_counts(counts, self.staging.counts(planes, columns, 1, 0), tiles * outputs)
+        elif outputs > window.input_channels:
             counts[f"{self.name}.repeated_channel"] = tiles * outputs
             counts[f"{self.name}.repeated_row"] = tiles * outputs * planes
             counts[f"{self.name}.repeated_element"] = tiles * outputs * planes * columns

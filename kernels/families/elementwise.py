@@ -17,7 +17,7 @@ from cortex_m.kernels.calls import (
     stride_of,
     whole_call,
 )
-from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.costs import Counts, lane_steps
 from cortex_m.kernels.families.shared import MULTIPLIER, SCALING, SHIFT, pixels_bytes
 from cortex_m.kernels.formulas import choose, given, it
 from cortex_m.kernels.interface import (
@@ -228,7 +228,7 @@ def span_counts(target: Target, span: Routine, spans: float, elements: float) ->
     """Of `spans` calls, each on that many elements."""
     lanes = 1
     if target.isa == "helium":
-        lanes = 16 if span in (SPAN_MIN, SPAN_MAX, SPAN_LOOKUP) else 4
+        lanes = 16 if span in (SPAN_MIN, SPAN_MAX, SPAN_LOOKUP) else 8 if span.isa else 4
     name = span.short_name
     return {f"{name}.call": spans, f"{name}.step": spans * -(-elements // lanes)}
 
@@ -330,5 +330,6 @@ def _requantize(op: Requantize, layer: Layer, target: Target) -> Call:
         "input_zero_point": op.input_zero_point,
         "output": asdict(op.output),
     }
-    counts: Counts = {"requantize.call": 1, "requantize.element": layer.input.count}
+    steps = lane_steps(target, layer.input.count)
+    counts: Counts = {"requantize.call": 1, "requantize.element": steps}
     return whole_call(layer, REQUANTIZE, fields, fixed_cost(target, counts))

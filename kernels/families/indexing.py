@@ -4,7 +4,7 @@ from itertools import product
 
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import Call, fixed_cost, whole_call
-from cortex_m.kernels.costs import Counts, add_counts
+from cortex_m.kernels.costs import Counts, add_counts, lane_steps
 from cortex_m.kernels.counting.copying import copy_counts
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.formulas import it
@@ -74,7 +74,8 @@ def _take(op: Take, layer: Layer, target: Target) -> Call:
 def _ranking(op: Ranking, layer: Layer, target: Target) -> Call:
     rows, length = layer.input.shape
     passes = rows * op.picks
-    counts: Counts = {"ranking.call": 1, "ranking.pass": passes, "ranking.step": passes * length}
+    steps = passes * lane_steps(target, length)
+    counts: Counts = {"ranking.call": 1, "ranking.pass": passes, "ranking.step": steps}
     fields = {"rows": rows, "count": length, "picks": op.picks}
     function = RANKINGS[layer.input.dtype.itemsize]
     return whole_call(layer, function, fields, fixed_cost(target, counts))

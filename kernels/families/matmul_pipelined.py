@@ -70,7 +70,8 @@ PIPELINED_MATMUL_LAYER = Structure(
     ],
     requires=[
         Requires(
-            (it.padded_depth == rounded_up(it.depth, 16)) & takes_depth(it.multiply, it.padded_depth),
+            (it.padded_depth == rounded_up(it.depth, 16))
+            & takes_depth(it.multiply, it.padded_depth),
             "the depth does not suit its micro-kernel",
         ),
         Requires(

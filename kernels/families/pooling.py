@@ -242,11 +242,14 @@ def _reduce(op: Sum | Argmax, layer: Layer, target: Target) -> Call | None:
         return None
     fields = reduce_fields(op, layer)
     outer, length, inner = layer.input.shape
-    counts: Counts = {f"{op.name}.call": 1, f"{op.name}.output": outer * inner}
+    steps = lane_steps(target, inner)
+    counts: Counts = {f"{op.name}.call": 1, f"{op.name}.output": outer * steps}
     if isinstance(op, Sum):
         counts |= region_counts(target, "sum", outer, 1, length, inner)
+    elif target.isa == "helium" and inner == 1:
+        counts["argmax.step_along"] = outer * lane_steps(target, length)
     else:
-        counts["argmax.element"] = layer.input.count
+        counts["argmax.element"] = outer * length * steps
     function = SUM if isinstance(op, Sum) else ARGMAX
     return whole_call(layer, function, fields, fixed_cost(target, counts))
 

@@ -8,10 +8,9 @@ from cortex_m.kernels.calls import Call, Cost, Tiling, is_narrow
 from cortex_m.kernels.costs import Counts
 from cortex_m.kernels.families import shared
 from cortex_m.kernels.families.pooling import MAX_POOL2D, pool_call
-from cortex_m.kernels.formulas import it
-from cortex_m.kernels.interface import Helper, Int, Requires, Structure
+from cortex_m.kernels.interface import Helper, Int, Structure
 from cortex_m.kernels.registry import kernel
-from cortex_m.kernels.tiles import mean_taps, parts_of, whole_windows
+from cortex_m.kernels.tiles import mean_taps, parts_of, whole_windows, windows_by_taps
 from cortex_m.ops.geometry import Window
 from cortex_m.ops.pooling import AvgPool2d, MaxPool2d, Pool
 from cortex_m.targets import Target
@@ -43,10 +42,6 @@ MAX_RUNS, AVERAGE_RUNS = (
                 sources=["helium/regions_helium.S", "portable/regions_portable.c"],
             )
         ],
-        requires=[
-            shared.ROWS_IN_RANGE,
-            Requires(it.window.y.kernel * it.window.x.kernel > 0, "its windows are adaptive"),
-        ],
     )
     for pool, reduction in (("max", "max"), ("avg", "mean"))
 )
@@ -61,7 +56,7 @@ _LARGEST_DIVISOR = 2048
 
 
 def _counts(name: str, window: Window, lanes: int, _: Tiling, rows: int) -> Counts:
-    whole, pixels = len(whole_windows(window.x)), rows * window.x.output
+    whole, pixels = len(whole_windows(window.x)) if window.x.kernel else 0, rows * window.x.output
     passes = pixels * parts_of(window.input_channels, lanes)
     return {
         f"{name}.call": 1,
@@ -77,10 +72,11 @@ def _counts(name: str, window: Window, lanes: int, _: Tiling, rows: int) -> Coun
 @kernel(MaxPool2d, AvgPool2d)
 def pool_by_runs(op: Pool, layer: Layer, target: Target) -> Call | None:
     window, (function, lanes) = op.window(layer.input.shape), (MAX_RUNS, 16)
-    if target.isa != "helium" or not is_narrow(layer) or not window.taps:
+    if target.isa != "helium" or not is_narrow(layer):
         return None
     if isinstance(op, AvgPool2d):
-        if window.taps > _LARGEST_WINDOW or op.divisor > _LARGEST_DIVISOR:
+        taps = max(windows_by_taps(window.y)) * max(windows_by_taps(window.x))
+        if max(taps, window.taps) > _LARGEST_WINDOW or op.divisor > _LARGEST_DIVISOR:
             return None
         function, lanes = AVERAGE_RUNS, 8
     counts = partial(_counts, function.short_name, window, lanes)

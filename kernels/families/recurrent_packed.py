@@ -129,7 +129,9 @@ PACKED_RECURRENT_LAYER = Structure(
         flag("reverse"),
         Inline("from_input", PACKED_PROJECTION, {"rows": _rows, "depth": it.features, "bytes": 1}),
         Inline("from_hidden", PACKED_PROJECTION, {"rows": _rows, "depth": it.hidden, "bytes": 2}),
-        Array("bias", INT32, 4 * it.padded_hidden, note="both of each gate; a GRU's last two apart"),
+        Array(
+            "bias", INT32, 4 * it.padded_hidden, note="both of each gate; a GRU's last two apart"
+        ),
         Array("table", INT32, 256, note="entries i and i + 1 of `sigmoid`, negated, as halves"),
         Inline("output", shared.SCALING),
     ],
@@ -219,7 +221,9 @@ def _counts(op: Recurrent, layer: Layer, target: Target, name: str) -> Counts:
 def packed_recurrent(op: Recurrent, layer: Layer, target: Target) -> Call | None:
     if target.isa != "helium" or torch.int16 in (layer.input.dtype, op.dtype):
         return None
-    if not (_needs_no_limit(op.from_input, torch.int8) and _needs_no_limit(op.from_hidden, torch.int16)):
+    if not (
+        _needs_no_limit(op.from_input, torch.int8) and _needs_no_limit(op.from_hidden, torch.int16)
+    ):
         return None
     (batches, steps, features), table = layer.input.shape, -sigmoid_table().numpy()
     fields = {

@@ -49,6 +49,8 @@ FUNCTION cm_copy_block
     bgt     5f
 1:  cmp     r5, #16
     bge     2f
+    cmp     r5, #2
+    ble     10f
     vctp.8  r5
     COLUMN  0
 2:  cmp     r5, #32
@@ -77,6 +79,32 @@ FUNCTION cm_copy_block
     add     r0, r0, r8
     subs    r3, r3, #1
     bne     5b
+    pop     {r4-r11, pc}
+
+    /* Runs of a byte or two, as a transposition has, go four rows at a time. */
+10: mla     r6, r4, r7, r6
+    mla     r8, r4, r9, r8
+    movs    r2, #0
+    vidup.u32   q0, r2, #1
+    vmul.i32    q1, q0, r7
+    lsls    r7, r7, #2
+    vmul.i32    q2, q0, r9
+    lsl     r9, r9, #2
+11: mov     r2, r5
+12: subs    r2, r2, #1
+    add     r11, r1, r2
+    add     r10, r0, r2
+    dlstp.32 lr, r4
+13: vldrb.u32   q0, [r11, q1]
+    add     r11, r11, r7
+    vstrb.32    q0, [r10, q2]
+    add     r10, r10, r9
+    letp    lr, 13b
+    bne     12b
+    add     r1, r1, r6
+    add     r0, r0, r8
+    subs    r3, r3, #1
+    bne     11b
     pop     {r4-r11, pc}
 END_FUNCTION cm_copy_block
 

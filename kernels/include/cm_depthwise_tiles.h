@@ -30,6 +30,12 @@ static void stage_repeated(const depthwise_layer *layer, int8_t *to, const int8_
   const int32_t times = layer->depth_multiplier, zero_point = layer->window.input_zero_point;
   for (int32_t channel = 0; channel < count; channel++) {
     const int8_t *source = from + (first + channel) / times * widths.input;
+    if (CM_HELIUM) { /* which gathers and scatters single elements */
+      cm_block one = *block;
+      one.bytes = widths.input;
+      cm_stage(to + channel * widths.staged, source, &one, &layer->window, widths);
+      continue;
+    }
     for (int32_t plane = 0; plane < block->planes; plane++) {
       const int8_t *restrict in = source + plane * block->from_plane;
       int8_t *restrict out = to + channel * widths.staged + plane * block->to_plane;

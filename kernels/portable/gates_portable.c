@@ -31,7 +31,8 @@ static void dots(const cm_dots *products, int32_t bytes) {
   const int8_t *weights = products->weights;
   for (int32_t block = 0; block < products->blocks; block++) {
     uint32_t *const sums = (uint32_t *)products->sums + 6 * block;
-    for (int32_t row = 0; row < 6; row++) sums[row] = bytes == 1 ? ((const uint32_t *)weights)[row] : 0;
+    for (int32_t row = 0; row < 6; row++)
+      sums[row] = bytes == 1 ? ((const uint32_t *)weights)[row] : 0;
     weights += bytes == 1 ? 6 * sizeof(int32_t) : 0;
     for (int32_t step = 0; step < products->steps; step++) {
       for (int32_t row = 0; row < 6; row++) {

@@ -3,6 +3,9 @@
 
 #if !CM_HELIUM
 
-CM_KERNEL void cm_helium_layer_norm(const cm_layer_norm_layer *layer, const int8_t *input, int8_t *output) { cm_layer_norm(layer, input, output); }
+CM_KERNEL void cm_helium_layer_norm(const cm_layer_norm_layer *layer, const int8_t *input,
+                                    int8_t *output) {
+  cm_layer_norm(layer, input, output);
+}
 
 #endif

@@ -3,6 +3,9 @@
 
 #if !CM_HELIUM
 
-CM_KERNEL void cm_helium_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output) { cm_softmax(layer, input, output); }
+CM_KERNEL void cm_helium_softmax(const cm_softmax_layer *layer, const int8_t *input,
+                                 int8_t *output) {
+  cm_softmax(layer, input, output);
+}
 
 #endif

@@ -4885,8 +4885,6 @@ inline void run_cm_max_pool2d_runs(const void *layer, const intptr_t *arguments)
 bool check_layer_of_cm_max_pool2d_runs(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
   if (!check(c, it)) return false;
-  if (!c.require((Number(it.window.y.kernel) * Number(it.window.x.kernel)) > 0,
-      "cm_max_pool2d_runs", "its windows are adaptive")) return false;
   return true;
 }
 
@@ -4933,8 +4931,6 @@ inline void run_cm_avg_pool2d_runs(const void *layer, const intptr_t *arguments)
 bool check_layer_of_cm_avg_pool2d_runs(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_pool_layer *>(layer);
   if (!check(c, it)) return false;
-  if (!c.require((Number(it.window.y.kernel) * Number(it.window.x.kernel)) > 0,
-      "cm_avg_pool2d_runs", "its windows are adaptive")) return false;
   return true;
 }
 
