@@ -51,7 +51,7 @@ REGIONS_HELPERS = [function.uses[0] for function in (MAX_RUNS, AVERAGE_RUNS)]
 # ---- From layers to calls ----
 
 _LARGEST_WINDOW = 256  # whose sum fits 16 bits
-# With d of up to this, 129 d times the reciprocal's error stays under 1 / 2d, and so moves only ties.
+# For d up to this, 129 d times the reciprocal's error is under 1 / 2d, and so moves only ties.
 _LARGEST_DIVISOR = 2048
 
 

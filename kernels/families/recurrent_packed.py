@@ -140,7 +140,7 @@ PACKED_RECURRENT_LAYER = Structure(
 
 
 def _packed_function(plain: Function, gates: int) -> Function:
-    rows, cells = gates * it.padded_hidden, (gates == 4) * it.padded_hidden
+    rows, cells = gates * it.padded_hidden, int(gates == 4) * it.padded_hidden
     words = rows + rounded_up(rows, _BLOCK) + cells
     return replace(
         plain,

@@ -5267,8 +5267,8 @@ bool check_arguments_of_cm_lstm_packed(Checker &c, const void *layer, Argument *
   if (!c.operand("cell", arguments[5], Use::kWritten, t1, 2)) return false;
   const Number t2 = 4 * Number(it.padded_hidden);
   if (!c.operand("scratch", arguments[6], Use::kScratch, ((4 * ((t2 + ((((t2 + 6) - 1) / 6) * 6)) +
-      (True * Number(it.padded_hidden)))) + (2 * Number(it.padded_hidden))) +
-      ((((Number(it.features) + 16) - 1) / 16) * 16), 4)) return false;
+      (1 * Number(it.padded_hidden)))) + (2 * Number(it.padded_hidden))) + ((((Number(it.features) +
+      16) - 1) / 16) * 16), 4)) return false;
   return c.apart(arguments, 7, true);
 }
 
@@ -5300,8 +5300,8 @@ bool check_arguments_of_cm_gru_packed(Checker &c, const void *layer, Argument *a
   if (!c.operand("hidden", arguments[3], Use::kWritten, t1, 2)) return false;
   const Number t2 = 3 * Number(it.padded_hidden);
   if (!c.operand("scratch", arguments[4], Use::kScratch, ((4 * ((t2 + ((((t2 + 6) - 1) / 6) * 6)) +
-      (False * Number(it.padded_hidden)))) + (2 * Number(it.padded_hidden))) +
-      ((((Number(it.features) + 16) - 1) / 16) * 16), 4)) return false;
+      (0 * Number(it.padded_hidden)))) + (2 * Number(it.padded_hidden))) + ((((Number(it.features) +
+      16) - 1) / 16) * 16), 4)) return false;
   return c.apart(arguments, 5, true);
 }
 
