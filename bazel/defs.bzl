@@ -100,6 +100,7 @@ def cortex_m_model(
         initial_state = {},
         stream_axis = None,
         stream_step = None,
+        flash_budget = None,
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -125,10 +126,12 @@ def cortex_m_model(
       initial_state: the data file that each of those starts from, if not from zeros.
       stream_axis: the input's axis of time.
       stream_step: how many new elements each call takes along it.
+      flash_budget: bytes of code and constants, given like ram_budget. What is spare buys speed.
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
     budget = ["--ram-budget", str(ram_budget)] if ram_budget else []
+    budget += ["--flash-budget", str(flash_budget)] if flash_budget else []
     precision = ["--activations", activations, "--io", io, "--min-snr-db=%s" % min_snr_db]
     precision += ["--module-activations=%s=%s" % setting for setting in module_activations.items()]
     fixed = ["--input-shapes=%s=%s" % (key, ",".join([str(n) for n in shape])) for key, shape in input_shapes.items()]

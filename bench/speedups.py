@@ -27,6 +27,7 @@ from cortex_m.ir.saving import load_graph
 from cortex_m.report.folder import write_folder
 from cortex_m.report.summary import table
 from cortex_m.schedule import schedule_graph
+from cortex_m.schedule.flash_budget import schedule_within_flash
 from cortex_m.targets import Target, find_target
 
 Figures = dict[str, Any]
@@ -110,7 +111,10 @@ def _quantised(options: argparse.Namespace, name: str, target: Target, cache: Pa
 def _ours(options: argparse.Namespace, quantised: Path, target: Target, samples: Tensor) -> Figures:
     """Schedules the graph again, so that a change to a kernel needs no new calibration."""
     host, graph = cortex_m.load(quantised), load_graph((quantised / GRAPH_FILE).read_bytes())
-    schedule = schedule_graph(graph, target, ram_budget=options.ram_budget)
+    if options.flash_budget is None:
+        schedule = schedule_graph(graph, target, ram_budget=options.ram_budget)
+    else:
+        schedule = schedule_within_flash(graph, target, options.ram_budget, options.flash_budget)
     names = [port["name"] for port in host.report["inputs"]]
     files = emit(schedule, "model", names, [x[0] for x in host.encode(samples)]).files
     kernels = {task.layer: task.call.kernel or task.call.function.name for task in schedule.tasks}
@@ -156,6 +160,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--targets", nargs="+", default=_TARGETS)
     parser.add_argument("--weights", default="per-tensor", choices=("per-tensor", "per-channel"))
     parser.add_argument("--ram-budget", type=int, metavar="BYTES", help="for ours")
+    parser.add_argument("--flash-budget", type=int, metavar="BYTES", help="for ours")
     parser.add_argument("--flash-wait-states", type=float, default=0, metavar="CYCLES")
     parser.add_argument("--worst-case", action="store_true", help="of ours, whatever the data")
     parser.add_argument("--samples", type=int, default=1, help="how many to average")

@@ -34,6 +34,7 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             weights=options.weights,
             kernels=options.kernels,
             ram_budget=options.ram_budget,
+            flash_budget=options.flash_budget,
             name=options.name,
             module_weights=dict(options.module_weights),
             input_quantization=options.input_quantization,

@@ -202,6 +202,12 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
         help="the most RAM for the arena, as in 64KiB",
     )
     add.add_argument(
+        "--flash-budget",
+        type=byte_count,
+        metavar="SIZE",
+        help="the most flash for code and constants; what is spare buys speed",
+    )
+    add.add_argument(
         "--input-quantization",
         type=_input_quantization,
         nargs="+",

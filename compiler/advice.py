@@ -169,7 +169,7 @@ def _tried(source: Source, built: Built, options: Options, changes: dict[str, st
     try:
         other = build(source, replace(options, **changes), earlier=built)  # type: ignore[arg-type]
     except BudgetError:
-        return f"Try {spelled}, with a larger ram_budget."
+        return f"Try {spelled}, with a larger {options.budgets}."
     goal = options.min_snr_db
     if other.accuracy.margin(goal) < min(0, built.accuracy.margin(goal) + _LEAST_GAIN_DB):
         return None
@@ -185,7 +185,7 @@ def _remedies(
     if changes := _widenings(list(culprits), options):
         yield _tried(source, built, options, changes)
     if built.is_held_back:
-        yield "A larger ram_budget would let more of it run in 16 bits."
+        yield f"A larger {options.budgets} would let more of it run in 16 bits."
     for culprit, noise in culprits.items():
         if isinstance(culprit, LayerWeights):
             if culprit.scheme is Scheme.PER_TENSOR and options.activations == "int8":

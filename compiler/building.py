@@ -27,7 +27,7 @@ _MOST_RETREATS = 3
 class Built:
     """`asked` has the upgrades that the options ask for, and `found` those that the search added.
 
-    If it added any, `plain` is the build without them. It `is_held_back` if ram_budget ruled
+    If it added any, `plain` is the build without them. It `is_held_back` if a budget ruled
     some out.
     """
 

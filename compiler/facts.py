@@ -22,6 +22,7 @@ from cortex_m.ops.convolution import Weighted
 from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.report.stored import FORMAT_VERSION
 from cortex_m.schedule import Schedule
+from cortex_m.schedule.flash import flash_bound
 
 
 @dataclass(frozen=True)
@@ -200,6 +201,8 @@ def describe(
         "io": options.io,
         "min_snr_db": float(options.min_snr_db),
         "ram_budget": options.ram_budget,
+        "flash_budget": options.flash_budget,
+        "flash_bound_bytes": options.flash_budget and flash_bound(schedule),
         "pte_bytes": len(files[PTE_FILE]),
         "pte_sha256": sha256(files[PTE_FILE]).hexdigest(),
         "pte_arena_bytes": sum(schedule.regions.values()),

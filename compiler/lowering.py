@@ -13,6 +13,7 @@ from cortex_m.ir import Graph, Port, require
 from cortex_m.passes.optimizing import optimize
 from cortex_m.passes.stream_pass import Streamed, stream
 from cortex_m.schedule import Schedule, schedule_graph
+from cortex_m.schedule.flash_budget import schedule_within_flash
 
 AfterPhase = Callable[[str, GraphModule | Graph | Schedule], None]
 
@@ -76,6 +77,10 @@ def lower(graph: Graph, options: Options, after_phase: AfterPhase) -> Lowered:
         after_phase("stream", streamed.graph)
     with stage("Planning memory"):
         scheduled = streamed.graph if streamed else graph
-        schedule = schedule_graph(scheduled, options.target, options.kernels, options.ram_budget)
+        target, ram_budget = options.target, options.ram_budget
+        if options.flash_budget is None:
+            schedule = schedule_graph(scheduled, target, options.kernels, ram_budget)
+        else:
+            schedule = schedule_within_flash(scheduled, target, ram_budget, options.flash_budget)
     after_phase("schedule", schedule)
     return Lowered(graph, schedule, streamed)

@@ -8,6 +8,7 @@ from typing import Any
 
 from cortex_m.compiler.passed_state import Feedback
 from cortex_m.errors import CompileError
+from cortex_m.kernels.registry import NATIVE
 from cortex_m.quantizer import CortexMQuantizer
 from cortex_m.quantizer.cortex_m_quantizer import WIDTHS
 from cortex_m.schedule.options import check_library
@@ -54,6 +55,7 @@ class Options:
     min_snr_db: float
     kernels: str
     ram_budget: int | None
+    flash_budget: int | None
     input_quantization: InputQuantization
     equalize: bool
     bias_correction: bool
@@ -68,6 +70,11 @@ class Options:
 
     def __post_init__(self) -> None:
         check_library(self.kernels)
+        if self.flash_budget is not None and self.kernels != NATIVE:
+            raise CompileError(
+                f"flash_budget needs kernels={NATIVE!r}: the compiler cannot know the size of a "
+                "library that you build"
+            )
         goal = self.min_snr_db
         if not (isinstance(goal, Real) and math.isfinite(goal)):
             raise CompileError(f"min_snr_db must be a number of decibels, not {goal!r}")
@@ -87,6 +94,12 @@ class Options:
         for width in (self.activations, *self.module_activations.values()):
             _check_choice("activations", width, [AUTO, *WIDTHS])
         self.quantizer()
+
+    @property
+    def budgets(self) -> str:
+        """The names of those that were given, for advice."""
+        given = {"ram_budget": self.ram_budget, "flash_budget": self.flash_budget}
+        return " or ".join(name for name, budget in given.items() if budget is not None)
 
     @property
     def fixed_inputs(self) -> dict[int, Any]:

@@ -68,6 +68,12 @@ def _changed_type(port: dict[str, Any], kind: str, name: str) -> str:
     return f"{port['dtype']}, where the file has {port['file_dtype']}{remedy}"
 
 
+def _flash_bound(report: dict[str, Any]) -> str:
+    return (
+        f"at most {report['flash_bound_bytes']:,} bytes, of a budget of {report['flash_budget']:,}"
+    )
+
+
 def of_compile(report: dict[str, Any]) -> str:
     ratios = [_signal_to_noise(port) for port in report["outputs"] if port["snr_db"] is not None]
     shares = [
@@ -78,6 +84,7 @@ def of_compile(report: dict[str, Any]) -> str:
     rows = [
         ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
         ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
+        *([("With code", _flash_bound(report))] if report.get("flash_budget") else []),
         ("RAM", f"{_ram(report)} (the .pte plans {report['pte_arena_bytes']:,})"),
         *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),
         *([("Indices", ", ".join(shares) + " the same as float's")] if shares else []),

@@ -11,9 +11,7 @@ def check_library(kernels: str) -> None:
         raise CompileError(f"unknown kernels {kernels!r}; choose from {', '.join(LIBRARIES)}")
 
 
-def checked_budget(ram_budget: int | None) -> int | None:
-    if ram_budget is not None and not (isinstance(ram_budget, Integral) and ram_budget > 0):
-        raise CompileError(
-            f"ram_budget must be a whole number of bytes above 0, not {ram_budget!r}"
-        )
-    return ram_budget and int(ram_budget)
+def checked_budget(budget: int | None, option: str = "ram_budget") -> int | None:
+    if budget is not None and not (isinstance(budget, Integral) and budget > 0):
+        raise CompileError(f"{option} must be a whole number of bytes above 0, not {budget!r}")
+    return budget and int(budget)

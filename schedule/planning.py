@@ -1,5 +1,6 @@
 """Chooses the schedule and the memory plan."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -18,6 +19,9 @@ from cortex_m.schedule.storage import VIEWS, Storage
 from cortex_m.schedule.upright import upright
 from cortex_m.schedule.writing import write_schedule
 from cortex_m.targets import Target
+
+# Gives each layer its call. If it is told that there is no room, none of them `needs_room`.
+Choose = Callable[[list[Layer], bool], dict[Layer, Call]]
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ _MULTIPLES = (1.0, 1.01, 1.03, 1.06, 1.12, 1.25)
 
 
 class BudgetError(CompileError):
-    """No schedule fits `ram_budget`. `smallest` is the least budget that one does."""
+    """No schedule fits a budget. `smallest` is the least budget that one does."""
 
     def __init__(self, message: str, smallest: int) -> None:
         super().__init__(message)
@@ -133,29 +137,37 @@ def _best(plans: list[Plan], target: Target, ram_budget: int | None) -> Plan:
     return min(fitting, key=lambda plan: plan.cycles)
 
 
-def _candidates(graph: Graph, target: Target, kernels: str, ram_budget: int | None) -> list[Plan]:
+def _candidates(graph: Graph, target: Target, choose: Choose, ram_budget: int | None) -> list[Plan]:
     layers = [layer for layer in graph.layers if not isinstance(layer.operator, VIEWS)]
-    computing = {layer: choose_call(layer, target, kernels) for layer in layers}
+    computing = choose(layers, True)
     plans = _plans(graph, target, computing, ram_budget)
     is_over = ram_budget is not None and min(plan.ram_bytes for plan in plans) > ram_budget
     if is_over and any(call.needs_room for call in computing.values()):
-        computing = {layer: choose_call(layer, target, kernels, has_room=False) for layer in layers}
+        computing = choose(layers, False)
         plans += _plans(graph, target, computing, ram_budget)
     return plans
 
 
 def schedule_graph(
-    graph: Graph, target: Target, kernels: str = NATIVE, ram_budget: int | None = None
+    graph: Graph,
+    target: Target,
+    kernels: str = NATIVE,
+    ram_budget: int | None = None,
+    choose: Choose | None = None,
 ) -> Schedule:
     """The one with the least RAM that costs no real speed, or the fastest within a budget.
 
-    The budget is for the arena and the state together.
+    The budget is for the arena and the state together. `choose` takes the place of `kernels`.
     """
-    graph = with_results_of_their_own(graph)
-    plans = _candidates(graph, target, kernels, ram_budget)
+
+    def fastest(layers: list[Layer], has_room: bool) -> dict[Layer, Call]:
+        return {layer: choose_call(layer, target, kernels, has_room) for layer in layers}
+
+    graph, choose = with_results_of_their_own(graph), choose or fastest
+    plans = _candidates(graph, target, choose, ram_budget)
     is_over = ram_budget is not None and min(plan.ram_bytes for plan in plans) > ram_budget
     if is_over and (turned := upright(graph)):
-        plans += _candidates(turned, target, kernels, ram_budget)
+        plans += _candidates(turned, target, choose, ram_budget)
     schedule = write_schedule(_best(plans, target, ram_budget))
     check_schedule(schedule)
     return schedule

@@ -53,6 +53,8 @@ def test_a_compile_prints_nothing_but_its_result(here):
     options = [
         "--target",
         "Cortex-M4",
+        "--flash-budget",
+        "1MiB",
         "--ram-budget",
         "2KiB",
         "--name",
@@ -65,6 +67,7 @@ def test_a_compile_prints_nothing_but_its_result(here):
     assert result.stderr == ""
     report = json.loads(result.stdout)
     assert (report["target"], report["ram_budget"], report["name"]) == ("cortex-m4", 2048, "wave")
+    assert report["flash_bound_bytes"] < report["flash_budget"] == 1 << 20
     assert report == json.loads((here / "là bas" / "report.json").read_text())
 
 
