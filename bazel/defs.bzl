@@ -80,6 +80,9 @@ _cortex_m_compile = rule(
 def _as_list(labels):
     return labels if type(labels) == "list" else [labels]
 
+def _as_budget(budget):
+    return ",".join(["%s=%s" % region for region in budget.items()]) if type(budget) == "dict" else str(budget)
+
 def cortex_m_model(
         name,
         model,
@@ -101,6 +104,8 @@ def cortex_m_model(
         stream_axis = None,
         stream_step = None,
         flash_budget = None,
+        clock_mhz = None,
+        calls_per_second = None,
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -113,7 +118,7 @@ def cortex_m_model(
       target: a core. By default it follows the platform, and is the Cortex-M55 on a host.
       weights: "per-tensor" or "per-channel".
       kernels: "native", or "cmsis-nn" with --@cortex_m//kernels:cmsis_nn=LABEL.
-      ram_budget: bytes, as a number or as text such as "64KiB".
+      ram_budget: bytes, as a number or as text such as "64KiB"; or those of each region, fastest first.
       options: further flags of `cortex-m compile`.
       activations: "int8", "int16", or "auto" for the cheapest mix that reaches min_snr_db.
       module_activations: the same choice by module path, as {"head": "int16"}.
@@ -127,17 +132,20 @@ def cortex_m_model(
       stream_axis: the input's axis of time.
       stream_step: how many new elements each call takes along it.
       flash_budget: bytes of code and constants, given like ram_budget. What is spare buys speed.
+      clock_mhz: adds estimated milliseconds to the report.
+      calls_per_second: adds the share of the core, if the model is called this often.
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
-    budget = ["--ram-budget", str(ram_budget)] if ram_budget else []
-    budget += ["--flash-budget", str(flash_budget)] if flash_budget else []
+    budget = ["--ram-budget", _as_budget(ram_budget)] if ram_budget else []
+    budget += ["--flash-budget", _as_budget(flash_budget)] if flash_budget else []
     precision = ["--activations", activations, "--io", io, "--min-snr-db=%s" % min_snr_db]
     precision += ["--module-activations=%s=%s" % setting for setting in module_activations.items()]
     fixed = ["--input-shapes=%s=%s" % (key, ",".join([str(n) for n in shape])) for key, shape in input_shapes.items()]
     fixed += ["--constants=%s=%s" % (key, json.encode(value)) for key, value in constants.items()]
     fed_back = ["--state=%s=%s" % setting for setting in state.items()]
     streaming = ["--stream-%s=%s" % pair for pair in [("axis", stream_axis), ("step", stream_step)] if pair[1] != None]
+    timing = ["--%s=%s" % pair for pair in [("clock-mhz", clock_mhz), ("calls-per-second", calls_per_second)] if pair[1] != None]
     _cortex_m_compile(
         name = name + "_folder",
         model = model,
@@ -147,7 +155,7 @@ def cortex_m_model(
         initial_files = initial_state.values(),
         symbol = name,
         target = target.lower() if type(target) == "string" else target or select(by_platform | {"//conditions:default": "cortex-m55"}),
-        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + fed_back + streaming + options,
+        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + fed_back + streaming + timing + options,
         **common
     )
     for group in ["sources", "header", "pte", "report"]:

@@ -47,6 +47,8 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             state=_state(options),
             stream_axis=options.stream_axis,
             stream_step=options.stream_step,
+            clock_mhz=options.clock_mhz,
+            calls_per_second=options.calls_per_second,
             dump=options.dump,
             **{switch: getattr(options, switch) for switch in SWITCHES},
         )

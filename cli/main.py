@@ -41,6 +41,28 @@ def byte_count(text: str) -> int:
     return int(float(match[1]) * _UNITS[match[2]])
 
 
+def _budget(text: str) -> int | dict[str, int]:
+    if "=" not in text:
+        return byte_count(text)
+    regions = list(map(_module_setting("REGION=SIZE, as in dtcm=16KiB"), text.split(",")))
+    sizes = {name.strip(): byte_count(size) for name, size in regions}
+    if len(sizes) < len(regions):
+        raise argparse.ArgumentTypeError(f"{text!r} names a region twice")
+    return sizes
+
+
+def _add_clock_options(add: argparse.ArgumentParser) -> None:
+    add.add_argument(
+        "--clock-mhz", type=float, metavar="MHZ", help="also give estimated cycles as milliseconds"
+    )
+    add.add_argument(
+        "--calls-per-second",
+        type=float,
+        metavar="RATE",
+        help="and as a share of the core, if the model is called this often",
+    )
+
+
 def _input_quantization(text: str) -> tuple[float, int] | None:
     if text == "auto":
         return None
@@ -180,6 +202,7 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
     )
     _add_import_options(add)
     _add_state_options(add)
+    _add_clock_options(add)
     add.add_argument(
         "-o", "--output", type=Path, default=Path("out"), metavar="FOLDER", help="default: out"
     )
@@ -197,15 +220,17 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
     add.add_argument("--kernels", default="native", choices=("native", "cmsis-nn"))
     add.add_argument(
         "--ram-budget",
-        type=byte_count,
+        type=_budget,
         metavar="SIZE",
-        help="the most RAM for the arena, as in 64KiB",
+        help="the most RAM for the arena and the state, as in 64KiB; or regions, fastest first, "
+        "as in dtcm=16KiB,sram=64KiB",
     )
     add.add_argument(
         "--flash-budget",
-        type=byte_count,
+        type=_budget,
         metavar="SIZE",
-        help="the most flash for code and constants; what is spare buys speed",
+        help="the most flash for code and constants; what is spare buys speed; "
+        "it takes regions too",
     )
     add.add_argument(
         "--input-quantization",
@@ -227,6 +252,7 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
 
 
 def _add_run_options(add: argparse.ArgumentParser) -> None:
+    _add_clock_options(add)
     add.add_argument("folder", type=Path, help="what compile wrote")
     add.add_argument(
         "--input",

@@ -18,6 +18,7 @@ from cortex_m.errors import CompileError
 from cortex_m.report import summary
 from cortex_m.report.folder import write_folder
 from cortex_m.report.stored import report_files
+from cortex_m.report.timing import set_clock
 
 _NOISE_CALLS_WITH_STATE = 8
 
@@ -55,6 +56,7 @@ def _write_outputs(path: Path, outputs: list[Tensor]) -> None:
 
 def execute(options: Namespace) -> tuple[dict[str, Any], str]:
     compiled = load(options.folder)
+    set_clock(compiled.report, options.clock_mhz, options.calls_per_second)
     if options.labels and not options.input:
         raise CompileError("--labels needs --input")
     if not 0 <= options.flash_wait_states < math.inf:

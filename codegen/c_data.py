@@ -1,7 +1,7 @@
 """Constants and layer structures, as C definitions."""
 
-import hashlib
 import re
+from collections.abc import Mapping
 from textwrap import fill
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from cortex_m.kernels.calls import Fields
 from cortex_m.kernels.checking import pointee
 from cortex_m.kernels.interface import Field, Inline, Routine, Structure
+from cortex_m.schedule.flash import ArrayKey
 
 _PER_LINE = {1: 20, 2: 14, 4: 8, 8: 4}
 
@@ -29,22 +30,26 @@ def numbers(values: np.ndarray) -> str:
 
 
 class CData:
-    """Collects definitions. Arrays with the same contents are stored once."""
+    """Collects definitions. Arrays with the same contents are stored once.
 
-    def __init__(self, attribute: str) -> None:
+    Each array has the `attribute`, unless `attributes` has one for it.
+    """
+
+    def __init__(self, attribute: str, attributes: Mapping[ArrayKey, str] | None = None) -> None:
         self.arrays: list[str] = []
         self.structures: list[str] = []
         self.array_bytes = 0
-        self._attribute = attribute
-        self._names: dict[tuple[np.dtype, bytes], str] = {}
+        self._attribute, self._attributes = attribute, attributes or {}
+        self._names: dict[ArrayKey, str] = {}
 
     def array(self, name: str, values: np.ndarray) -> str:
-        key = values.dtype, hashlib.sha256(values.tobytes()).digest()
+        key = ArrayKey.of(values)
         if key not in self._names:
             self._names[key] = name
             self.array_bytes += -(-values.nbytes // 4) * 4
+            attribute = self._attributes.get(key, self._attribute)
             self.arrays.append(
-                f"static const {values.dtype}_t {name}[{values.size}] {self._attribute} "
+                f"static const {values.dtype}_t {name}[{values.size}] {attribute} "
                 f"= {{\n{numbers(values)}}};\n"
             )
         return self._names[key]

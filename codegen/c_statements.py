@@ -6,6 +6,8 @@ from cortex_m.codegen.c_data import CData, comment_text
 from cortex_m.ir import Value
 from cortex_m.schedule.expressions import Expression, as_text
 from cortex_m.schedule.statements import (
+    ARENA,
+    STATE,
     Address,
     Assign,
     IfPositive,
@@ -20,6 +22,11 @@ from cortex_m.schedule.statements import (
     Task,
     walk,
 )
+
+
+def region_variable(region: str) -> str:
+    """A user's name for a region gets an ending, as it may be a word of C or of this file."""
+    return region if region in (ARENA, STATE) else f"{region}_ram"
 
 
 def _block(opening: str, lines: list[str]) -> list[str]:
@@ -72,7 +79,11 @@ class CStatements:
     def _argument(self, given: Address | InConstant | Expression | None, meant: object) -> str:
         if not isinstance(given, Address | InConstant):
             return "NULL" if given is None else as_text(given)
-        base = given.region if isinstance(given, Address) else self._constants[given.value]
+        base = (
+            region_variable(given.region)
+            if isinstance(given, Address)
+            else self._constants[given.value]
+        )
         if isinstance(meant, Value) and meant.dtype.itemsize > 1:
             qualifier = "const " if meant.is_constant else ""
             return f"({qualifier}void *)({_plus(base, given.offset)})"
@@ -101,7 +112,7 @@ class CStatements:
             case Invoke():
                 return self._invoke(statement)
             case Slide(buffer, row_bytes, dropped, kept):
-                start = _plus(buffer.region, buffer.offset)
+                start = _plus(region_variable(buffer.region), buffer.offset)
                 return [f"cm_slide({start}, {row_bytes}, {as_text(dropped)}, {as_text(kept)});"]
             case Move():
                 return self._move(statement)

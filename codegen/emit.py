@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from cortex_m.codegen.c_data import CData, numbers
-from cortex_m.codegen.c_statements import CStatements
+from cortex_m.codegen.c_statements import CStatements, region_variable
 from cortex_m.errors import CompileError
 from cortex_m.ir import Graph, Port, Value
 from cortex_m.kernels import sources
 from cortex_m.kernels.families.movement import MOVE
 from cortex_m.kernels.families.shared import COPY_BLOCK
+from cortex_m.schedule.flash_regions import FlashPlaces
 from cortex_m.schedule.statements import Address, Move, Schedule, Slide
 
 KERNEL_FOLDER = "cm_kernels"
@@ -90,6 +91,7 @@ def _port(port: Port, value: Value, address: Address) -> dict[str, object]:
         scales, zero_points = features.scales, features.zero_points
         feature_stride = prod(port.stored_shape[port.dim_order.index(features.axis) + 1 :])
     return {
+        "region": region_variable(address.region),
         "address": address.offset,
         "bytes": value.nbytes,
         "count": value.count,
@@ -121,9 +123,16 @@ def _called_by(schedule: Schedule) -> Iterator[sources.Code]:
     yield from (helper for kind, helper in ((Slide, COPY_BLOCK), (Move, MOVE)) if kind in kinds)
 
 
-def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Tensor]) -> Emitted:
+def emit(
+    schedule: Schedule,
+    name: str,
+    input_names: list[str],
+    example: list[Tensor],
+    flash: FlashPlaces | None = None,
+) -> Emitted:
     """`example` holds one call's inputs, as the device takes them."""
-    graph, target, data = schedule.graph, schedule.target, CData("CONSTANT")
+    graph, target, flash = schedule.graph, schedule.target, flash or FlashPlaces({}, {})
+    data = CData("CONSTANT", {key: f"IN_{name.upper()}" for key, name in flash.regions.items()})
     statements = CStatements(schedule, data)
     kernel_files = sources.files_for(_called_by(schedule), target.isa)
     context = {
@@ -133,8 +142,10 @@ def emit(schedule: Schedule, name: str, input_names: list[str], example: list[Te
         "kernel_folder": KERNEL_FOLDER,
         "kernel_sources": [path for path in kernel_files if path.endswith((".c", ".S"))],
         "uses_cmsis_nn": any(path.startswith("cmsis_nn/") for path in kernel_files),
-        "arena_bytes": schedule.arena_bytes,
+        "arenas": {region_variable(name): size for name, size in schedule.arenas.items()},
+        "arena_macros": [name.upper() for name in schedule.arenas],
         "state_bytes": schedule.state_bytes,
+        "flash_regions": list(flash.sizes),
         "arena_align": ARENA_ALIGN,
         "layer_count": len(graph.layers),
         "inputs": list(map(_port, graph.input_ports, graph.inputs, schedule.inputs)),

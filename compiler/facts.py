@@ -1,5 +1,6 @@
 """The contents of report.json."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -21,6 +22,7 @@ from cortex_m.kernels.registry import NATIVE
 from cortex_m.ops.convolution import Weighted
 from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.report.stored import FORMAT_VERSION
+from cortex_m.report.timing import times_of
 from cortex_m.schedule import Schedule
 from cortex_m.schedule.flash import flash_bound
 
@@ -158,6 +160,7 @@ def _arena(schedule: Schedule) -> list[dict[str, Any]]:
         {
             "kind": occupant.kind,
             "layer": occupant.layer,
+            "region": occupant.address.region,
             "offset": occupant.address.offset,
             "bytes": occupant.size,
             "first_step": occupant.first_step,
@@ -208,10 +211,15 @@ def describe(
         "pte_arena_bytes": sum(schedule.regions.values()),
         "warnings": warnings,
         "arena_bytes": schedule.arena_bytes,
+        "ram_regions": schedule.arenas if isinstance(options.ram_budget, Mapping) else None,
+        "flash_regions": lowered.flash and lowered.flash.sizes,
         "state_bytes": schedule.state_bytes,
         "constant_bytes": emitted.constant_bytes,
         "estimated_cycles": round(schedule.estimated_cycles),
         "worst_case_cycles": _worst_case_cycles(schedule),
+        "clock_mhz": options.clock_mhz and float(options.clock_mhz),
+        "calls_per_second": options.calls_per_second and float(options.calls_per_second),
+        **times_of(schedule.estimated_cycles, options.clock_mhz, options.calls_per_second),
         "macs": sum(layer["macs"] for layer in layers),
         "inputs": inputs,
         "outputs": outputs,

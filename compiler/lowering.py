@@ -1,7 +1,8 @@
 """From an integer graph to its schedule. Nothing here may change an output bit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from cortex_m.passes.optimizing import optimize
 from cortex_m.passes.stream_pass import Streamed, stream
 from cortex_m.schedule import Schedule, schedule_graph
 from cortex_m.schedule.flash_budget import schedule_within_flash
+from cortex_m.schedule.flash_regions import FlashPlaces, schedule_in_regions
 
 AfterPhase = Callable[[str, GraphModule | Graph | Schedule], None]
 
@@ -27,6 +29,7 @@ class Lowered:
     graph: Graph
     schedule: Schedule
     streamed: Streamed | None
+    flash: FlashPlaces | None
 
     def as_one_call(self, inputs: list[Tensor]) -> list[Tensor]:
         """Of what `graph` takes, the part from its middle that the schedule takes."""
@@ -65,6 +68,15 @@ def _check_streaming(graph: Graph, streamed: Streamed) -> None:
         require(given[list(checked)].equal(wanted), "streaming changed the model's results")
 
 
+def _scheduled(graph: Graph, options: Options) -> tuple[Schedule, FlashPlaces | None]:
+    if options.flash_budget is None:
+        return schedule_graph(graph, options.target, options.kernels, options.ram_budget), None
+    within = partial(schedule_within_flash, graph, options.target, options.ram_budget)
+    if isinstance(options.flash_budget, Mapping):
+        return schedule_in_regions(within, options.flash_budget)
+    return within(options.flash_budget), None
+
+
 def lower(graph: Graph, options: Options, after_phase: AfterPhase) -> Lowered:
     """Works on `graph` in place."""
     after_phase("graph", graph)
@@ -76,11 +88,6 @@ def lower(graph: Graph, options: Options, after_phase: AfterPhase) -> Lowered:
             _check_streaming(graph, streamed)
         after_phase("stream", streamed.graph)
     with stage("Planning memory"):
-        scheduled = streamed.graph if streamed else graph
-        target, ram_budget = options.target, options.ram_budget
-        if options.flash_budget is None:
-            schedule = schedule_graph(scheduled, target, options.kernels, ram_budget)
-        else:
-            schedule = schedule_within_flash(scheduled, target, ram_budget, options.flash_budget)
+        schedule, flash = _scheduled(streamed.graph if streamed else graph, options)
     after_phase("schedule", schedule)
-    return Lowered(graph, schedule, streamed)
+    return Lowered(graph, schedule, streamed, flash)

@@ -11,7 +11,9 @@ from cortex_m.errors import CompileError
 from cortex_m.kernels.registry import NATIVE
 from cortex_m.quantizer import CortexMQuantizer
 from cortex_m.quantizer.cortex_m_quantizer import WIDTHS
+from cortex_m.report.timing import check_timing
 from cortex_m.schedule.options import check_library
+from cortex_m.schedule.regions import Budget
 from cortex_m.targets import Target
 
 InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
@@ -54,8 +56,8 @@ class Options:
     io: str
     min_snr_db: float
     kernels: str
-    ram_budget: int | None
-    flash_budget: int | None
+    ram_budget: Budget | None
+    flash_budget: Budget | None
     input_quantization: InputQuantization
     equalize: bool
     bias_correction: bool
@@ -67,6 +69,8 @@ class Options:
     state: Sequence[Feedback] = ()
     stream_axis: int | None = None
     stream_step: int | None = None
+    clock_mhz: float | None = None
+    calls_per_second: float | None = None
 
     def __post_init__(self) -> None:
         check_library(self.kernels)
@@ -89,6 +93,7 @@ class Options:
             )
         if not isinstance(self.constants, Mapping):
             raise CompileError('constants must be a mapping, as {"rate": 16000}')
+        check_timing(self.clock_mhz, self.calls_per_second)
         _check_streaming(self.stream_axis, self.stream_step)
         _check_choice("io", self.io, [*WIDTHS, AUTO])
         for width in (self.activations, *self.module_activations.values()):

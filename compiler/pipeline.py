@@ -49,8 +49,8 @@ def compile(  # noqa: A001 - the public name
     *,
     weights: str = "per-tensor",
     kernels: str = "native",
-    ram_budget: int | None = None,
-    flash_budget: int | None = None,
+    ram_budget: int | Mapping[str, int] | None = None,
+    flash_budget: int | Mapping[str, int] | None = None,
     name: str = "model",
     module_weights: Mapping[str, str] | None = None,
     input_quantization: InputQuantization = None,
@@ -68,6 +68,8 @@ def compile(  # noqa: A001 - the public name
     state: Mapping[str, Any] | None = None,
     stream_axis: int | None = None,
     stream_step: int | None = None,
+    clock_mhz: float | None = None,
+    calls_per_second: float | None = None,
     dump: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
     """Quantises `model` on `calibration`, and compiles it for `target`. The model is not changed.
@@ -99,6 +101,8 @@ def compile(  # noqa: A001 - the public name
         state=checked_state(state),
         stream_axis=stream_axis,
         stream_step=stream_step,
+        clock_mhz=clock_mhz,
+        calls_per_second=calls_per_second,
     )
     check_name(name)
     with _plain_torch(), quiet_libraries(), ExitStack() as cleanup:
@@ -151,7 +155,9 @@ def _written(
 ) -> CompiledModel:
     schedule, cautions = lowered.schedule, [*cautions, *advice.about_streaming(lowered)]
     with stage("Writing C"):
-        emitted = emit(schedule, names.model, names.inputs, lowered.as_one_call(example))
+        emitted = emit(
+            schedule, names.model, names.inputs, lowered.as_one_call(example), lowered.flash
+        )
     files = {
         **emitted.files,
         PTE_FILE: write_pte(schedule),

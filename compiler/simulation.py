@@ -10,6 +10,7 @@ from cortex_m.compiler.compiled_model import CompiledModel
 from cortex_m.compiler.console import stage
 from cortex_m.compiler.samples import as_samples
 from cortex_m.errors import CompileError, SimulationError
+from cortex_m.report.timing import times_of
 from cortex_m.simulator import Firmware, LayerCost
 
 
@@ -81,4 +82,6 @@ def simulate(
         "stack_bytes": run.stack_bytes,
         "accuracy": None if labels is None else _accuracy(outputs[0], labels),
     }
+    clock = report.get("clock_mhz"), report.get("calls_per_second")
+    report["measured"] |= times_of(report["measured"]["estimated_cycles"], *clock)
     return outputs

@@ -5,6 +5,8 @@ from typing import Any
 
 import jinja2
 
+from cortex_m.report import timing
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
@@ -27,6 +29,8 @@ def render_page(report: dict[str, Any]) -> str:
             first_layer_of.setdefault(layer["step"], number)
     steps = 1 + max(block["last_step"] for block in report["arena"])
     ticks = list(first_layer_of.items())[:: -(-steps // 24)]
+    time = timing.in_words(report, report.get("measured") or {}) or timing.in_words(report, report)
+    regions = report.get("ram_regions") or {"arena": report["arena_bytes"]}
     return _TEMPLATES.get_template("report.html.jinja").render(
-        report=report, largest=largest, steps=steps, ticks=ticks
+        report=report, largest=largest, steps=steps, ticks=ticks, regions=regions, time=time
     )

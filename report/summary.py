@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from cortex_m.report import timing
+
 _MOST_NAMED = 6
 
 
@@ -57,9 +59,21 @@ def _streamed(streaming: dict[str, Any], macs: int) -> list[tuple[str, str]]:
     ]
 
 
+def _bytes(sizes: int | dict[str, int]) -> str:
+    if isinstance(sizes, dict):
+        return ", ".join(f"{size:,} of {name}" for name, size in sizes.items())
+    return f"{sizes:,}"
+
+
+def _time(report: dict[str, Any], times: dict[str, Any]) -> list[tuple[str, str]]:
+    text = timing.in_words(report, times)
+    return [("Estimated time", text)] if text else []
+
+
 def _ram(report: dict[str, Any]) -> str:
     state = f" and {report['state_bytes']:,} of state" if report.get("state_bytes") else ""
-    return f"{report['arena_bytes']:,} bytes of arena{state}"
+    regions = f" ({_bytes(report['ram_regions'])})" if report.get("ram_regions") else ""
+    return f"{report['arena_bytes']:,} bytes of arena{regions}{state}"
 
 
 def _changed_type(port: dict[str, Any], kind: str, name: str) -> str:
@@ -69,9 +83,8 @@ def _changed_type(port: dict[str, Any], kind: str, name: str) -> str:
 
 
 def _flash_bound(report: dict[str, Any]) -> str:
-    return (
-        f"at most {report['flash_bound_bytes']:,} bytes, of a budget of {report['flash_budget']:,}"
-    )
+    budget = _bytes(report["flash_budget"])
+    return f"at most {report['flash_bound_bytes']:,} bytes, of a budget of {budget}"
 
 
 def of_compile(report: dict[str, Any]) -> str:
@@ -86,6 +99,7 @@ def of_compile(report: dict[str, Any]) -> str:
         ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
         *([("With code", _flash_bound(report))] if report.get("flash_budget") else []),
         ("RAM", f"{_ram(report)} (the .pte plans {report['pte_arena_bytes']:,})"),
+        *_time(report, report),
         *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),
         *([("Indices", ", ".join(shares) + " the same as float's")] if shares else []),
     ]
@@ -132,6 +146,7 @@ def of_run(report: dict[str, Any]) -> str:
             if cycles
             else []
         ),
+        *_time(report, run),
         ("Flash", f"{run['flash_bytes']:,} bytes of code and constants"),
         ("RAM", f"{_ram(report)}, and {run['stack_bytes']:,} of stack"),
         ("Device and host", f"agree bit for bit on {run['samples']:,} samples"),

@@ -5,6 +5,7 @@ It is made of named pieces, since equal arrays are stored once, and kernels shar
 
 from collections.abc import Hashable, Iterator
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,8 +45,19 @@ _SLIDE_BYTES = 96  # cm_slide
 _DIVISION_BYTES = 512  # libgcc's, where the core cannot divide
 
 
+class ArrayKey(NamedTuple):
+    """Arrays with the same one are stored once."""
+
+    dtype: np.dtype
+    digest: bytes
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "ArrayKey":
+        return cls(values.dtype, sha256(values.tobytes()).digest())
+
+
 def _array(values: np.ndarray) -> Pieces:
-    return {(values.dtype, sha256(values.tobytes()).digest()): round_up(values.nbytes, 4)}
+    return {ArrayKey.of(values): round_up(values.nbytes, 4)}
 
 
 def _pointed_to(structure: Structure, fields: Fields) -> Pieces:

@@ -12,6 +12,7 @@ from cortex_m.kernels.choosing import for_planning
 from cortex_m.kernels.registry import candidates
 from cortex_m.schedule.flash import Pieces, flash_bound, pieces_of
 from cortex_m.schedule.planning import BudgetError, schedule_graph
+from cortex_m.schedule.regions import Budget
 from cortex_m.schedule.statements import Schedule
 from cortex_m.targets import Target
 
@@ -136,7 +137,7 @@ class _Chooser:
 
 
 def _attempts(
-    graph: Graph, target: Target, ram_budget: int | None, flash_budget: int
+    graph: Graph, target: Target, ram_budget: Budget | None, flash_budget: int
 ) -> Iterator[tuple[int, Schedule] | BudgetError]:
     """Schedules, each after its bound, and the refusals of those that did not fit the RAM."""
     options_of = cache(lambda layer: list(_options_of(layer, target)))
@@ -163,7 +164,7 @@ def _attempts(
 
 
 def schedule_within_flash(
-    graph: Graph, target: Target, ram_budget: int | None, flash_budget: int
+    graph: Graph, target: Target, ram_budget: Budget | None, flash_budget: int
 ) -> Schedule:
     """The fastest that is found within both budgets."""
     attempts = list(_attempts(graph, target, ram_budget, flash_budget))

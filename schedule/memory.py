@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from cortex_m.ir import Graph, Value
 from cortex_m.kernels import costs
@@ -11,8 +12,17 @@ from cortex_m.kernels.tiles import sizes_of_parts
 from cortex_m.ops.geometry import round_up
 from cortex_m.schedule import overlap
 from cortex_m.schedule.expressions import Expression
-from cortex_m.schedule.placement import ALIGNMENT, Block, Interval, extent, keep_apart, place
-from cortex_m.schedule.statements import ARENA, STATE, Address
+from cortex_m.schedule.placement import (
+    ALIGNMENT,
+    Block,
+    Interval,
+    busiest_first,
+    extent,
+    keep_apart,
+    place,
+)
+from cortex_m.schedule.regions import Regions
+from cortex_m.schedule.statements import STATE, Address
 from cortex_m.schedule.storage import Buffer, Storage
 from cortex_m.schedule.streaming import Chain
 
@@ -93,10 +103,14 @@ def unsafe_distances(
 
 @dataclass
 class Plan:
-    """`backward` holds the calls that run from the last row up, each with its rows at a time."""
+    """`backward` holds the calls that run from the last row up, each with its rows at a time.
+
+    Offsets, and `arena_bytes`, count along all the `regions`.
+    """
 
     graph: Graph
     storage: Storage
+    regions: Regions
     steps: list[Unit]
     arena_bytes: int
     blocks: dict[Block, int]
@@ -107,13 +121,15 @@ class Plan:
 
     @property
     def ram_bytes(self) -> int:
-        return self.arena_bytes + self.storage.state_bytes
+        """The state lies in the last region."""
+        return max(self.arena_bytes, self.regions.last_start) + self.storage.state_bytes
 
     def address(self, value: Value, further: Expression = 0) -> Address:
         place = self.storage.places[value]
         if place.buffer.state:
             return Address(STATE, self.storage.state_offsets[place.buffer] + place.offset + further)
-        return Address(ARENA, self.offsets[place.buffer] + place.offset + further)
+        region, start = self.regions.locate(self.offsets[place.buffer])
+        return Address(region, start + place.offset + further)
 
     @property
     def cycles(self) -> float:
@@ -133,10 +149,10 @@ class Plan:
         return moving + sum(cycles_of(call, tiling) for call, tiling in self.tilings.items())
 
 
-def _largest_gap(live: list[tuple[int, int]], arena_bytes: int) -> tuple[int, int]:
-    """(size, offset) of the most room that these ranges leave."""
-    gaps, end = [], 0
-    for start, stop in [*sorted(live), (arena_bytes, arena_bytes)]:
+def _largest_gap(live: list[tuple[int, int]], first: int, last: int) -> tuple[int, int]:
+    """(size, offset) of the most room that these ranges leave between two addresses."""
+    gaps, end = [], first
+    for start, stop in [*sorted(x for x in live if first <= x[0] < last), (last, last)]:
         gaps.append((max(start - end, 0), end))
         end = max(end, round_up(stop, ALIGNMENT))
     return max(gaps)
@@ -155,7 +171,9 @@ class Arrangement:
         steps: list[Unit],
         tolerances: list[float],
         backward: bool,
+        regions: Regions,
     ) -> None:
+        self._regions = regions
         self._graph, self._storage, self._steps = graph, storage, steps
         lines = {
             storage.places[stage.call.output].buffer: stage.buffer_bytes
@@ -172,7 +190,11 @@ class Arrangement:
         for index, (step, tolerance) in enumerate(zip(steps, tolerances, strict=True)):
             self._tilings.update({call: modest_tiling(call, tolerance) for call in calls_of(step)})
             if size := max(self._tilings[call].scratch_bytes for call in calls_of(step)):
-                blocks.append(Block(step, size, index, index))
+                cycles = sum(call.least_cycles for call in calls_of(step))
+                blocks.append(Block(step, size, index, index, traffic=cycles))
+            for value in (x for call in calls_of(step) for x in (*call.inputs, *call.outputs)):
+                if storage.is_in_arena(value):
+                    self._blocks[storage.places[value].buffer].traffic += value.nbytes
         keep_apart(blocks)
         self._reusable = [self._find_reusable(index) for index in range(len(steps))]
         self._backward_rows: dict[Unit, int] = {}
@@ -182,8 +204,8 @@ class Arrangement:
                 rows = self._backward_rows[step] = backward_rows(step, tiling, tolerance)
             for output, operand in pairs:
                 output.forbid(operand, self._unsafe(step, operand, tiling, rows))
-        self._offsets = place(blocks)
-        self.least_bytes = extent(self._offsets)
+        self._offsets = self._least = place(blocks, regions.boundaries)
+        self.least_bytes = extent(self._least)
 
     def _find_reusable(self, index: int) -> list[tuple[Block, Block]]:
         """Pairs of a step's output and a buffer that it may overlap, since that dies in it."""
@@ -218,15 +240,22 @@ class Arrangement:
 
     def plan(self, room: int = 0) -> Plan:
         """Lets tiles grow into what is free below the peak, or below `room` if that is more."""
+        self._offsets = busiest_first(self._least, self._regions.boundaries, room)
+        peak = extent(self._offsets)
         blocks = {block: self._offsets[block] for block in self._blocks.values()}
         offsets = {buffer: blocks[block] for buffer, block in self._blocks.items()}
-        plan = Plan(self._graph, self._storage, self._steps, self.least_bytes, blocks, offsets, {})
+        plan = Plan(
+            self._graph, self._storage, self._regions, self._steps, peak, blocks, offsets, {}
+        )
         live: list[list[tuple[int, int]]] = [[] for _ in self._steps]
         for block, offset in blocks.items():
             for ranges in live[max(block.first, 0) : block.last + 1]:
                 ranges.append((offset, offset + block.size))
         for index, step in enumerate(self._steps):
-            size, offset = _largest_gap(live[index], max(room - room % ALIGNMENT, self.least_bytes))
+            needed = max(self._tilings[call].scratch_bytes for call in calls_of(step))
+            ends = (0, *self._regions.boundaries, max(room - room % ALIGNMENT, peak))
+            gaps = (_largest_gap(live[index], start, end) for start, end in pairwise(ends))
+            size, offset = next(gap for gap in gaps if gap[0] >= needed)
             for call in calls_of(step):
                 if not self._runs_forward(index, self._tilings[call]):
                     plan.backward[call] = self._backward_rows[step]

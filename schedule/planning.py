@@ -1,6 +1,6 @@
 """Chooses the schedule and the memory plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -13,6 +13,7 @@ from cortex_m.schedule import budget
 from cortex_m.schedule.checker import check_schedule
 from cortex_m.schedule.memory import Arrangement, Plan, Unit, calls_of
 from cortex_m.schedule.ordering import lowest_peak_order
+from cortex_m.schedule.regions import Budget, Regions, line_length
 from cortex_m.schedule.state import with_results_of_their_own
 from cortex_m.schedule.statements import Schedule
 from cortex_m.schedule.storage import VIEWS, Storage
@@ -51,24 +52,30 @@ _MULTIPLES = (1.0, 1.01, 1.03, 1.06, 1.12, 1.25)
 
 
 class BudgetError(CompileError):
-    """No schedule fits a budget. `smallest` is the least budget that one does."""
+    """No schedule fits a budget. `smallest` is the least budget, or last region, that does."""
 
     def __init__(self, message: str, smallest: int) -> None:
         super().__init__(message)
         self.smallest = smallest
 
 
-def _layer_by_layer(graph: Graph, storage: Storage, ram_budget: int | None) -> list[Plan]:
+def _layer_by_layer(
+    graph: Graph, storage: Storage, regions: Regions, ram_budget: int | None
+) -> list[Plan]:
     steps: list[Unit] = list(storage.calls)
     plans: list[Plan] = []
     for tolerance, backward in product(_trade_for(storage.target).tolerances, (False, True)):
-        arrangement = Arrangement(graph, storage, steps, [tolerance] * len(steps), backward)
+        arrangement = Arrangement(
+            graph, storage, steps, [tolerance] * len(steps), backward, regions
+        )
         rooms = [ram_budget] if ram_budget else [int(arrangement.least_bytes * x) for x in _ROOMS]
         plans += map(arrangement.plan, rooms)
     return plans
 
 
-def _streamed(graph: Graph, storage: Storage, ram_budget: int, ceiling: int) -> list[Plan]:
+def _streamed(
+    graph: Graph, storage: Storage, regions: Regions, ram_budget: int, ceiling: int
+) -> list[Plan]:
     """Plans that aim at the budget; if none fits, also those that aim at the least memory."""
     options = budget.list_options(graph, storage, ceiling)
     least = budget.least_memory(options)
@@ -80,13 +87,13 @@ def _streamed(graph: Graph, storage: Storage, ram_budget: int, ceiling: int) -> 
             continue
         tried.append(chosen)
         steps, tolerances = [o.step for o in chosen], [o.tolerance for o in chosen]
-        plans.append(Arrangement(graph, storage, steps, tolerances, True).plan(ram_budget))
+        plans.append(Arrangement(graph, storage, steps, tolerances, True, regions).plan(ram_budget))
         if plans[-1].arena_bytes <= ram_budget:
             break
     return plans
 
 
-def _too_small(plan: Plan, ram_budget: int) -> BudgetError:
+def _too_small(plan: Plan, ram_budget: Budget) -> BudgetError:
     def needs(index: int) -> int:
         live = [(at, at + b.size) for b, at in plan.blocks.items() if b.first <= index <= b.last]
         covered = end = 0
@@ -100,6 +107,14 @@ def _too_small(plan: Plan, ram_budget: int) -> BudgetError:
         layer = max(calls, key=lambda call: call.output.nbytes).layer
         culprit = f"layer {layer.module or layer.operator.name!r} sets that size"
     state = f", of which {plan.storage.state_bytes} are state" if plan.graph.states else ""
+    if isinstance(ram_budget, Mapping):
+        needed = max(plan.ram_bytes - plan.regions.last_start, 1)
+        return BudgetError(
+            f"no schedule fits in the regions of ram_budget, as no tensor can lie across two. With "
+            f"the others as they are, it takes {needed} bytes of {plan.regions.names[-1]!r}"
+            f"{state}; {culprit}",
+            needed,
+        )
     return BudgetError(
         f"no schedule fits in {ram_budget:,} bytes of RAM. The smallest ram_budget that works is "
         f"{plan.ram_bytes} bytes{state}; {culprit}",
@@ -108,7 +123,7 @@ def _too_small(plan: Plan, ram_budget: int) -> BudgetError:
 
 
 def _plans(
-    graph: Graph, target: Target, computing: dict[Layer, Call], ram_budget: int | None
+    graph: Graph, target: Target, computing: dict[Layer, Call], ram_budget: Budget | None
 ) -> list[Plan]:
     # The search counts whole tensors, so its order is only a candidate.
     orders = [graph.layers, *filter(graph.layers.__ne__, [lowest_peak_order(graph)])]
@@ -119,29 +134,36 @@ def _plans(
         differ = len(shared.calls) != len(copied.calls)
         variants += [(ordered, storage) for storage in (shared, copied)[: 1 + differ]]
 
-    room = ram_budget and max(ram_budget - variants[0][1].state_bytes, 1)
-    plans = [plan for variant in variants for plan in _layer_by_layer(*variant, room)]
+    regions, state_bytes = Regions.of(ram_budget), variants[0][1].state_bytes
+    room = None if ram_budget is None else max(line_length(ram_budget) - state_bytes, 1)
+    plans = [plan for variant in variants for plan in _layer_by_layer(*variant, regions, room)]
     ceiling = min(plan.arena_bytes for plan in plans)
     if room is not None and ceiling > room:
-        plans += [p for variant in variants for p in _streamed(*variant, room, ceiling)]
+        plans += [p for variant in variants for p in _streamed(*variant, regions, room, ceiling)]
     return plans
 
 
-def _best(plans: list[Plan], target: Target, ram_budget: int | None) -> Plan:
+def _fitting(plans: list[Plan], ram_budget: Budget | None) -> list[Plan]:
+    return [x for x in plans if ram_budget is None or x.ram_bytes <= line_length(ram_budget)]
+
+
+def _best(plans: list[Plan], target: Target, ram_budget: Budget | None) -> Plan:
     if ram_budget is None:
         weight = _trade_for(target).ram_for_speed
         return min(plans, key=lambda plan: plan.ram_bytes * plan.cycles**weight)
-    fitting = [plan for plan in plans if plan.ram_bytes <= ram_budget]
+    fitting = _fitting(plans, ram_budget)
     if not fitting:
         raise _too_small(min(plans, key=lambda plan: plan.ram_bytes), ram_budget)
     return min(fitting, key=lambda plan: plan.cycles)
 
 
-def _candidates(graph: Graph, target: Target, choose: Choose, ram_budget: int | None) -> list[Plan]:
+def _candidates(
+    graph: Graph, target: Target, choose: Choose, ram_budget: Budget | None
+) -> list[Plan]:
     layers = [layer for layer in graph.layers if not isinstance(layer.operator, VIEWS)]
     computing = choose(layers, True)
     plans = _plans(graph, target, computing, ram_budget)
-    is_over = ram_budget is not None and min(plan.ram_bytes for plan in plans) > ram_budget
+    is_over = not _fitting(plans, ram_budget)
     if is_over and any(call.needs_room for call in computing.values()):
         computing = choose(layers, False)
         plans += _plans(graph, target, computing, ram_budget)
@@ -152,7 +174,7 @@ def schedule_graph(
     graph: Graph,
     target: Target,
     kernels: str = NATIVE,
-    ram_budget: int | None = None,
+    ram_budget: Budget | None = None,
     choose: Choose | None = None,
 ) -> Schedule:
     """The one with the least RAM that costs no real speed, or the fastest within a budget.
@@ -165,7 +187,7 @@ def schedule_graph(
 
     graph, choose = with_results_of_their_own(graph), choose or fastest
     plans = _candidates(graph, target, choose, ram_budget)
-    is_over = ram_budget is not None and min(plan.ram_bytes for plan in plans) > ram_budget
+    is_over = not _fitting(plans, ram_budget)
     if is_over and (turned := upright(graph)):
         plans += _candidates(turned, target, choose, ram_budget)
     schedule = write_schedule(_best(plans, target, ram_budget))

@@ -163,8 +163,13 @@ class Schedule:
     estimated_cycles: float
 
     @property
+    def arenas(self) -> dict[str, int]:
+        """The regions that hold nothing between calls."""
+        return {name: size for name, size in self.regions.items() if name != STATE}
+
+    @property
     def arena_bytes(self) -> int:
-        return self.regions[ARENA]
+        return sum(self.arenas.values())
 
     @property
     def state_bytes(self) -> int:

@@ -6,12 +6,12 @@ from cortex_m.errors import CompileError
 from cortex_m.ir import Value
 from cortex_m.kernels.calls import Call, Slot, stride_of
 from cortex_m.kernels.checking import fault_in
-from cortex_m.ops.geometry import Window
-from cortex_m.schedule.expressions import Expression, Variable, clamp, minimum
+from cortex_m.ops.geometry import Window, round_up
+from cortex_m.schedule.expressions import Expression, Variable, clamp, evaluate, minimum
 from cortex_m.schedule.memory import Plan, Unit, calls_of
+from cortex_m.schedule.placement import ALIGNMENT
 from cortex_m.schedule.state import resetting
 from cortex_m.schedule.statements import (
-    ARENA,
     STATE,
     Address,
     Assign,
@@ -65,6 +65,13 @@ class _Writer:
         gaps = {x: self._gaps[x] for x in (*call.inputs, *call.outputs) if x in self._gaps}
         return Task(call, self.numbers[call.layer], structure, tiling, gaps)
 
+    def _scratch(self, call: Call) -> Address:
+        """A call that needs none may be given the end of a region, and so gets the first byte."""
+        plan = self._plan
+        return Address(
+            *plan.regions.locate(plan.scratch[call] if plan.tilings[call].scratch_bytes else 0)
+        )
+
     def _invoke(
         self, call: Call, rows: Rows | None, held_from: Mapping[Buffer, Variable]
     ) -> Invoke:
@@ -85,9 +92,7 @@ class _Writer:
             row -= held_from.get(self._places[value].buffer, 0)
             return self._plan.address(value, row * row_bytes)
 
-        slots: dict[Slot | None, Address | Expression] = {
-            Slot.SCRATCH: Address(ARENA, self._plan.scratch[call])
-        }
+        slots: dict[Slot | None, Address | Expression] = {Slot.SCRATCH: self._scratch(call)}
         if rows:
             slots |= {Slot.FIRST_ROW: rows.first, Slot.ROWS: rows.count}
         arguments = [pointer(x) if isinstance(x, Value) else slots.get(x) for x in call.arguments]
@@ -164,7 +169,7 @@ class _Writer:
             Occupant(
                 kind=kinds.get(block.key, "activation"),
                 layer=None if kinds.get(block.key) == "input" else makers[block.key],
-                address=Address(ARENA, offset),
+                address=Address(*plan.regions.locate(offset)),
                 size=block.size,
                 first_step=max(block.first, 0),
                 last_step=min(max(block.last, 0), last_step),
@@ -174,23 +179,34 @@ class _Writer:
         for index, unit in enumerate(plan.steps):
             call = max(calls_of(unit), key=lambda call: plan.tilings[call].scratch_bytes)
             if size := plan.tilings[call].scratch_bytes:
-                number, address = self.numbers[call.layer], Address(ARENA, plan.scratch[call])
+                number, address = self.numbers[call.layer], self._scratch(call)
                 found.append(Occupant("scratch", number, address, size, index, index))
         return found
 
 
+def _region_bytes(plan: Plan, occupants: list[Occupant]) -> dict[str, int]:
+    """None is empty, since C has no empty arrays."""
+    sizes = dict.fromkeys(plan.regions.names, ALIGNMENT)
+    for occupant in occupants:
+        region, end = occupant.address.region, evaluate(occupant.address.offset, {}) + occupant.size
+        sizes[region] = max(sizes[region], round_up(end, ALIGNMENT))
+    return sizes
+
+
 def write_schedule(plan: Plan) -> Schedule:
     writer, graph = _Writer(plan), plan.graph
+    occupants = writer.occupants()
     states = [plan.address(state.value) for state in graph.states]
     return Schedule(
         graph=graph,
         target=plan.storage.target,
-        regions={ARENA: plan.arena_bytes} | ({STATE: plan.storage.state_bytes} if states else {}),
+        regions=_region_bytes(plan, occupants)
+        | ({STATE: plan.storage.state_bytes} if states else {}),
         inputs=list(map(plan.address, graph.inputs)),
         outputs=list(map(plan.address, graph.outputs)),
         states=states,
         reset=tuple(map(resetting, graph.states, states)),
         steps=[*map(writer.step, plan.steps), *writer.updates()],
-        occupants=writer.occupants(),
+        occupants=occupants,
         estimated_cycles=plan.cycles,
     )

@@ -91,9 +91,13 @@ class Firmware:
             types = map(stored_type, self.report[ports])
             return ",".join(str(dtype.itemsize * int(np.prod(shape))) for dtype, shape in types)
 
+        arenas = list((self.report.get("ram_regions") or {"": self.report["arena_bytes"]}).values())
         harness = [
             f"-DMODEL(suffix)={name}_##suffix",
-            f"-DARENA_BYTES={self.report['arena_bytes']}",
+            f"-DARENA_BYTES={','.join(map(str, arenas))}",
+            f"-DLARGEST_ARENA_BYTES={max(arenas)}",
+            f"-DARENAS={','.join(f'ARENA({i})' for i in range(len(arenas)))}",
+            f"-DARENA_TYPES={','.join('void*' for _ in arenas)}",
             f"-DSTATE_BYTES={self._state_bytes}",
             f"-DINPUT_BYTES={sizes('inputs')}",
             f"-DOUTPUT_BYTES={sizes('outputs')}",

@@ -1,30 +1,38 @@
 /* Runs a model on every sample of the file `inputs`, and writes its outputs and counts.
- * MODEL(), BOARD_COUNTER and the sizes come from the command line. If the model has state, each
- * sample starts with a byte that says whether to reset it. */
+ * MODEL(), BOARD_COUNTER, ARENAS and the sizes come from the command line. If the model has state,
+ * each sample starts with a byte that says whether to reset it. */
 #include "board.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define GUARD_WORDS 64
 #define UNTOUCHED 0xC5A3E19Bu
 
-void *MODEL(input)(void *arena, int index);
-void *MODEL(output)(void *arena, int index);
+void *MODEL(input)(ARENA_TYPES, int index);
+void *MODEL(output)(ARENA_TYPES, int index);
 #if STATE_BYTES
 int MODEL(reset)(void *state);
 #define RUN MODEL(step)
-#define MEMORY arena, state
-typedef int Run(void *arena, void *state);
+#define MEMORY ARENAS, state
+typedef int Run(ARENA_TYPES, void *state);
 #else
 #define RUN MODEL(run)
-#define MEMORY arena
-typedef int Run(void *arena);
+#define MEMORY ARENAS
+typedef int Run(ARENA_TYPES);
 #endif
 Run RUN;
 
 static const uint32_t input_bytes[] = {INPUT_BYTES}, output_bytes[] = {OUTPUT_BYTES};
-static _Alignas(16) volatile uint32_t memory[GUARD_WORDS + ARENA_BYTES / 4 + GUARD_WORDS];
-static _Alignas(16) volatile uint32_t lasting[GUARD_WORDS + STATE_BYTES / 4 + GUARD_WORDS];
-static void *const arena = (void *)(memory + GUARD_WORDS);
+static const uint32_t arena_bytes[] = {ARENA_BYTES};
+#define GUARDED_WORDS(bytes) (GUARD_WORDS + (int)(bytes) / 4 + GUARD_WORDS)
+
+/* Several arenas lie far apart and in reverse, so that no offset from one reaches the next. */
+#define ARENA_PITCH \
+  ((GUARDED_WORDS(LARGEST_ARENA_BYTES) + 3) / 4 * 4 + (COUNT(arena_bytes) > 1) * 0x10000)
+static _Alignas(16) volatile uint32_t memory[COUNT(arena_bytes)][ARENA_PITCH];
+#define GUARDED_ARENA(i) memory[COUNT(arena_bytes) - 1 - (i)]
+#define ARENA(i) ((void *)(GUARDED_ARENA(i) + GUARD_WORDS))
+
+static _Alignas(16) volatile uint32_t lasting[GUARDED_WORDS(STATE_BYTES)];
 __attribute__((unused)) static void *const state = (void *)(lasting + GUARD_WORDS);
 
 /* Its old contents must not matter, and nothing around it may change. */
@@ -48,11 +56,9 @@ __attribute__((noinline)) void MODEL(layer_done)(int layer) {
   board_write(layer_file, &layer, sizeof layer);
 }
 
-#if STATE_BYTES
-__attribute__((noipa)) static int idle(void *first, void *second) { return first == second; }
-#else
+/* It is called as the model is, and may ignore the other arguments: they are the caller's to drop.
+ */
 __attribute__((noipa)) static int idle(void *first) { return first == 0; }
-#endif
 
 /* The fast counter wraps within two billion instructions. The 100 Hz one before it tells how often.
  */
@@ -80,23 +86,28 @@ int main(void) {
       if (MODEL(reset)(state) != 0) board_fail("the model's reset returned an error");
     }
 #endif
-    scramble(memory, COUNT(memory));
+    for (int i = 0; i < COUNT(arena_bytes); i++) {
+      scramble(GUARDED_ARENA(i), GUARDED_WORDS(arena_bytes[i]));
+    }
     for (int i = 0; i < COUNT(input_bytes); i++) {
-      if (!board_read(inputs, MODEL(input)(arena, i), input_bytes[i])) return 0;
+      if (!board_read(inputs, MODEL(input)(ARENAS, i), input_bytes[i])) return 0;
     }
     volatile uint32_t *word = board_stack_bottom;
     while (word < stack) *word++ = UNTOUCHED;
 
     uint32_t counts[5];
     measure(RUN, counts);
-    measure(idle, counts + 2);
+    measure((Run *)(void (*)(void))idle, counts + 2);
     for (word = board_stack_bottom; *word == UNTOUCHED;) word++;
     counts[4] = 4 * (uint32_t)(stack - word);
 
-    check_guards(memory, COUNT(memory), "the model wrote outside its arena");
+    for (int i = 0; i < COUNT(arena_bytes); i++) {
+      check_guards(GUARDED_ARENA(i), GUARDED_WORDS(arena_bytes[i]),
+                   "the model wrote outside its arena");
+    }
     if (STATE_BYTES) check_guards(lasting, COUNT(lasting), "the model wrote outside its state");
     for (int i = 0; i < COUNT(output_bytes); i++) {
-      board_write(outputs, MODEL(output)(arena, i), output_bytes[i]);
+      board_write(outputs, MODEL(output)(ARENAS, i), output_bytes[i]);
     }
     board_write(outputs, counts, sizeof counts);
   }
