@@ -1,11 +1,19 @@
 """report.html: one file, with no script and nothing to fetch."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from cortex_m.report import timing
+
+
+def _breakable(text: str) -> Markup:
+    """A long name may wrap where its parts meet, and nowhere else."""
+    return Markup("<wbr>").join(re.split(r"(?<=[._/;:+])(?=\w)", text))
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -13,6 +21,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["breakable"] = _breakable
 _TEMPLATES.filters["number"] = lambda value: f"{value:,}"
 _TEMPLATES.filters["shape"] = lambda sizes: "\N{MULTIPLICATION SIGN}".join(map(str, sizes)) or "1"
 
