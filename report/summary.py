@@ -138,6 +138,7 @@ def of_layers(report: dict[str, Any]) -> str:
 def of_run(report: dict[str, Any]) -> str:
     run = report["measured"]
     cycles, waits = run["estimated_cycles"], run.get("flash_wait_states")
+    worst = run.get("worst_case_cycles")
     memory = f" with {waits:g} flash wait states" if waits else ""
     rows = [
         ("Instructions", f"{run['instructions']:,} an inference"),
@@ -147,6 +148,7 @@ def of_run(report: dict[str, Any]) -> str:
             else []
         ),
         *_time(report, run),
+        *([("In the worst case", f"{worst:,} cycles, if no input is skipped")] if worst else []),
         ("Flash", f"{run['flash_bytes']:,} bytes of code and constants"),
         ("RAM", f"{_ram(report)}, and {run['stack_bytes']:,} of stack"),
         ("Device and host", f"agree bit for bit on {run['samples']:,} samples"),

@@ -103,7 +103,10 @@ def test_the_command_takes_wait_states(tmp_path, capsys):
     data = torch.randn(8, 16)
     cortex_m.compile(nn.Linear(16, 4).eval(), data, "cortex-m3", **support.NO_SEARCH).save(tmp_path)
     assert main(["run", str(tmp_path), "--flash-wait-states", "3"]) == 0
-    assert "with 3 flash wait states" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "with 3 flash wait states" in printed
+    assert "In the worst case" in printed
+    assert "in the worst case" in (tmp_path / "report.html").read_text()
     assert main(["run", str(tmp_path), "--flash-wait-states=-1"]) == 1
     assert "0 or more" in capsys.readouterr().err
 
