@@ -21,6 +21,7 @@ HELIUM_FUNCTIONS = {
     for name in (
         *("conv2d_pipelined", "depthwise_squares", "depthwise_planes", "matmul_pipelined"),
         *("lstm_packed", "gru_packed", "max_pool2d_runs", "avg_pool2d_runs", "helium_softmax"),
+        "linear_units",
         *("helium_layer_norm", "helium_resize_bilinear", "helium_resize_bilinear_ties_away"),
     )
 }
@@ -44,6 +45,9 @@ def _rare_layers(draw):
     """Depths that the operators' examples seldom draw."""
     for units, features in ((30, 64), (64, 17), (41, 70)):
         yield draw.pick(Lstm, Gru).example(_Sized(draw, units, 1, 2, features))
+    for depth in (50, 64, 113, 128):
+        yield Linear.drawn(draw, Value((1, depth)), draw.size(20), depth)
+    yield Conv2d.drawn(draw, Value((1, 3, 2, 7)), draw.size(20), 42, sliding=Sliding((3, 2)))
     for depth in (32, 48, 80, 96, 128, 144, 256, 288):
         yield Linear.drawn(draw, Value((draw.between(2, 7), depth)), draw.size(20), depth)
     for kernel in ((7, 7), (6, 7), (1, 33), (50, 1)):

@@ -1,5 +1,29 @@
 /* The rescaling that is right for every shift, sum and clamp. */
-#include "../include/cm_arithmetic.h"
+#include "../include/cm_lanes.h"
+
+#if CM_HELIUM
+
+CM_KERNEL void cm_rescale_any(const cm_rescale *rescale, const cm_tile *tile) {
+  const cm_rescale to = *rescale;
+  const cm_tile from = *tile;
+  cm_lanes multiplier = cm_splat(to.multiplier[0]), shift = cm_splat(to.shift[0]);
+  CM_FOR_LANES(channel, active, from.channels) {
+    const int32_t index = from.first_channel + channel;
+    const cm_lanes bias = cm_load32(to.bias + index, active);
+    if (to.per_channel) {
+      multiplier = cm_load32(to.multiplier + index, active);
+      shift = cm_load(to.shift + index, active);
+    }
+    for (int32_t pixel = 0; pixel < from.pixels; pixel++) {
+      const cm_lanes sum = cm_load32(from.sums + pixel * from.sums_stride + channel, active) + bias;
+      const cm_lanes scaled = cm_lanes_scale(sum, multiplier, shift);
+      const cm_lanes y = cm_lanes_clamp(scaled, to.min - to.zero_point, to.max - to.zero_point);
+      cm_store(from.output + pixel * from.output_stride + channel, y + to.zero_point, active);
+    }
+  }
+}
+
+#else
 
 CM_INLINE void rescale_channel(const cm_tile *tile, int32_t channel, int32_t bias,
                                const cm_scaling *scaling, int rectified) {
@@ -33,3 +57,5 @@ CM_KERNEL void cm_rescale_any(const cm_rescale *rescale, const cm_tile *tile) {
     }
   }
 }
+
+#endif

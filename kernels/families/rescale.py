@@ -176,6 +176,13 @@ def rescale_counts(
     """Of a `cm_rescale`, on `pixels` in all, in `tiles` that each take `passes` over `channels`."""
     if rescale["run"] in THUMB_RESCALES.values():
         return _thumb_counts(rescale, tiles, passes, pixels, channels)
+    if target.isa == "helium" and rescale["run"] is RESCALE_ANY:
+        lanes = parts_of(channels, 4)
+        return {
+            "rescale_lanes.call": tiles * passes,
+            "rescale_lanes.channels": tiles * lanes,
+            "rescale_lanes.step": pixels * lanes,
+        }
     if target.isa == "portable" or rescale["run"] is RESCALE_ANY:
         name = "rescale_rectified" if rescale["min"] == rescale["zero_point"] else "rescale_any"
         return {

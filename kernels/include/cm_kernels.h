@@ -414,6 +414,7 @@ typedef struct {
 
 void cm_ranking_s8(const cm_ranking_layer *layer, const int8_t *input, int16_t *output);
 void cm_ranking_s16(const cm_ranking_layer *layer, const int16_t *input, int16_t *output);
+void cm_linear_units(const cm_linear_units_layer *layer, const int8_t *input, int8_t *output);
 
 /* [batches][rows][depth] times the transpose of [batches][columns][depth]. Scratch holds two int32
  * per column (columns rounded up to 8), then one int16 per depth. */

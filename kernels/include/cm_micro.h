@@ -38,6 +38,39 @@ struct cm_fourier_stage {
   int32_t columns;
 };
 
+/* Sums, biases and scales come in units of eight channels: the even ones, then the odd. */
+typedef struct {
+  const int8_t *shifts;
+  int32_t offset; /* the zero point, less the least output unless that is -128 */
+  int32_t ceiling; /* takes the greatest output to the top of 16 bits */
+  int32_t lift; /* and this takes it back */
+  int32_t factor; /* in Q31, in place of one shift; 1 beside `shifts` */
+  const int32_t *multipliers;
+} cm_finish;
+
+typedef struct cm_linear_units_layer cm_linear_units_layer;
+
+typedef void cm_linear_units_fn(const cm_linear_units_layer *layer, const int8_t *input,
+                                int8_t *output);
+
+/* X(name, properties) for each cm_linear_units_fn:
+ *   only_steps: of sixteen inputs, or 0 for any */
+#define CM_HELIUM_LINEARS(X) \
+  X(helium_linear, 0) \
+  X(helium_linear_k64, 4) \
+  X(helium_linear_k128, 8)
+
+/* Its `finish` is of the form `signed` if it is `per_channel`, and otherwise `clamped`. */
+struct cm_linear_units_layer {
+  int32_t inputs;
+  int32_t outputs;
+  cm_finish finish;
+  /* each four channels' follow their int32 biases, with the last step first */
+  const int8_t *weights;
+  int32_t per_channel;
+  cm_linear_units_fn *run;
+};
+
 typedef struct {
   const int32_t *sums;
   int32_t sums_stride; /* in sums: a multiple of 8 */
@@ -510,16 +543,6 @@ cm_gemm_fn cm_thumb_gemm_skipping;
 
 /* The same, but it lists the others once for all of a pixel's channels. */
 cm_gemm_fn cm_thumb_gemm_listing;
-
-/* Sums, biases and scales come in units of eight channels: the even ones, then the odd. */
-typedef struct {
-  const int8_t *shifts;
-  int32_t offset; /* the zero point, less the least output unless that is -128 */
-  int32_t ceiling; /* takes the greatest output to the top of 16 bits */
-  int32_t lift; /* and this takes it back */
-  int32_t factor; /* in Q31, in place of one shift; 1 beside `shifts` */
-  const int32_t *multipliers;
-} cm_finish;
 
 typedef struct {
   int8_t *output;
@@ -1089,6 +1112,9 @@ cm_winograd_fn cm_winograd_16_dual;
 cm_winograd_fn cm_winograd_16_dual_signed;
 cm_winograd_fn cm_winograd_any_dual;
 cm_winograd_fn cm_winograd_any_dual_signed;
+cm_linear_units_fn cm_helium_linear;
+cm_linear_units_fn cm_helium_linear_k64;
+cm_linear_units_fn cm_helium_linear_k128;
 
 /* sums[row] = weights[row] . vector, and for a vector of bytes, plus the row's int32. */
 typedef struct {
@@ -1313,6 +1339,14 @@ _Static_assert(offsetof(cm_winograd, transformed) == 0 && offsetof(cm_winograd, 
     offsetof(cm_winograd, channels) == 16 && offsetof(cm_winograd, output) == 20 &&
     offsetof(cm_winograd, pixel_stride) == 24 && offsetof(cm_winograd, row_stride) == 28,
     "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_linear_units_layer, inputs) == 0 &&
+    offsetof(cm_linear_units_layer, outputs) == 4 && offsetof(cm_linear_units_layer, finish) == 8 &&
+    offsetof(cm_linear_units_layer, weights) == 32 &&
+    offsetof(cm_linear_units_layer, per_channel) == 36 &&
+    offsetof(cm_linear_units_layer, run) == 40, "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

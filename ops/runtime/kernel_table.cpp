@@ -419,6 +419,15 @@ const cm_winograd_fn_row cm_winograd_fn_rows[] = {
         IF_DSP(cm_winograd_any), 0, 0, 0},
 };
 
+const cm_linear_units_fn_row cm_linear_units_fn_rows[] = {
+    {0x33282eef, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_linear_k128), 0, 8},
+    {0x479bacd4, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_linear),
+        0, 0},
+    {0xb25e90d4, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_linear_k64), 0, 4},
+};
+
 const cm_dots_fn_row cm_dots_fn_rows[] = {
     {0x0405f112, "it was compiled for another core, one with Helium",
         IF_HELIUM(cm_helium_dots_x16_k32), 0, 2, 4},
@@ -2056,6 +2065,30 @@ bool check(Checker &c, const cm_ranking_layer &it) {
   if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
   if (!c.in_range("count", it.count, 1, 32768)) return false;
   if (!c.in_range("picks", it.picks, 1, 32768)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_linear_units_layer &it) {
+  it.inputs = words[0];
+  it.outputs = words[1];
+  fill(d, words + 2, it.finish);
+  it.weights = d.array<int8_t>(words[8]);
+  it.per_channel = words[9];
+  it.run = or_zero(d.named(cm_linear_units_fn_rows, words[10])).run;
+}
+
+bool check(Checker &c, const cm_linear_units_layer &it) {
+  if (!c.in_range("inputs", it.inputs, 1, 268435456)) return false;
+  if (!c.in_range("outputs", it.outputs, 1, 268435456)) return false;
+  if (!c.in_range("per_channel", it.per_channel, 0, 1)) return false;
+  if (!c.is_given("run", it.run)) return false;
+  const Number t1 = (((Number(it.outputs) + 8) - 1) / 8) * 8;
+  if (!check(c, it.finish, Number(it.per_channel) * t1)) return false;
+  const Number t2 = ((Number(it.inputs) + 16) - 1) / 16;
+  if (!c.array("weights", it.weights, (t1 * ((16 * t2) + 4)), 4)) return false;
+  if (!c.require(choose(Number(row_of(cm_linear_units_fn_rows, it.run).only_steps), t2 ==
+      Number(row_of(cm_linear_units_fn_rows, it.run).only_steps), 1), "cm_linear_units_layer",
+      "the weights do not match their packing")) return false;
   return true;
 }
 
@@ -4249,6 +4282,28 @@ bool check_arguments_of_cm_ranking_s16(Checker &c, const void *layer, Argument *
   return c.apart(arguments, 2, false);
 }
 
+const void *decode_cm_linear_units(Decoder &d, uint32_t record) {
+  return d.structures<cm_linear_units_layer>(record, 11, fill);
+}
+
+inline void run_cm_linear_units(const void *layer, const intptr_t *arguments) {
+  cm_linear_units(static_cast<const cm_linear_units_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_linear_units(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_linear_units_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_linear_units(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_linear_units_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.inputs), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.outputs), 1)) return false;
+  return c.apart(arguments, 2, true);
+}
+
 const void *decode_cm_matmul(Decoder &d, uint32_t record) {
   return d.structures<cm_matmul_layer>(record, 14, fill);
 }
@@ -6042,6 +6097,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_resize_bilinear_ties_away, 2, 0x0},
     {0xb9096ead, nullptr, run_cm_sum_s8_wide, decode_cm_sum_s8_wide, check_layer_of_cm_sum_s8_wide,
         check_arguments_of_cm_sum_s8_wide, 2, 0x0},
+    {0xc1234177, nullptr, run_cm_linear_units, decode_cm_linear_units,
+        check_layer_of_cm_linear_units, check_arguments_of_cm_linear_units, 2, 0x0},
     {0xc273d824, nullptr, run_cm_requantize, decode_cm_requantize, check_layer_of_cm_requantize,
         check_arguments_of_cm_requantize, 2, 0x0},
     {0xc2773b2c, nullptr, run_cm_max_pool2d_s16, decode_cm_max_pool2d_s16,

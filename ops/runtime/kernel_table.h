@@ -198,6 +198,14 @@ struct cm_winograd_fn_row {
 };
 extern const cm_winograd_fn_row cm_winograd_fn_rows[8];
 
+struct cm_linear_units_fn_row {
+  uint32_t id;
+  const char *needs;
+  cm_linear_units_fn *run;
+  int32_t parameters, only_steps;
+};
+extern const cm_linear_units_fn_row cm_linear_units_fn_rows[3];
+
 struct cm_dots_fn_row {
   uint32_t id;
   const char *needs;
@@ -230,7 +238,7 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[88];
+extern const Function kFunctions[89];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
@@ -249,20 +257,20 @@ constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_depthwise_fused_layer>, pooled<cm_matmul_fused_layer>,
     pooled<cm_paired_recurrent_layer>, pooled<cm_conv2d_winograd_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_take_layer>, pooled<cm_ranking_layer>,
-    pooled<cm_matmul_layer>, pooled<cm_pipelined_matmul_layer>, pooled<cm_copy_layer> + 8 *
-    std::max({pooled<cm_loop>}), pooled<cm_gather_layer>, pooled<cm_wide_gather_layer>,
-    pooled<cm_softmax_layer>, pooled<cm_layer_norm_layer>, pooled<cm_wide_softmax_layer>,
-    pooled<cm_wide_log_softmax_layer>, pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>,
-    pooled<cm_reduce_layer>, pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>,
-    pooled<cm_wide_resize_layer>, pooled<cm_recurrent_layer>, pooled<cm_packed_recurrent_layer>,
-    pooled<cm_fine_recurrent_layer>, pooled<cm_wide_matmul_layer>, pooled<cm_wide_recurrent_layer>,
-    pooled<cm_spectrum_layer> + 9 * std::max({pooled<cm_fourier_stage>}),
-    pooled<cm_spectrogram_layer> + 9 * std::max({pooled<cm_fourier_stage>}) +
-    std::max({pooled<cm_bands>}), pooled<cm_inverse_spectrum_layer> + 9 *
-    std::max({pooled<cm_fourier_stage>}), pooled<cm_tflite_int32_layer>,
-    pooled<cm_tflite_softmax_16_layer>, pooled<cm_tflite_softmax_8_layer>,
-    pooled<cm_tflite_l2_norm_layer>, pooled<cm_tflite_matmul_16_layer>,
-    pooled<cm_tflite_lstm_layer>});
+    pooled<cm_linear_units_layer>, pooled<cm_matmul_layer>, pooled<cm_pipelined_matmul_layer>,
+    pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}), pooled<cm_gather_layer>,
+    pooled<cm_wide_gather_layer>, pooled<cm_softmax_layer>, pooled<cm_layer_norm_layer>,
+    pooled<cm_wide_softmax_layer>, pooled<cm_wide_log_softmax_layer>,
+    pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>, pooled<cm_reduce_layer>,
+    pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>, pooled<cm_wide_resize_layer>,
+    pooled<cm_recurrent_layer>, pooled<cm_packed_recurrent_layer>, pooled<cm_fine_recurrent_layer>,
+    pooled<cm_wide_matmul_layer>, pooled<cm_wide_recurrent_layer>, pooled<cm_spectrum_layer> + 9 *
+    std::max({pooled<cm_fourier_stage>}), pooled<cm_spectrogram_layer> + 9 *
+    std::max({pooled<cm_fourier_stage>}) + std::max({pooled<cm_bands>}),
+    pooled<cm_inverse_spectrum_layer> + 9 * std::max({pooled<cm_fourier_stage>}),
+    pooled<cm_tflite_int32_layer>, pooled<cm_tflite_softmax_16_layer>,
+    pooled<cm_tflite_softmax_8_layer>, pooled<cm_tflite_l2_norm_layer>,
+    pooled<cm_tflite_matmul_16_layer>, pooled<cm_tflite_lstm_layer>});
 
 /* clang-format on */
 /* End of generated text. */
