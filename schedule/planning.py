@@ -30,21 +30,23 @@ class _Trade:
     """Between RAM and speed, where no budget settles it.
 
     Plans are made for each of the `tolerances`, and of those, one with 1% more cycles has to save
-    `ram_for_speed` percent of the arena.
+    `ram_for_speed` percent of the arena. Tiles grow into `rooms`: multiples of the least arena.
     """
 
     tolerances: tuple[float, ...]
     ram_for_speed: float
+    rooms: tuple[float, ...] = (1.0, 1.05, 1.1)
 
 
 def _trade_for(target: Target) -> _Trade:
-    """Cores with neither DSP nor Helium come in the parts with the least RAM, so it is dearer."""
+    """RAM is dearest in the parts with neither DSP nor Helium, and cheapest in Helium's."""
+    if target.isa == "helium":
+        return _Trade(budget.TOLERANCES[:2], ram_for_speed=5, rooms=(1.0, 1.04, 1.08))
     if target.isa == "portable":
         return _Trade(budget.TOLERANCES[:3], ram_for_speed=1.5)
     return _Trade(budget.TOLERANCES[:2], ram_for_speed=2.5)
 
 
-_ROOMS = (1.0, 1.05, 1.1)  # multiples of an arrangement's least size, to let its tiles grow
 # Estimates leave fragmentation out, so schedules are tried for these shares of the way from the
 # least estimate to the budget, and for these multiples of the least.
 _SHARES = (1.0, 0.9, 0.75, 0.5, 0.25)
@@ -64,11 +66,14 @@ def _layer_by_layer(
 ) -> list[Plan]:
     steps: list[Unit] = list(storage.calls)
     plans: list[Plan] = []
-    for tolerance, backward in product(_trade_for(storage.target).tolerances, (False, True)):
+    trade = _trade_for(storage.target)
+    for tolerance, backward in product(trade.tolerances, (False, True)):
         arrangement = Arrangement(
             graph, storage, steps, [tolerance] * len(steps), backward, regions
         )
-        rooms = [ram_budget] if ram_budget else [int(arrangement.least_bytes * x) for x in _ROOMS]
+        rooms = (
+            [ram_budget] if ram_budget else [int(arrangement.least_bytes * x) for x in trade.rooms]
+        )
         plans += map(arrangement.plan, rooms)
     return plans
 
