@@ -47,6 +47,14 @@ class _Realistic(Draw):
         return (1, self.between(3, 24), self.pick(3, 5, 6, 7, 12, 14, 16, 24, 32, 48)), sliding
 
 
+class _Streamed(_Realistic):
+    """A window that is its whole input, as in one step of a stream."""
+
+    def sliding(self) -> tuple[tuple[int, int, int], Sliding]:
+        tall = self.between(2, 24)
+        return (1, tall, 1), Sliding((tall, 1))
+
+
 @dataclass(frozen=True)
 class Sample:
     """`code` is C that finds its constants at DATA, and any input at `noise` or `rectified`."""
@@ -106,8 +114,9 @@ def _with_worst_case(sample: Sample) -> Iterator[Sample]:
 
 @cache
 def _example(operator: str, is_realistic: bool, seed: int) -> Layer | None:
+    realistic = _Streamed if operator == "depthwise_conv2d" and seed % 4 == 3 else _Realistic
     try:
-        layer: Layer = OPERATORS[operator].example((_Realistic if is_realistic else Draw)(seed))
+        layer: Layer = OPERATORS[operator].example((realistic if is_realistic else Draw)(seed))
     except InvalidGraph:  # the sizes were enlarged past what the operator takes
         if not is_realistic:
             raise

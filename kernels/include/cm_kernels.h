@@ -140,6 +140,19 @@ void cm_depthwise_conv2d(const cm_depthwise_layer *layer, const int8_t *input, i
                          void *scratch, int32_t first_row, int32_t rows);
 
 typedef struct {
+  const int8_t *weights; /* [channels / 8][taps][8] */
+  int32_t channels;
+  int32_t taps;
+  int32_t input_stride;
+  int32_t tile_channels;
+  cm_rescale rescale;
+} cm_depthwise_pixel_layer;
+
+/* One output pixel, from as many input pixels as there are taps. */
+void cm_depthwise_pixel(const cm_depthwise_pixel_layer *layer, const int8_t *input, int8_t *output,
+                        void *scratch);
+
+typedef struct {
   cm_window window;
   const int8_t *weights;
   const int32_t *bias;

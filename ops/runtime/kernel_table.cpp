@@ -1110,6 +1110,27 @@ bool check(Checker &c, const cm_depthwise_layer &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_depthwise_pixel_layer &it) {
+  it.weights = d.array<int8_t>(words[0]);
+  it.channels = words[1];
+  it.taps = words[2];
+  it.input_stride = words[3];
+  it.tile_channels = words[4];
+  fill(d, words + 5, it.rescale);
+}
+
+bool check(Checker &c, const cm_depthwise_pixel_layer &it) {
+  if (!c.in_range("channels", it.channels, 1, 268435456)) return false;
+  if (!c.in_range("taps", it.taps, 1, 65536)) return false;
+  if (!c.in_range("input_stride", it.input_stride, 1, 268435456)) return false;
+  if (!c.in_range("tile_channels", it.tile_channels, 1, 16384)) return false;
+  if (!c.array("weights", it.weights, (Number(it.channels) * Number(it.taps)), 1)) return false;
+  if (!check(c, it.rescale, Number(it.channels))) return false;
+  if (!c.require(((Number(it.channels) % 8) == 0) && ((Number(it.tile_channels) % 8) == 0),
+      "cm_depthwise_pixel_layer", "the channels are not a multiple of 8")) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_planes_layer &it) {
   fill(d, words + 0, it.window);
   it.weights = d.array<int8_t>(words[17]);
@@ -3484,6 +3505,32 @@ bool check_arguments_of_cm_depthwise_conv2d(Checker &c, const void *layer, Argum
       Number(it.taps_offset) + (4 * Number(it.taps)), Number(it.staged_offset) +
       (Number(it.window.y.kernel) * Number(it.pitch))), 4)) return false;
   return c.apart(arguments, 5, true);
+}
+
+const void *decode_cm_depthwise_pixel(Decoder &d, uint32_t record) {
+  return d.structures<cm_depthwise_pixel_layer>(record, 13, fill);
+}
+
+inline void run_cm_depthwise_pixel(const void *layer, const intptr_t *arguments) {
+  cm_depthwise_pixel(static_cast<const cm_depthwise_pixel_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]));
+}
+
+bool check_layer_of_cm_depthwise_pixel(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_pixel_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_depthwise_pixel(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_depthwise_pixel_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(Number(it.taps) > 0, ((Number(it.taps) -
+      1) * Number(it.input_stride)) + Number(it.channels), 0), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.channels), 1)) return false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, 4 * Number(it.tile_channels), 4)) return
+      false;
+  return c.apart(arguments, 3, true);
 }
 
 const void *decode_cm_depthwise_planes(Decoder &d, uint32_t record) {
@@ -6069,6 +6116,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_cmsis_nn_avg_pool2d, check_arguments_of_cm_cmsis_nn_avg_pool2d, 3, 0x0},
     {0x8e136c22, nullptr, run_cm_layer_norm, decode_cm_layer_norm, check_layer_of_cm_layer_norm,
         check_arguments_of_cm_layer_norm, 2, 0x0},
+    {0x903f2548, nullptr, run_cm_depthwise_pixel, decode_cm_depthwise_pixel,
+        check_layer_of_cm_depthwise_pixel, check_arguments_of_cm_depthwise_pixel, 3, 0x0},
     {0x937cef38, nullptr, run_cm_gru_wide, decode_cm_gru_wide, check_layer_of_cm_gru_wide,
         check_arguments_of_cm_gru_wide, 5, 0x0},
     {0x95a8d933, nullptr, run_cm_tflite_lstm_s8, decode_cm_tflite_lstm_s8,

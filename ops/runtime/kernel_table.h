@@ -244,11 +244,12 @@ constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_pipelined_layer> +
     std::max({pooled<cm_add_parameters>}), pooled<cm_sliding_layer>, pooled<cm_wide_conv2d_layer>,
-    pooled<cm_depthwise_layer>, pooled<cm_planes_layer>, pooled<cm_squares_layer>,
-    pooled<cm_depthwise_by_channel_layer>, pooled<cm_wide_depthwise_layer>,
-    pooled<cm_elementwise_layer> + std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>,
-    pooled<cm_prelu_parameters>, pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>}),
-    pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_wide_elementwise_layer> +
+    pooled<cm_depthwise_layer>, pooled<cm_depthwise_pixel_layer>, pooled<cm_planes_layer>,
+    pooled<cm_squares_layer>, pooled<cm_depthwise_by_channel_layer>,
+    pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
+    std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>,
+    pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>}), pooled<cm_requantize_layer>,
+    pooled<cm_quantize_layer>, pooled<cm_wide_elementwise_layer> +
     std::max({pooled<cm_affine_parameters>, pooled<cm_wide_add_parameters>,
     pooled<cm_mul_parameters>, pooled<cm_wide_prelu_parameters>, pooled<cm_segments>,
     pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>,
