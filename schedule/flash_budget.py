@@ -26,7 +26,7 @@ class _Option:
     """One way to run a layer. `code` is its function and micro-kernels."""
 
     call: Call
-    code: tuple[sources.Code, ...]
+    code: list[sources.Code]
     pieces: Pieces
 
 
@@ -37,7 +37,7 @@ Change = dict[Layer, _Option]
 def _options_of(layer: Layer, target: Target) -> Iterator[_Option]:
     for call in candidates(layer, target):
         fields = call.describe({}, call.tilings[-1])
-        code = call.function, *sources.routines_in(fields)
+        code: list[sources.Code] = [call.function, *sources.routines_in(fields)]
         yield _Option(call, code, pieces_of(call, fields, target))
 
 

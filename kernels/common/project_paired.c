@@ -2,6 +2,7 @@
  *
  * The compiler has proved that no doubled sum overflows, and that no gate reaches its limit.
  */
+#include "../include/cm_arithmetic.h"
 #include "../include/cm_halves.h"
 
 #if !CM_DSP
@@ -31,11 +32,22 @@ static void add_the_rest(const int8_t *weights, const int16_t *vector, int32_t d
   }
 }
 
+/* To 25 bits. That changes nothing that the compiler wrote, and keeps any other weights from
+ * overflowing the gates' arithmetic. */
+CM_INLINE int32_t limited(int32_t x) {
+#if CM_DSP
+  __asm__("ssat %0, #25, %0" : "+r"(x));
+  return x;
+#else
+  return cm_clamp(x, -(1 << 24), (1 << 24) - 1);
+#endif
+}
+
 CM_INLINE int32_t gate_input(int32_t sum, int32_t multiplier, int32_t shift, int32_t bias) {
-  if (shift >= 0) return cm_add_rounded_product(bias, (uint32_t)sum << (shift + 1), multiplier);
-  const uint32_t half = 1u << ~shift;
-  const int32_t scaled = cm_round_twice((uint32_t)sum << 1, multiplier, half) >> -shift;
-  return (int32_t)((uint32_t)scaled + (uint32_t)bias);
+  const int32_t scaled =
+      shift >= 0 ? cm_add_rounded_product(0, (uint32_t)sum << (shift + 1), multiplier)
+                 : cm_round_twice((uint32_t)sum << 1, multiplier, 1u << ~shift) >> -shift;
+  return limited(scaled) + bias;
 }
 
 /* Four at a time, with the sign of `shift` known where it is inlined. */

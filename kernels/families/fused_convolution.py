@@ -306,9 +306,11 @@ class _Choice:
             tiles += [(run, (y.output - outside) * share / run)] if run else []
             counts["conv2d_fused.whole_rows"] = sum(times for _, times in tiles)
             pixels = round(outside * share)
-        staging, times = Staging(self.target), pixels / window.x.output
+        staging, gathered_rows = Staging(self.target), pixels / window.x.output
         counts["conv2d_fused.gathered_tile"] = parts_of(pixels, gathered)
-        counts |= gathering_counts("conv2d_fused", window, staging, self.depth, gathered, times)
+        counts |= gathering_counts(
+            "conv2d_fused", window, staging, self.depth, gathered, gathered_rows
+        )
         return tiles, counts
 
     def counts(self, tiling: Tiling, rows: int) -> Counts:
