@@ -66,6 +66,7 @@ class Search:
         self.fixed: list[Upgrade] = [x for x, width in asked.items() if width == "int16"]
         self._free = [x for x, width in asked.items() if width == AUTO]
         self._scores: dict[frozenset[Upgrade], list[Score]] = {}
+        self._last_tried: tuple[frozenset[Upgrade], Graph] | None = None
 
     def graph(self, chosen: Collection[Upgrade], second_opinion: bool = False) -> Graph:
         unseen = self._judge.samples.unseen if second_opinion else []
@@ -81,11 +82,15 @@ class Search:
         }
         return [x for x in self._quantized.finer_weights if x.node in free] if free else []
 
+    def _tried_graph(self, chosen: Collection[Upgrade]) -> Graph:
+        """The last is kept: one that proved buildable is usually the next to be tried."""
+        if self._last_tried is None or self._last_tried[0] != frozenset(chosen):
+            self._last_tried = frozenset(chosen), self.graph(chosen, second_opinion=True)
+        return self._last_tried[1]
+
     def _trial(self, chosen: Collection[Upgrade]) -> list[Score]:
         if (key := frozenset(chosen)) not in self._scores:
-            results = self._judge.run(
-                self.graph(chosen, second_opinion=True), self._judge.samples.tried
-            )
+            results = self._judge.run(self._tried_graph(chosen), self._judge.samples.tried)
             self._scores[key] = self._judge.scores(results, results)
         return self._scores[key]
 
@@ -174,7 +179,7 @@ class Search:
     def _buildable(self, candidates: list[Upgrade], given: list[Upgrade]) -> list[Upgrade]:
         """Leaves out those that a limit of 16-bit operators rules out, by halving."""
         try:
-            self.graph([*given, *candidates], second_opinion=True)
+            self._tried_graph([*given, *candidates])
         except CompileError:
             if len(candidates) <= 1:
                 return []
@@ -193,14 +198,15 @@ class Search:
         """Empty if no upgrade is worth its cycles."""
         possible: list[Upgrade] = [*self._finer_weights(), *self._free]
         candidates = self._buildable([x for x in possible if x not in excluded], [])
-        fine = self._buildable([x for x in [self._state_format] if x and x not in excluded], [])
+        fine: list[Upgrade] = [x for x in [self._state_format] if x and x not in excluded]
         if not (candidates or fine):
             return []
         with counter("Trying precisions") as count_trial:
             # Gradients cannot show what fine recurrence gains, so it is settled first, by trial.
-            now, best = self._margins([]), self._margins(candidates)
+            best, now = self._margins(candidates), self._margins([])
             given: list[Upgrade] = []
-            if (least := min(best.values())) < ALLOWANCE_DB:
+            least = min(best.values())
+            if least < ALLOWANCE_DB and fine and self._buildable(fine, candidates):
                 finest = self._margins(fine + candidates)
                 if min(finest.values()) > least + _SPARE_DB:
                     given, best = fine, finest
@@ -208,7 +214,10 @@ class Search:
 
             def meets_aims(chosen: Collection[Upgrade]) -> bool:
                 count_trial()
-                margins = self._margins(chosen)
+                try:
+                    margins = self._margins(chosen)
+                except CompileError:  # a mix of widths may pass a limit that all of them do not
+                    return False
                 return all(margins.get(figure, aim) >= aim for figure, aim in aims.items())
 
             def suffices(chosen: Collection[Upgrade]) -> bool:

@@ -1,4 +1,4 @@
-"""Trains a tiny classifier of waveforms, and writes model.pt2, samples.npy and labels.npy."""
+"""Trains a tiny classifier of waveforms, and writes model.pt2 and its data files."""
 
 import sys
 from pathlib import Path
@@ -26,3 +26,4 @@ folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 torch.export.save(torch.export.export(model.eval(), (samples[:1].clone(),)), folder / "model.pt2")
 np.save(folder / "samples.npy", samples.numpy())
 np.save(folder / "labels.npy", labels.numpy())
+np.save(folder / "steps.npy", samples[:3].reshape(-1, 1, 8).numpy())
