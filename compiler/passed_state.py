@@ -17,6 +17,7 @@ from cortex_m.ops import aten
 from cortex_m.quantizer import states
 from cortex_m.quantizer.domains import upstream
 from cortex_m.quantizer.states import FloatState
+from cortex_m.quantizer.whole_numbers import input_quantization
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell")
 _SOUNDS_LIKE_STATE = re.compile(r"(^|_)([hc][x\d]?|hc)(_|$)|hidden|state|cache|memory|carry|prev")
@@ -179,6 +180,8 @@ def about_unfed_state(module: GraphModule, names: Sequence[str]) -> Iterator[str
         later = [position for position in matches if position]
         is_alone_in_shape = shapes.count(shape) == 1 and node is not inputs[0] and later
         is_like_state = _SOUNDS_LIKE_STATE.search(name.lower()) or _starts_a_recurrence(node)
+        if input_quantization(node):  # tokens and masks
+            continue
         if matches and inputs[1:] and (is_like_state or is_alone_in_shape):
             likely[name] = (later or matches)[0]
     if likely:

@@ -1,4 +1,4 @@
-"""From a float graph to our own, by way of PT2E and ExecuTorch."""
+"""From a float graph to our own, by way of PT2E."""
 
 import copy
 from collections.abc import Collection, Iterable, Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
-from executorch.exir import EdgeCompileConfig, ExportedProgram, to_edge
+from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
@@ -85,15 +85,8 @@ class FloatGraph:
         return replace(self, left_out=frozenset(is_outlier.nonzero().flatten().tolist()))
 
 
-def _to_edge(converted: GraphModule, example: Call) -> ExportedProgram:
-    with stage("Converting to integer operators"):
-        config = EdgeCompileConfig(_check_ir_validity=False)
-        exported = torch.export.export(converted, example)
-        return to_edge(exported, compile_config=config).exported_program()
-
-
 def _to_core(converted: GraphModule, example: Call) -> ExportedProgram:
-    """The first half of `_to_edge`, and all that a graph in our own spellings needs."""
+    """The converters take core ATen, so the passes that `to_edge` would add only cost time."""
     with stage("Converting to integer operators"):
         return torch.export.export(converted, example).run_decompositions()
 
@@ -232,7 +225,7 @@ class Quantized:
 def as_given(converted: GraphModule, calibration: CallFile, options: Options) -> Quantized:
     """Of a model that `convert_pt2e` has quantised already."""
     floats = FloatGraph(converted, calibration)
-    return Quantized(floats, converted, _to_edge(converted, calibration[0]), options)
+    return Quantized(floats, converted, _to_core(converted, calibration[0]), options)
 
 
 def _rewrite(calls: FloatGraph, options: Options) -> None:
