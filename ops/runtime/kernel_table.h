@@ -238,7 +238,7 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[89];
+extern const Function kFunctions[90];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
