@@ -126,6 +126,20 @@ CM_KERNEL void cm_conv2d_pipelined(const cm_pipelined_layer *layer, const int8_t
     copied = left - cm_max(left - overrunning, 0) / 3 * 3;
   }
 
+  if (layer->patches == CM_PATCHES_IN_PLACE && !layer->add && usual_pixels) {
+    /* Nothing changes from one of these tiles to the next but where it lies. */
+    const int32_t input_step = usual_pixels * window->input_stride;
+    const int32_t output_step = usual_pixels * window->output_stride;
+    cm_list_offsets(offsets, usual_pixels, 0, window->input_stride);
+    for (; left - copied >= usual_pixels; input += input_step, output += output_step) {
+      tile.base = input;
+      sums.output = output;
+      layer->multiply(&tile);
+      layer->finish_triples(&layer->finish, &sums);
+      if ((left -= usual_pixels) == 0) return;
+    }
+  }
+
   for (;;) {
     int32_t step = layer->depth;
     tile.pixels = cm_min(layer->tile_pixels, left);

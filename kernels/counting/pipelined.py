@@ -90,6 +90,8 @@ class PipelinedCounter:
             if (pixels, channels) != (key[0], outputs):
                 passes = times * parts_of(outputs, channels)
                 add_counts(counts, {"pipelined.unusual_tile": times, "pipelined.pass": passes})
+            elif self.patches is Patches.IN_PLACE and not self.adding:
+                add_counts(counts, {"pipelined.tile": -times, "pipelined.plain_tile": times})
         return counts
 
     def _multiplying(self, pixels: int, tile_channels: int) -> Counts:
@@ -127,7 +129,6 @@ class PipelinedCounter:
             for size, times in copied:
                 add_counts(counts, copy_counts(self.target, 1, size, window.depth, 0), times)
         counts["pipelined.tile"] = sum(times for _, times in tiles)
-        counts["pipelined.listed"] = sum(parts_of(size, 4) for size, _ in tiles)
         return tiles, counts
 
     def _strips(self, tile: int, rows: int) -> Counts:

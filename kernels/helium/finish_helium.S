@@ -207,8 +207,12 @@ FINISH_TRIPLES cm_helium_finish_triples_signed, SIGNED
 
 .macro STORE_DOWN unit, output
   .ifnc \unit, none
+    .if is_whole
+    vstrb.16    \unit, [\output]
+    .else
     vpst
     vstrbt.16   \unit, [\output]
+    .endif
   .endif
 .endm
 
@@ -268,6 +272,15 @@ FINISH_TRIPLES cm_helium_finish_triples_signed, SIGNED
   .endif
 .endm
 
+.macro UNITS_DOWN kind, whole
+    .set is_whole, \whole
+    dls     lr, lr
+    UNIT_DOWN \kind, q0, 0, none
+9:  UNIT_DOWN \kind, q1, 1, q0, r1
+    UNIT_DOWN \kind, q0, 0, q1, r0
+    le      lr, 9b
+.endm
+
 .macro FINISH_PAIRS name, kind
 FUNCTION \name
     push    {r4-r11, lr}
@@ -281,25 +294,24 @@ FUNCTION \name
     subs    r4, r4, #64
     push    {r0, r1, r4, lr}
 1:  vldrw.32    q6, [r7], #16
-    vctp.16 r3
-    dls     lr, lr
-    vldrw.32    q7, [r7], #16
     subs    r3, r3, #8
+    vldrw.32    q7, [r7], #16
   .if \kind >= RECTIFIED
     vldrw.32    q4, [r12], #16
     vldrw.32    q5, [r12], #16
   .endif
-    UNIT_DOWN \kind, q0, 0, none
-2:  UNIT_DOWN \kind, q1, 1, q0, r1
-    UNIT_DOWN \kind, q0, 0, q1, r0
-    le      lr, 2b
-    ble     3f
+    blt     2f
+    UNITS_DOWN \kind, 1
+    beq     3f
     ldm     sp, {r0, r1, r4, lr}
     adds    r5, r5, #8
     adds    r0, r0, #8
     adds    r1, r1, #8
     adds    r4, r4, #32
     b       1b
+2:  adds    r3, r3, #8
+    vctp.16 r3
+    UNITS_DOWN \kind, 0
 3:  add     sp, sp, #16
     vpop    {d8-d15}
     pop     {r4-r11, pc}
