@@ -201,6 +201,7 @@ def _write_program(samples: Sequence[Sample], folder: Path) -> Path:
 def _trace(samples: Sequence[Sample], target: Target, kernels: Sequence[Path]) -> Iterator[float]:
     flags = [f"-I{sources.ROOT / 'include'}", "-w", "-DMODEL(suffix)=samples_##suffix"]
     flags += ["-DSTATE_BYTES=0", *(f"-D{size}_BYTES=4" for size in ("ARENA", "INPUT", "OUTPUT"))]
+    flags += ["-DLARGEST_ARENA_BYTES=4", "-DARENAS=ARENA(0)", "-DARENA_TYPES=void*"]
     support = [board.SUPPORT / "board_start.c", board.SUPPORT / "board_harness.c"]
     for first in range(0, len(samples), _SAMPLES_AN_IMAGE):
         some = samples[first : first + _SAMPLES_AN_IMAGE]
