@@ -1,7 +1,7 @@
 """Calibration data, in any form that users hold it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress
 from math import inf, prod
 from typing import Any
 
@@ -144,9 +144,11 @@ class _Reader:
             [arguments, batched] if has_batch and arguments[0].dim() != 3 else [batched, arguments]
         )
 
-    def batches(self, inputs: Inputs) -> Iterator[list[Any]]:
+    def batches(self, inputs: Inputs, is_input: Sequence[bool]) -> Iterator[list[Any]]:
         for item in self._items:
             leaves = _leaves(item, list(inputs))
+            if len(leaves) == len(is_input) and not (self._has_labels or isinstance(item, Mapping)):
+                leaves = list(compress(leaves, is_input))
             if len(leaves) < len(inputs) or (
                 len(leaves) > len(inputs) + 1 and not self._has_labels
             ):
@@ -174,13 +176,17 @@ class Calibration(CallFile):
     def examples(self, parameters: Sequence[str]) -> list[tuple[Any, ...]]:
         return self._readers[0].examples(parameters)
 
-    def read(self, inputs: Inputs) -> None:
-        """Takes in all the data, for a model with these inputs."""
+    def read(self, inputs: Inputs, is_input: Sequence[bool] = ()) -> None:
+        """Takes in all the data, for a model with these inputs.
+
+        A call may have all of the model's arguments. One that `is_input` does not mark is state.
+        """
         self._shapes = list(inputs.values())
         waiting: list[Tensor] = []
         for reader in self._readers:
             self.start_recording()
-            waiting = self._read_batches(reader.batches(inputs), reader.in_batches, waiting)
+            batches = reader.batches(inputs, is_input)
+            waiting = self._read_batches(batches, reader.in_batches, waiting)
         for arrays in () if self._readers else self._source.batches(inputs):
             self.start_recording()
             waiting = self._read_batches([arrays], True, waiting)

@@ -25,6 +25,7 @@ from cortex_m.report.stored import FORMAT_VERSION
 from cortex_m.report.timing import times_of
 from cortex_m.schedule import Schedule
 from cortex_m.schedule.flash import flash_bound
+from cortex_m.schedule.statements import Move
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,9 @@ def _layers(
     ratios = {layer.probe: decibels for layer, decibels in accuracy.layers.items()}
     running: dict[int, dict[str, Any]] = {}
     for index, step in enumerate(schedule.steps):
+        for move in step.statements:
+            if isinstance(move, Move) and move.layer is not None:
+                running.setdefault(move.layer, {"kernel": "move", "step": index, "streamed": False})
         for task in step.tasks:
             kernel = task.call.kernel or task.call.function.name.removeprefix("cm_")
             is_stand_in = kernels != NATIVE and kernel != CMSIS_NN

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import (
     TreeSpec,
@@ -226,6 +227,15 @@ def find_own_state(model: nn.Module, example: Example) -> OwnState:
     return state
 
 
+class _WithoutData(TorchFunctionMode):
+    """Export cannot follow `.data`, by which older models keep autograd from their state."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        data: Any = Tensor.data
+        stand_ins = {data.__get__: Tensor.detach, data.__set__: Tensor.copy_}
+        return stand_ins.get(func, func)(*args, **(kwargs or {}))
+
+
 @contextmanager
 def state_in_buffers(model: nn.Module, state: OwnState) -> Iterator[dict[str, str]]:
     """Gives what users call each of the new buffers, by its name."""
@@ -237,7 +247,8 @@ def state_in_buffers(model: nn.Module, state: OwnState) -> Iterator[dict[str, st
         old = (getattr(model, name) for name in names)
         for attribute, held in state.items():
             attribute.set(held.holding(old))
-        result = forward(*positional, **named)
+        with _WithoutData():
+            result = forward(*positional, **named)
         new = [x for attribute in state for x in Held.of(attribute.get()).tensors]
         for name, tensor in zip(names, new, strict=True):
             getattr(model, name).copy_(tensor)

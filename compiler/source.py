@@ -103,7 +103,9 @@ def read_source(
     samples = data
     if samples is None:
         samples = cleanup.enter_context(closing(Calibration(stand_ins.calls_for(captured))))
-    samples.read(inputs)  # what the user's DataLoader raises is the user's to see
+    # What the user's DataLoader raises is the user's to see.
+    is_input = [position < len(shapes) for position in interface.arguments]
+    samples.read(inputs, () if data is None else is_input)
     _check_integers(captured, samples, list(inputs))
     calls: CallFile = samples
 

@@ -232,8 +232,8 @@ def stream(graph: Graph, axis: int, step: int) -> Streamed:
             streamer.house(
                 timeline.ids[value].take(range(window - step, window), time), result.inputs[-1]
             )
-            rows = timeline.rows_of(value, time)
-            streamer.keep_history(value, rows, timeline.repeats[value], f"input {position}")
+            rows, builder.module = timeline.rows_of(value, time), f"input {position}"
+            streamer.keep_history(value, rows, timeline.repeats[value], builder.module)
         else:
             result.inputs.append(value)
         result.input_ports.append(port)

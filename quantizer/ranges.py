@@ -138,9 +138,12 @@ class Observed:
         return unexplored(self.extremes) if self.consecutive else 0
 
     def _narrow(self) -> Quantization:
-        # An end that was never passed, as by a rectifier, stays where it is.
-        margin = self._unexplored * sum(self._range)
-        below, above = (reach and reach + margin for reach in self._range)
+        # An end that stops exactly at zero is a rectifier's, and stays where it is.
+        margin, furthest = self._unexplored * sum(self._range), self.extremes.amax(1).tolist()
+        below, above = (
+            seen and max((seen if seen < 0 else reach) + margin, 0)
+            for reach, seen in zip(self._range, furthest, strict=True)
+        )
         scale = max((below + above) / 255, 1e-30) if below + above > 0 else 1.0
         return Quantization(_as_float32(scale), round(below / scale) - 128)
 

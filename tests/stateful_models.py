@@ -96,7 +96,7 @@ def learned_start():
     def step(m, x):
         if m.level is None:
             m.level = m.start.expand(1, 4)
-        m.level = 0.9 * m.level + 0.1 * x
+        m.level = 0.9 * m.level.data + 0.1 * x
         return m.level
 
     return Lambda(step, start=nn.Parameter(torch.randn(4)), level=None), slow_waves

@@ -76,6 +76,13 @@ def test_a_cell_s_range_comes_from_the_data():
     assert support.decibels(closed_loop(model, frames), compiled(frames)) >= 25
 
 
+def test_a_slow_tensor_may_pass_zero_though_the_data_never_did():
+    model = Lambda(lambda m, x: m.level.lerp_(x, 0.5) + 1, level=torch.zeros(1, 1))
+    frames = torch.linspace(0, 3, 100).sin()[:, None] * -0.95
+    compiled = cortex_m.compile(model, frames)
+    assert compiled(torch.full((20, 1), -1.1))[-1] == pytest.approx(-0.1, abs=0.02)
+
+
 def test_drift_is_warned_of():
     model, draw = slow_average()
     with pytest.warns(cortex_m.AccuracyWarning, match="8-bit scale of state 'level'"):
@@ -143,6 +150,18 @@ def test_state_that_is_passed_in_and_out(returns, output):
     compiled = cortex_m.compile(model, frames, state={"memory": (output, initial)})
     assert (len(compiled.report["inputs"]), len(compiled.report["outputs"])) == (1, 1)
     assert support.decibels(passed_by_hand(model, frames, initial), compiled(frames)) > 30
+
+
+def test_calls_may_include_the_state_wherever_it_stands():
+    class StateFirst(nn.Module):
+        def forward(self, level, x):
+            return level + x, 0.5 * x
+
+    frames = torch.randn(40, 1, 4)
+    calls = [(torch.zeros(1, 4), x) for x in frames]
+    compiled = cortex_m.compile(StateFirst(), calls, state={"level": 1})
+    assert [port["name"] for port in compiled.report["inputs"]] == ["x"]
+    assert support.decibels(frames[1:] + 0.5 * frames[:-1], compiled(frames)[1:]) > 30
 
 
 def test_without_the_option_it_keeps_its_interface_and_is_warned_about():
