@@ -2,7 +2,7 @@
 
 load("@cortex_m_pip//:interpreter.bzl", "PYTHON")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
-load("//targets:cores.bzl", "CORES")
+load("//targets:cores.bzl", "CORES", "VARIANTS")
 
 _FolderInfo = provider("A compiled model.", fields = ["folder", "target"])
 
@@ -73,7 +73,7 @@ _cortex_m_compile = rule(
         "model_data": attr.label_list(allow_files = True),
         "options": attr.string_list(),
         "symbol": attr.string(),
-        "target": attr.string(values = CORES.keys()),
+        "target": attr.string(values = CORES.keys() + VARIANTS.keys()),
     } | _COMPILER,
 )
 
@@ -185,9 +185,12 @@ def _test(ctx):
     limits = ["max_ram_bytes", "max_flash_bytes", "max_instructions", "min_accuracy"]
     request = {"arguments": arguments, "folder": folder.short_path, "limits": {key: getattr(ctx.attr, key) for key in limits}}
     tools = in_runfiles(ctx.attr._tools.label)
+    core = ctx.attr.model[_FolderInfo].target
+    if core in VARIANTS:
+        core = VARIANTS[core]["like"]  # whose C library suits it
     command = [
         "PYTHONPATH=" + _python_path(ctx, in_runfiles),
-        "CORTEX_M_ARM_GCC=%s/simulator/%s-gcc" % (tools, ctx.attr.model[_FolderInfo].target),
+        "CORTEX_M_ARM_GCC=%s/simulator/%s-gcc" % (tools, core),
         "CORTEX_M_QEMU=" + tools + "/bin/qemu-system-arm",
         PYTHON,
         "-sSPB",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cortex_m
 from cortex_m.errors import CompileError
-from cortex_m.targets import DEFAULT_TARGET, TARGETS, find_target
+from cortex_m.targets import DEFAULT_TARGET, TARGETS, VARIANTS, find_target
 
 _UNITS = {
     "": 1,
@@ -285,28 +285,44 @@ def _add_run_options(add: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_package_options(add: argparse.ArgumentParser) -> None:
+    add.add_argument("folder", type=Path, help="what compile wrote")
+    add.add_argument("--format", required=True, choices=("arduino", "platformio", "cmsis-pack"))
+    add.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path(),
+        metavar="PATH",
+        help="a .zip or .pack, or the folder to put it in; default: here",
+    )
+    add.add_argument("--version", default="1.0.0", help="the library's; default: 1.0.0")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cortex-m", description="Compile neural networks to integer code for Arm Cortex-M."
     )
     parser.add_argument("--version", action="version", version=f"cortex-m {cortex_m.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    compile_, run, demo = (
+    compile_, run, package, demo = (
         commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
         for name, purpose in (
             ("compile", "turn a model into C and a .pte"),
             ("run", "run a compiled model on a simulated core"),
+            ("package", "wrap a compiled model as a library for another tool"),
             ("demo", "train, compile and simulate a digit classifier"),
         )
     )
     _add_compile_options(compile_)
     _add_run_options(run)
+    _add_package_options(package)
     demo.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="keep the compiled model")
     for command in (compile_, demo):
         command.add_argument(
             "--target",
             default=DEFAULT_TARGET,
-            help=f"{', '.join(TARGETS)}; default: {DEFAULT_TARGET}",
+            help=f"{', '.join(TARGETS | VARIANTS)}; default: {DEFAULT_TARGET}",
         )
     for command in (compile_, run):
         command.add_argument(
@@ -315,7 +331,7 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="DIR",
             help="CMSIS-NN's headers and a built archive, to simulate with",
         )
-    for command in (compile_, run, demo):
+    for command in (compile_, run, package, demo):
         command.add_argument("--json", action="store_true", help="print the report as JSON instead")
         command.add_argument("--quiet", action="store_true", help="print only warnings and errors")
     return parser

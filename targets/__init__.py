@@ -1,7 +1,8 @@
 """The cores that models compile for, and the simulated boards that carry them."""
 
 import ast
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cortex_m.errors import CompileError
@@ -39,7 +40,7 @@ class Target:
 
     @property
     def needs_alignment(self) -> bool:
-        """Whether it faults on a word that is not aligned, as Armv6-M does."""
+        """Whether it faults on a word that is not aligned, as the M0+ and the M23 do."""
         return self.cpu == "armv6-m"
 
 
@@ -74,24 +75,34 @@ _BOARDS = {
 }
 
 
-def _read_cores() -> dict[str, Target]:
-    table = Path(__file__).with_name("cores.bzl").read_text().partition("CORES = ")[2]
-    return {
-        name: Target(
-            name, row["isa"], row["cpu"], tuple(row["flags"]), _BOARDS[row["board"]], row["timing"]
-        )
-        for name, row in ast.literal_eval(table).items()
-    }
+def _read_table(name: str) -> dict[str, dict]:
+    """Starlark's assignments parse as Python's."""
+    for statement in ast.parse(Path(__file__).with_name("cores.bzl").read_text()).body:
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == name:
+            return ast.literal_eval(statement.value)
+    raise KeyError(name)
 
 
-TARGETS = _read_cores()
+TARGETS = {
+    name: Target(
+        name, row["isa"], row["cpu"], tuple(row["flags"]), _BOARDS[row["board"]], row["timing"]
+    )
+    for name, row in _read_table("CORES").items()
+}
+VARIANTS = {
+    name: replace(
+        TARGETS[row["like"]], name=name, flags=tuple(row["flags"]), board=_BOARDS[row["board"]]
+    )
+    for name, row in _read_table("VARIANTS").items()
+}
 
 
 def find_target(name: str | Target) -> Target:
     """The target called `name`, in any letter case."""
     if isinstance(name, Target):
         return name
-    key = str(name).strip().lower().replace("_", "-").replace("+", "plus")
-    if key not in TARGETS:
-        raise CompileError(f"unknown target {name!r}; choose from {', '.join(TARGETS)}")
-    return TARGETS[key]
+    key = re.sub(r"\+$", "plus", str(name).strip().lower().replace("_", "-"))
+    known = TARGETS | VARIANTS
+    if key not in known:
+        raise CompileError(f"unknown target {name!r}; choose from {', '.join(known)}")
+    return known[key]

@@ -1,4 +1,4 @@
-"""The one table of cores. Bazel loads it, and targets/__init__.py reads it as a literal."""
+"""The one table of cores. Bazel loads it, and targets/__init__.py reads its literals."""
 
 # isa: which kernels it runs. cpu: its Bazel constraint. flags: for GCC and clang alike.
 # board: QEMU's machine. timing: its rules in simulator/timings/.
@@ -52,5 +52,41 @@ CORES = {
         "flags": ["-mcpu=cortex-m55", "-mfloat-abi=hard"],
         "isa": "helium",
         "timing": "m85",
+    },
+}
+
+# Cores that run the kernels of one above, which they are `like`, and borrow its timing.
+# They have no platform or toolchain of their own in Bazel.
+VARIANTS = {
+    "cortex-m23": {
+        "board": "mps2-an505",
+        "flags": ["-mcpu=cortex-m23", "-mfloat-abi=soft"],
+        "like": "cortex-m0plus",
+    },
+    "cortex-m33+nodsp": {
+        "board": "mps2-an505",
+        "flags": ["-mcpu=cortex-m33+nodsp", "-mfloat-abi=soft"],
+        "like": "cortex-m3",
+    },
+    # GCC knows the M52 by name only from version 14.
+    "cortex-m52": {
+        "board": "mps3-an547",
+        "flags": ["-mcpu=cortex-m55", "-mfloat-abi=hard"],
+        "like": "cortex-m55",
+    },
+    "cortex-m52+nomve": {
+        "board": "mps3-an547",
+        "flags": ["-mcpu=cortex-m55+nomve", "-mfloat-abi=hard"],
+        "like": "cortex-m33",
+    },
+    "cortex-m55+nomve": {
+        "board": "mps3-an547",
+        "flags": ["-mcpu=cortex-m55+nomve", "-mfloat-abi=hard"],
+        "like": "cortex-m33",
+    },
+    "cortex-m85+nomve": {
+        "board": "mps3-an547",
+        "flags": ["-mcpu=cortex-m55+nomve", "-mfloat-abi=hard"],
+        "like": "cortex-m7",
     },
 }

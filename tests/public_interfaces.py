@@ -12,7 +12,7 @@ from cortex_m.cli.main import build_parser
 from cortex_m.kernels import catalogue, sources
 from cortex_m.kernels.interface import Routine
 from cortex_m.ops.dialect import SCHEMAS
-from cortex_m.targets import TARGETS
+from cortex_m.targets import TARGETS, VARIANTS
 from cortex_m.tests.support import ROOT
 
 _PYTHON = {
@@ -79,7 +79,7 @@ def current():
         *_python(),
         *_flags(),
         *_rules(),
-        *(f"target {name}" for name in TARGETS),
+        *(f"target {name}" for name in TARGETS | VARIANTS),
         *(f"operator {getattr(torch.ops.cm, name).out._schema}" for name in sorted(SCHEMAS)),
         *(f"packing {r.short_name} {r.packing}" for r in catalogue.every(Routine) if r.packing),
         *(

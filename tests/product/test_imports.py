@@ -19,9 +19,10 @@ MAY_IMPORT = {
     "passes": "codegen frontends ir kernels ops schedule targets",
     "simulator": "targets",
     "report": "targets",
+    "packages": "targets",
     "compiler": "codegen frontends ir kernels ops passes quantizer report schedule simulator "
     "targets",
-    "cli": "compiler report simulator targets",
+    "cli": "compiler packages report simulator targets",
 }
 MODULES = {
     ".".join(["cortex_m", *path.relative_to(ROOT).with_suffix("").parts]).removesuffix(
