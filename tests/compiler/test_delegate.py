@@ -168,7 +168,7 @@ def test_on_the_simulated_m55(tmp_path):
     assert run.outputs == answers[0].numpy().tobytes()
     assert run.stack_bytes < 1536
     for options, message in (
-        ({"target": "cortex-m4"}, "cm_dsp_gemm.*compiled for another core"),
+        ({"target": "cortex-m4"}, "cm_fused_pair.*compiled for another core"),
         ({"kernels": "cmsis-nn"}, "cm_cmsis_nn_conv2d.*built without CMSIS-NN"),
     ):
         with pytest.raises(cortex_m.SimulationError, match=f"(?s){message}"):
