@@ -44,7 +44,7 @@ def test_the_error_gives_the_smallest_budget_that_works():
 def test_streamed_code_loops(tmp_path):
     cortex_m.compile(bottleneck(), CALLS, ram_budget=9000).save(tmp_path)
     code = (tmp_path / "model.c").read_text()
-    assert (code.count("cm_conv2d(&"), code.count("for (")) == (2, 1)
+    assert (len(re.findall(r"cm_conv2d\w*\(&", code)), code.count("for (")) == (2, 1)
 
 
 FAULTS = {

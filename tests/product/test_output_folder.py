@@ -120,7 +120,7 @@ def test_two_models_share_kernels_and_an_arena(tmp_path):
     ]
     symbols = link_for_m55([*flags, tmp_path / "main.c", *sources(*folders)], tmp_path / "image")
     assert run_on_m55(tmp_path / "image").returncode == 0
-    assert symbols.count(" cm_conv2d\n") == 1
+    assert symbols.count(" cm_conv2d_pipelined\n") == 1
     assert ".slow_flash" in run_tool([arm_tool("size"), "-A", tmp_path / "image"], "measuring")
 
 
