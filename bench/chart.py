@@ -3,7 +3,7 @@
 from typing import Any
 
 _KEY = "cmsis_nn_best_over_ours"
-_LEFT, _UNIT, _ROW = 170, 120, 17
+_LEFT, _UNIT, _ROW = 170, 100, 17
 _COLOURS = ("#2f6fc4", "#2f9e72", "#d18a1f", "#9a62c9")
 
 
