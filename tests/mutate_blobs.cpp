@@ -149,7 +149,7 @@ int main() {
         if (!Loaded(blob).is_accepted) blob[region] = kLargestRegion;
         push(blob, region, 0, 1);
       }
-      if (const Loaded loaded(blob); loaded.is_accepted) run(loaded.schedule), ran++;
+      if (Loaded loaded(blob); loaded.is_accepted) run(loaded.schedule), ran++;
     }
   }
   printf("%d %d\n", ran, refused);
