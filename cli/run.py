@@ -16,8 +16,7 @@ from cortex_m.compiler import CompiledModel, load
 from cortex_m.compiler.simulation import simulate
 from cortex_m.errors import CompileError
 from cortex_m.report import summary
-from cortex_m.report.folder import write_folder
-from cortex_m.report.stored import report_files
+from cortex_m.report.folder import update_report
 from cortex_m.report.timing import set_clock
 
 _NOISE_CALLS_WITH_STATE = 8
@@ -78,7 +77,7 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
     if options.output:
         _write_outputs(options.output, outputs)
     try:
-        write_folder(options.folder, report_files(compiled.report), remove_stale=False)
+        update_report(options.folder, compiled.report)
     except CompileError as error:
         print(f"cortex-m: warning: the report was not updated: {error}", file=sys.stderr)
     layers = summary.of_layers(compiled.report) + "\n\n" if options.profile else ""

@@ -19,8 +19,8 @@ from cortex_m.frontends.stored_pte import read_pte
 from cortex_m.ir import Graph, Port, Quantization
 from cortex_m.ir.saving import load_graph
 from cortex_m.report import summary
-from cortex_m.report.folder import write_folder
-from cortex_m.report.stored import read_report, report_files
+from cortex_m.report.folder import read_folder, write_folder
+from cortex_m.report.stored import check_report, damaged_report, report_files
 
 PTE_FILE, GRAPH_FILE = "model.pte", "graph.npz"
 
@@ -165,7 +165,7 @@ def port_facts(port: Port) -> dict[str, Any]:
 
 def _format_1_port(described: dict[str, Any]) -> Port:
     dtype = getattr(torch, described["dtype"])
-    quantization = Quantization(described["scale"], described["zero_point"], dtype)
+    quantization = Quantization(float(described["scale"]), int(described["zero_point"]), dtype)
     shape, order = tuple(described["shape"]), tuple(described["dim_order"])
     return Port(shape, order, quantization, described["is_index"])
 
@@ -174,6 +174,8 @@ def _is_described_by(graph: Graph, report: dict[str, Any]) -> bool:
     ports, described = graph.input_ports + graph.output_ports, report["inputs"] + report["outputs"]
     if [x.shape for x in graph.inputs + graph.outputs] != [port.stored_shape for port in ports]:
         return False
+    if bool(graph.states) != bool(report.get("state_bytes")):
+        return False
     return len(ports) == len(described) and all(
         facts.get(key) == value
         for port, facts in zip(ports, described, strict=True)
@@ -181,29 +183,32 @@ def _is_described_by(graph: Graph, report: dict[str, Any]) -> bool:
     )
 
 
+def _check_digests(report: dict[str, Any], files: dict[str, bytes]) -> None:
+    """Format 1 has none, only the .pte's size. The C has none either, since users may edit it."""
+    for name, key in ((PTE_FILE, "pte_sha256"), (GRAPH_FILE, "graph_sha256")):
+        differs = key in report and sha256(files.get(name, b"")).hexdigest() != report[key]
+        if differs or (name == PTE_FILE and len(files.get(name, b"")) != report["pte_bytes"]):
+            raise CompileError(f"{name} is damaged, or is another model's; compile the model again")
+
+
 def load(folder: str | os.PathLike[str]) -> CompiledModel:
     """Reopens a folder that `save` or `cortex-m compile` wrote."""
-    report = read_report(Path(folder))
-    try:
-        files = {
-            name: (Path(folder) / name).read_bytes()
-            for name in report["files"]
-            if name != "report.html"
-        }
-    except OSError as error:
-        raise CompileError(
-            f"{error.filename} is missing or unreadable; compile the model again"
-        ) from None
+    folder = Path(folder)
+    report, files = read_folder(folder)
+    check_report(folder, report)
+    _check_digests(report, files)
     source = PTE_FILE if report["format_version"] == 1 else GRAPH_FILE
     try:
         graph = (read_pte if source == PTE_FILE else load_graph)(files[source])
     except Exception as error:
         raise CompileError(f"{source} is damaged; compile the model again") from error
-    if source == GRAPH_FILE and sha256(files[PTE_FILE]).hexdigest() != report.get("pte_sha256"):
-        raise CompileError(f"{PTE_FILE} is damaged, or is another model's; compile the model again")
-    if source == PTE_FILE:
-        graph.input_ports = list(map(_format_1_port, report["inputs"]))
-        graph.output_ports = list(map(_format_1_port, report["outputs"]))
-    if not _is_described_by(graph, report):
+    try:
+        if source == PTE_FILE:
+            graph.input_ports = list(map(_format_1_port, report["inputs"]))
+            graph.output_ports = list(map(_format_1_port, report["outputs"]))
+        is_same_model = _is_described_by(graph, report)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise damaged_report(folder) from error
+    if not is_same_model:
         raise CompileError(f"{source} and report.json in {folder} are not of the same model")
     return CompiledModel(graph, report, files)

@@ -1,9 +1,11 @@
 """The stages, in order."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from hashlib import sha256
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from cortex_m.compiler.integer_state import with_feedback
 from cortex_m.compiler.lowering import Lowered, lower
 from cortex_m.compiler.options import InputQuantization, Options
 from cortex_m.compiler.passed_state import checked_state
+from cortex_m.compiler.samples import full_disk_as_refusal
 from cortex_m.compiler.source import read_source
 from cortex_m.errors import AccuracyWarning, faults_as_refusals
 from cortex_m.frontends.imported import ImportedGraph
@@ -28,6 +31,9 @@ from cortex_m.ir.saving import save_graph
 from cortex_m.passes.settle_constant_channels import settle_constant_channels
 from cortex_m.schedule.options import checked_budget
 from cortex_m.targets import DEFAULT_TARGET, find_target
+
+# torch.export, the default type, logging and the warning filters each belong to the whole process.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @contextmanager
@@ -105,15 +111,16 @@ def compile(  # noqa: A001 - the public name
         calls_per_second=calls_per_second,
     )
     check_name(name)
-    with _plain_torch(), quiet_libraries(), ExitStack() as cleanup:
-        with stage("Reading"), faults_as_refusals():
-            given = import_file(model, options) or model
-        if isinstance(given, ImportedGraph):
-            compiled = _compile_integers(given, calibration, options, name, Dump(dump))
-        else:
-            compiled = _compile(given, calibration, options, name, Dump(dump), cleanup)
-    for caution in compiled.report["warnings"]:
-        warnings.warn(caution, AccuracyWarning, stacklevel=2)
+    with _ONE_AT_A_TIME:
+        with _plain_torch(), quiet_libraries(), full_disk_as_refusal(), ExitStack() as cleanup:
+            with stage("Reading"), faults_as_refusals():
+                given = import_file(model, options) or model
+            if isinstance(given, ImportedGraph):
+                compiled = _compile_integers(given, calibration, options, name, Dump(dump))
+            else:
+                compiled = _compile(given, calibration, options, name, Dump(dump), cleanup)
+        for caution in compiled.report["warnings"]:
+            warnings.warn(caution, AccuracyWarning, stacklevel=2)
     return compiled
 
 
@@ -164,4 +171,5 @@ def _written(
         GRAPH_FILE: save_graph(schedule.graph),
     }
     report = facts.describe(lowered, judged, options, names, emitted, files, cautions)
+    report["graph_sha256"] = sha256(files[GRAPH_FILE]).hexdigest()
     return CompiledModel(schedule.graph, report, files)

@@ -1,7 +1,9 @@
 """Arrays of samples, as the arguments of one call after another."""
 
+import errno
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -78,13 +80,28 @@ def check_finite(data: Tensor, what: str, first: int = 0) -> None:
         raise CompileError(f"sample {first * batch + int(bad[0])} of {what} holds NaN or infinity")
 
 
+@contextmanager
+def full_disk_as_refusal() -> Iterator[None]:
+    """For steps that write temporary files, whose place the user never named."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise CompileError(
+            f"cannot write {error.filename or 'a temporary file'}: {error.strerror}. Temporary "
+            f"files go to {tempfile.gettempdir()}; make room, or set TMPDIR to a larger disk"
+        ) from None
+
+
 class CallFile:
     """Calls in a temporary file, so that any number of passes over them takes little memory."""
 
     def __init__(self) -> None:
         self._shapes: list[Shape] = []
         self._starts, self._count = [0], 0
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
+        with full_disk_as_refusal():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
 
     def start_recording(self) -> None:
         """The calls that follow do not continue those before."""
@@ -98,8 +115,10 @@ class CallFile:
         """Each argument as [calls, *shape]."""
         self._shapes = [tuple(part.shape[1:]) for part in calls]
         rows = torch.cat([part.reshape(len(part), -1) for part in calls], 1)
-        self._file.seek(0, 2)
-        self._file.write(rows.numpy().tobytes())
+        with full_disk_as_refusal():
+            self._file.seek(0, 2)
+            self._file.write(rows.numpy().tobytes())
+            self._file.flush()
         self._count += len(rows)
 
     def __len__(self) -> int:
@@ -119,4 +138,5 @@ class CallFile:
         return map(self.__getitem__, range(self._count))
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # it tries again to write what a full disk refused
+            self._file.close()

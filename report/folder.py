@@ -4,17 +4,35 @@ import json
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from cortex_m.errors import CompileError
-from cortex_m.report.stored import is_inside, read_report
+from cortex_m.report.stored import is_inside, read_report, report_files
 
 _STAGING = ".cortex_m_staging_"
 _JOURNAL = "names.json"
+
+
+@contextmanager
+def _locked(folder: Path, is_shared: bool = False) -> Iterator[None]:
+    """The lock is on the folder itself, so it leaves no file, and ends with a killed process."""
+    if sys.platform == "win32":  # which cannot lock a folder
+        yield
+        return
+    import fcntl  # noqa: PLC0415
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _our_files(folder: Path) -> set[str]:
@@ -90,15 +108,50 @@ def _tidy(folder: Path, ours: set[str]) -> None:
                 (folder / parent).rmdir()  # only if it is empty now
 
 
-def write_folder(folder: Path, files: dict[str, bytes], remove_stale: bool = True) -> None:
-    """Replaces what an earlier compile wrote, and touches no other file."""
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
     try:
-        ours = _our_files(folder)
-        _check_nothing_foreign(folder, files, ours)
         folder.mkdir(parents=True, exist_ok=True)
-        replaced = ours if remove_stale else ours & set(files)
-        with _termination_deferred():
-            _swap(folder, files, sorted(n for n in replaced if (folder / n).is_file()), ours)
-            _tidy(folder, ours)
+        with _locked(folder):
+            yield
     except OSError as error:
         raise CompileError(f"cannot write {folder}: {error.strerror or error}") from None
+
+
+def _replace(folder: Path, files: dict[str, bytes], remove_stale: bool) -> None:
+    ours = _our_files(folder)
+    _check_nothing_foreign(folder, files, ours)
+    replaced = ours if remove_stale else ours & set(files)
+    with _termination_deferred():
+        _swap(folder, files, sorted(n for n in replaced if (folder / n).is_file()), ours)
+        _tidy(folder, ours)
+
+
+def write_folder(folder: Path, files: dict[str, bytes]) -> None:
+    """Replaces what an earlier compile wrote, and touches no other file."""
+    with _writing(folder):
+        _replace(folder, files, remove_stale=True)
+
+
+def update_report(folder: Path, report: dict[str, Any]) -> None:
+    """Stores what a run added, unless the folder has been given to another model meanwhile."""
+    with _writing(folder):
+        stored = read_report(folder)
+        if any(stored.get(key) != report.get(key) for key in ("name", "files", "pte_sha256")):
+            raise CompileError(f"{folder} now holds another model")
+        _replace(folder, report_files(report), remove_stale=False)
+
+
+def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The report, and the files that are not made from it. A save in progress is waited for."""
+    if not folder.is_dir():
+        raise CompileError(f"{folder} is not an output folder: it has no report.json")
+    try:
+        with _locked(folder, is_shared=True):
+            report = read_report(folder)
+            names = [name for name in report["files"] if name != "report.html"]
+            return report, {name: (folder / name).read_bytes() for name in names}
+    except OSError as error:
+        raise CompileError(
+            f"{error.filename} is missing or unreadable; compile the model again"
+        ) from None

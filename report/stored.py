@@ -5,16 +5,37 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from cortex_m.errors import CompileError
+from cortex_m.report import summary
 from cortex_m.report.page import render_page
+from cortex_m.targets import TARGETS
 
 FORMAT_VERSION = 2
 
 _REQUIRED = ("name", "target", "arena_bytes", "layers", "inputs", "outputs", "files")
+# What a run reads, in a report of any format.
+_PORT = {"shape": [int], "dim_order": [int], "dtype": str, "is_index": bool}
+_TYPES = {
+    "name": str,
+    "target": str,
+    "arena_bytes": int,
+    "pte_bytes": int,
+    "layers": [{"name": str, "kernel": str, "macs": int}],
+    "inputs": [{"name": str, **_PORT}],
+    "outputs": [_PORT],
+}
 
 
 def is_inside(name: Any) -> bool:
-    path = PurePosixPath(str(name))
-    return isinstance(name, str) and not path.is_absolute() and ".." not in path.parts
+    if not isinstance(name, str) or "\0" in name:
+        return False
+    path = PurePosixPath(name)
+    return not path.is_absolute() and ".." not in path.parts
+
+
+def damaged_report(folder: Path) -> CompileError:
+    return CompileError(
+        f"{folder / 'report.json'} is damaged or not ours; compile the model into an empty folder"
+    )
 
 
 def read_report(folder: Path) -> dict[str, Any]:
@@ -29,7 +50,31 @@ def read_report(folder: Path) -> dict[str, Any]:
         raise CompileError(f"{folder} is not an output folder: it has no report.json") from None
     except (ValueError, KeyError, TypeError):
         pass
-    raise CompileError(f"{path} is damaged or not ours; compile the model into an empty folder")
+    raise damaged_report(folder)
+
+
+def _has_types(item: Any, types: Any) -> bool:
+    if isinstance(types, dict):
+        return isinstance(item, dict) and all(_has_types(item.get(k), types[k]) for k in types)
+    if isinstance(types, list):
+        return isinstance(item, list) and all(_has_types(part, types[0]) for part in item)
+    return isinstance(item, types)
+
+
+def check_report(folder: Path, report: dict[str, Any]) -> None:
+    """Refuses one that could not be run, summarised or saved again."""
+    if not (
+        _has_types(report, _TYPES)
+        and isinstance(report.get("state_bytes", 0), int)
+        and report["target"] in TARGETS
+        and f"{report['name']}.c" in report["files"]
+    ):
+        raise damaged_report(folder)
+    try:
+        summary.of_compile(report)
+        render_page(report)
+    except Exception as error:
+        raise damaged_report(folder) from error
 
 
 def report_files(report: dict[str, Any]) -> dict[str, bytes]:
