@@ -15,7 +15,7 @@
 
 /* r0 parameters, r1 a, r2 b, r3 output, [sp] count */
 FUNCTION cm_span_add_short
-    push    {r4-r7, lr}
+    SAVE    r4-r7, lr
     ldr     lr, [sp, #20]
     ldm     r0, {r4-r7}
     subs    lr, lr, #4
@@ -31,7 +31,7 @@ FUNCTION cm_span_add_short
 3:  ADD_ONE
     subs    lr, lr, #1
     bne     3b
-4:  pop     {r4-r7, pc}
+4:  RESTORE r4-r7, pc
 END_FUNCTION cm_span_add_short
 
 #endif

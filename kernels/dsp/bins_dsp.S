@@ -23,7 +23,7 @@
 
 /* r0 bins, r1 count, r2 exponent, r3 values */
 FUNCTION cm_rough_powers
-    push    {r4-r7, lr}
+    SAVE    r4-r7, lr
     lsl     lr, r2, #LOG_BITS + 1
     add     r2, lr, #62 << LOG_BITS
     sub     lr, lr, #-LOG_OF_ZERO
@@ -48,16 +48,16 @@ FUNCTION cm_rough_powers
     str     r4, [r3], #4
     subs    r1, r1, #1
     bne     1b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 2:  str     lr, [r3], #4
     subs    r1, r1, #1
     bne     1b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 END_FUNCTION cm_rough_powers
 
 /* r0 values, r1 count, r2 table, r3 floor, [sp] multiplier */
 FUNCTION cm_scaled_logs
-    push    {r4-r7, r10, r11, lr}
+    SAVE    r4-r7, r10, r11, lr
     ldr     r12, [sp, #28]
     movw    r10, #65535
     mov     r11, #8192
@@ -78,13 +78,13 @@ FUNCTION cm_scaled_logs
     subs    r1, r1, #1
     bne     1b
     mov     r0, r5
-    pop     {r4-r7, r10, r11, pc}
+    RESTORE r4-r7, r10, r11, pc
 END_FUNCTION cm_scaled_logs
 
 /* r0 logs, r1 count, r2 table, r3 exponent, [sp] bins. Logarithms are kept two octaves up, so that
  * USAT is their lower clamp. */
 FUNCTION cm_bins_of_logs
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldr     r12, [sp, #36]
     movw    r10, #65535
     mov     r11, #8192
@@ -109,7 +109,7 @@ FUNCTION cm_bins_of_logs
     strd    r4, r5, [r12], #8
     subs    r1, r1, #1
     bne     1b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION cm_bins_of_logs
 
 #endif

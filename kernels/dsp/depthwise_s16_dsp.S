@@ -48,8 +48,8 @@
 
 .macro DEPTHWISE name, words
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #8              /* offsets after the first, pixel; then the arguments */
+    SAVE    r0, r4-r11, lr
+    RESERVE 8                       /* offsets after the first, pixel; then the arguments */
     ldrd    r10, r11, [r0, #FILTER_TAP_OFFSETS]
     add     r11, r10, r11, lsl #2
     add     r10, r10, #4
@@ -78,8 +78,8 @@ FUNCTION \name
     adds    r1, r1, #1
     cmp     r1, r2
     blt     1b
-    add     sp, sp, #12
-    pop     {r4-r11, pc}
+    RELEASE 12
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 
@@ -132,7 +132,7 @@ DEPTHWISE cm_dsp_depthwise_x16w16_long, 2
 
 .macro DEPTHWISE_3X3 name, stride
 FUNCTION \name
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldrd    r5, r1, [r0, #FILTER_STAGED]
     ldrd    r2, lr, [r0, #FILTER_WEIGHTS]
     ldrd    r3, r4, [r0, #FILTER_BLOCK]
@@ -148,7 +148,7 @@ FUNCTION \name
     add     r7, r6, r1
     negs    r4, r4
     add     r9, r5, r9, lsl #1
-    push    {r2, r3, r4, r9}        /* weights, column, first offset, r5 after the last channel */
+    SAVE    r2, r3, r4, r9          /* weights, column, first offset, r5 after the last channel */
     mov     r0, r2
 
     /* Each channel: r0 weights, r3 bytes between columns, r4 first offset. */
@@ -188,8 +188,8 @@ FUNCTION \name
     add     lr, lr, #4
     cmp     r5, r8
     bne     1b
-    add     sp, sp, #16
-    pop     {r4-r11, pc}
+    RELEASE 16
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

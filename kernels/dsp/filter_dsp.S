@@ -5,8 +5,8 @@
 
 /* Any window: one pixel by four channels. */
 FUNCTION cm_dsp_filter
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #8              /* pixel, channel; then the arguments */
+    SAVE    r0, r4-r11, lr
+    RESERVE 8                       /* pixel, channel; then the arguments */
     movs    r4, #0
     mov     r6, r0
 1:  movs    r5, #0
@@ -46,8 +46,8 @@ FUNCTION cm_dsp_filter
     adds    r4, r4, #1
     cmp     r4, r0
     blt     1b
-    add     sp, sp, #12
-    pop     {r4-r11, pc}
+    RELEASE 12
+    RESTORE r4-r11, pc
 END_FUNCTION cm_dsp_filter
 
 /* 3x3 windows: one channel at a time slides along the row with its weights in registers, so that
@@ -104,7 +104,7 @@ END_FUNCTION cm_dsp_filter
 
 .macro FILTER_3X3 name, stride
 FUNCTION \name
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldrd    r5, r1, [r0, #FILTER_STAGED]
     ldrd    r2, lr, [r0, #FILTER_WEIGHTS]
     ldrd    r3, r4, [r0, #FILTER_BLOCK]
@@ -119,7 +119,7 @@ FUNCTION \name
     add     r7, r6, r1
     negs    r4, r4
     add     r9, r5, r9
-    push    {r2, r3, r4, r9}        /* weights, block, first offset, r5 after the last channel */
+    SAVE    r2, r3, r4, r9          /* weights, block, first offset, r5 after the last channel */
     mov     r0, r2
 
     /* Each channel: r0 weights, r3 block, r4 first offset. */
@@ -164,8 +164,8 @@ FUNCTION \name
     add     lr, lr, #4
     cmp     r5, r8
     bne     1b
-    add     sp, sp, #16
-    pop     {r4-r11, pc}
+    RELEASE 16
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

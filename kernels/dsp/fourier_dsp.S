@@ -57,7 +57,7 @@
 /* r0 input, r1 output, r2 twiddles, r3 stage. Then r10 output, r11 bytes between outputs,
  * r12 twiddles, lr bytes between twiddles. */
 FUNCTION cm_fourier_radix_4
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     mov     r10, r1
     mov     r12, r2
     ldrd    r3, r11, [r3, #STAGE_ROWS]
@@ -67,7 +67,7 @@ FUNCTION cm_fourier_radix_4
     add     r2, r10, r11
     cmp     r3, #1
     beq     2f
-    push    {r0-r3}
+    SAVE    r0-r3
 1:  ldrd    r8, r9, [sp, #NEXT_INPUT]
     ldrd    r0, r1, [r8], #8
     str     r8, [sp, #NEXT_INPUT]
@@ -96,10 +96,11 @@ FUNCTION cm_fourier_radix_4
     subs    r3, r3, #1
     strd    r2, r3, [sp, #ROW_END]
     bne     1b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 
     /* The last stage has no twiddles: r12 input, lr the end of the first outputs. */
+    FRAME_IS 36                     /* only r4-r11 and lr */
 2:  mov     r12, r0
     mov     r9, r1
     mov     lr, r2
@@ -114,13 +115,13 @@ FUNCTION cm_fourier_radix_4
     strd    r7, r3, [r0, #-8]
     cmp     r10, lr
     bne     3b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION cm_fourier_radix_4
 
 /* r0 plan, r1 from, r2 to. Then r6 r7 from, at the low and the high end, r10 r11 likewise to,
  * r12 twiddles. */
 FUNCTION cm_fourier_split
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldr     r12, [r0, #FOURIER_SPLIT_TABLE]
     ldr     r0, [r0, #FOURIER_POINTS]
     mov     r6, r1
@@ -139,7 +140,7 @@ FUNCTION cm_fourier_split
     strd    r4, r5, [r11], #-8
     cmp     r6, r7
     bls     1b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION cm_fourier_split
 
 #endif

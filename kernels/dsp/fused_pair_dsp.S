@@ -21,7 +21,7 @@
 .endm
 
 /* Two deep. Every instruction is 32 bits wide. */
-    .equ STEP_BYTES, 56
+    .equ STEP_BYTES, 56 + LANDING_PAD_BYTES
 .macro STEP dual, first
   .if \dual
     PRODUCT \first, r1, r8, r10
@@ -173,8 +173,8 @@
 .macro PAIR name, dual, signed, own_scales
     .set IS_FIXED, (1 - \signed) * (1 - \own_scales)
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r0, r4-r11, lr
+    RESERVE ARGUMENTS
     KEEP_SCALE \signed, \own_scales
     ldr     r1, [r0, #FUSED_DEPTH]
     ldr     r2, [r0, #FUSED_WORK]
@@ -235,6 +235,7 @@ FUNCTION \name
     ldr     pc, [sp, #LOOP_ENTRY]
 5:
   .rept 16
+    LANDING_PAD
     STEP    \dual, 0
   .endr
 6:  ldr     r11, [sp, #WIDENED_END]
@@ -298,8 +299,8 @@ FUNCTION \name
     ldr     r2, [sp, #NEXT_OUTPUT]
     cmp     r3, #0
     bgt     1b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

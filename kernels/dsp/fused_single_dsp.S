@@ -9,7 +9,7 @@
  * r12 a word before the packed weights, lr output */
 
 /* Four deep. Every instruction is 32 bits wide. */
-    .equ STEP_BYTES, 76
+    .equ STEP_BYTES, 76 + LANDING_PAD_BYTES
 .macro STEP dual
     ldr     r5, [r11], #4
     ldr     r6, [r12, #4]
@@ -68,8 +68,8 @@
 .macro SINGLE name, dual, signed, own_scales
     .set IS_FIXED, (1 - \signed) * (1 - \own_scales)
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r0, r4-r11, lr
+    RESERVE ARGUMENTS
     KEEP_SCALE \signed, \own_scales
     ldr     r1, [r0, #FUSED_DEPTH]
     lsrs    r1, r1, #2
@@ -99,6 +99,7 @@ FUNCTION \name
     ldr     pc, [sp, #LOOP_ENTRY]
 3:
   .rept 8
+    LANDING_PAD
     STEP    \dual
   .endr
 4:  cmp     r11, r10
@@ -175,8 +176,8 @@ FUNCTION \name
     adds    r1, r1, #1
     cmp     r1, r2
     blt     1b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 
     /* The last block has 4 + r9 channels. */
 5:  adds    r9, r9, #2

@@ -74,8 +74,8 @@
 
 .macro GEMM name, exact
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r0, r4-r11, lr
+    RESERVE ARGUMENTS
     /* Enter the loop of four steps part way, so that it ends with the depth. */
     ldr     r1, [r0, #GEMM_DEPTH]
     subs    r1, r1, #4
@@ -126,13 +126,18 @@ FUNCTION \name
 
 3:  FOUR_DEEP \exact, 1
     ldr     pc, [sp, #LOOP_ENTRY]
-4:  FOUR_DEEP \exact, 0
-5:  FOUR_DEEP \exact, 0
-6:  FOUR_DEEP \exact, 0
-7:  FOUR_DEEP \exact, 0
+4:  LANDING_PAD
+    FOUR_DEEP \exact, 0
+5:  LANDING_PAD
+    FOUR_DEEP \exact, 0
+6:  LANDING_PAD
+    FOUR_DEEP \exact, 0
+7:  LANDING_PAD
+    FOUR_DEEP \exact, 0
     cmp     r11, lr
     bne     4b
-8:  ldm     sp, {r6, r7, r8, r11}
+8:  LANDING_PAD
+    ldm     sp, {r6, r7, r8, r11}
     add     r9, r6, #8
     str     r9, [sp, #NEXT_SUMS]
     STORE_PAIR \exact, r0, r1
@@ -154,8 +159,8 @@ FUNCTION \name
     add     r5, r5, r2
     subs    r7, r7, #3
     bgt     2b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -85,8 +85,8 @@
 
 .macro GEMM name, bits, words, pixels
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r0, r4-r11, lr
+    RESERVE ARGUMENTS
     /* The steps after the first enter a loop of four part way, so that it ends with the depth. */
     ldr     r1, [r0, #GEMM_DEPTH]
     subs    r1, r1, #4
@@ -139,9 +139,11 @@ FUNCTION \name
     FOUR_DEEP \bits, \words, 1
     ldr     pc, [sp, #LOOP_ENTRY]
 4:  .rept 4
+    LANDING_PAD
     FOUR_DEEP \bits, \words, 0
     .endr
-5:  ldr     lr, [sp, #WORK_END]
+5:  LANDING_PAD
+    ldr     lr, [sp, #WORK_END]
     cmp     r11, lr
     bne     4b
     ldm     sp, {r8-r11}
@@ -164,8 +166,8 @@ FUNCTION \name
     adds    r1, r1, #\pixels
     cmp     r1, r2
     blt     1b
-    add     sp, sp, #ARGUMENTS + 4
-    pop     {r4-r11, pc}
+    RELEASE (ARGUMENTS + 4)
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 
@@ -228,8 +230,8 @@ GEMM cm_dsp_gemm_x16w16_long, 16, 2, 2
 
 .macro GEMV name, bits, words
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #16             /* next sums, channels left, patch, pixel; then the arguments */
+    SAVE    r0, r4-r11, lr
+    RESERVE 16                      /* next sums, channels left, patch, pixel; then the arguments */
     movs    r1, #0
 1:  ldm     r0, {r2-r9}             /* cm_gemm, up to its channels */
     mla     r11, r1, r3, r2
@@ -260,8 +262,8 @@ FUNCTION \name
     adds    r1, r1, #1
     cmp     r1, r2
     blt     1b
-    add     sp, sp, #20
-    pop     {r4-r11, pc}
+    RELEASE 20
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -29,8 +29,8 @@
 
 .macro GEMV name, exact
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #16             /* next sums, channels left, depth, pixel; then the arguments */
+    SAVE    r0, r4-r11, lr
+    RESERVE 16                      /* next sums, channels left, depth, pixel; then the arguments */
     movs    r1, #0
 1:  ldrd    r11, r2, [r0, #GEMM_PATCHES]
     mla     r11, r1, r2, r11
@@ -66,8 +66,8 @@ FUNCTION \name
     adds    r1, r1, #1
     cmp     r1, r2
     blt     1b
-    add     sp, sp, #20
-    pop     {r4-r11, pc}
+    RELEASE 20
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -14,7 +14,7 @@
 
 /* r0 matrix, r1 vector, r2 sums, r3 rows, [sp] depth */
 FUNCTION cm_matvec
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldr     r11, [sp, #36]
 1:  mov     r12, r0
     cmp     r3, #1
@@ -48,7 +48,7 @@ FUNCTION cm_matvec
     it      ge
     strge   r5, [r2], #4
     bgt     1b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION cm_matvec
 
 #endif

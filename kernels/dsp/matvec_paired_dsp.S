@@ -12,7 +12,7 @@
  * r12 vector, lr a word before the weights */
 
 /* Four deep. Every instruction is 32 bits wide. */
-    .equ STEP_BYTES, 72
+    .equ STEP_BYTES, 72 + LANDING_PAD_BYTES
 .macro STEP
     ldr     r6, [r12], #8
     ldr     r8, [lr, #4]
@@ -51,7 +51,7 @@
 
 /* r0 matrix, r1 vector, r2 sums, r3 rows, [sp] depth */
 FUNCTION cm_matvec_paired
-    push    {r1, r2, r4-r11, lr}
+    SAVE    r1, r2, r4-r11, lr
     ldr     r4, [sp, #44]
     sub     lr, r0, #4
     mov     r12, r1
@@ -59,7 +59,7 @@ FUNCTION cm_matvec_paired
     add     r2, r2, r3, lsl #2
     lsrs    r4, r4, #2
     FIND_ENTRY r3, r4, 4, STEP_BYTES, 3f
-    push    {r1-r3}
+    SAVE    r1-r3
 1:  movs    r0, #0
     movs    r1, #0
     movs    r2, #0
@@ -69,6 +69,7 @@ FUNCTION cm_matvec_paired
     ldr     pc, [sp, #LOOP_ENTRY]
 2:
   .rept 16
+    LANDING_PAD
     STEP
   .endr
 3:  ldr     r6, [sp, #VECTOR_END]
@@ -83,8 +84,8 @@ FUNCTION cm_matvec_paired
     str     r6, [sp, #SUMS]
     cmp     r6, r7
     bne     1b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 END_FUNCTION cm_matvec_paired
 
 #endif

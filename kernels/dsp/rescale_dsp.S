@@ -93,8 +93,8 @@
 
 .macro RESCALE name, kind
 FUNCTION \name
-    push    {r4-r11, lr}
-    sub     sp, sp, #FRAME
+    SAVE    r4-r11, lr
+    RESERVE FRAME
   .if \kind == CLAMPED
     ldrb    r2, [r0, #RESCALE_MIN]
     ldrb    r3, [r0, #RESCALE_MAX]
@@ -160,8 +160,8 @@ FUNCTION \name
     b       6f
 
 5:  PIXELS  \kind, 1
-6:  add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+6:  RELEASE FRAME
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -114,13 +114,13 @@
 .macro NEXT_CHANNEL
     adds    lr, lr, #1
     bne     1b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 .endm
 
 .macro RESCALE name, kind, log_bytes=1
 FUNCTION \name
-    push    {r3-r11, lr}
+    SAVE    r3-r11, lr
   .if \kind == INT8
     ldr     r2, [r0, #WIDE_RESCALE_ZERO_POINT]
     pkhbt   r2, r2, r2, lsl #16
@@ -145,7 +145,7 @@ FUNCTION \name
     addne   r5, r5, r1, lsl #2
     addne   r6, r6, r1
     movne   r12, #-1
-    push    {r2-r7, r12}
+    SAVE    r2-r7, r12
 
 1:  ldm     sp, {r2-r7, r12}
     and     r12, r12, lr

@@ -20,10 +20,10 @@
 .endm
 
     .equ MOST_PAIRS, 7
-    .equ PAIR_BYTES, 52             /* of code */
+    .equ PAIR_BYTES, 52 + LANDING_PAD_BYTES /* of code */
 
 FUNCTION cm_stage_strip
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldm     r0, {r0-r7, r10, r11}   /* all of it: r10 whole pairs, r11 whether a row starts padded */
     add     r12, r11, r4
     add     lr, r12, r10
@@ -38,23 +38,26 @@ FUNCTION cm_stage_strip
     it      eq
     bxeq    r9
     adr.w   r8, 1f + 1
-1:  ldr     r11, [r1]
+1:  LANDING_PAD
+    ldr     r11, [r1]
     add     r1, r1, r2
     PAIR    r5, r11
     bx      r9
   .rept MOST_PAIRS
+    LANDING_PAD
     ldr     r10, [r1]
     ldr     r11, [r1, r2]
     add     r1, r1, r2, lsl #1
     PAIR    r10, r11
   .endr
-2:  cbnz    r4, 3f
+2:  LANDING_PAD
+    cbnz    r4, 3f
     add     r0, r0, r6
     add     r1, r1, r7
     subs    r3, r3, #1
     it      ne
     bxne    r8
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 3:  ldr     r10, [r1]
     add     r1, r1, r7
     PAIR    r10, r5
@@ -62,7 +65,7 @@ FUNCTION cm_stage_strip
     subs    r3, r3, #1
     it      ne
     bxne    r8
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION cm_stage_strip
 
 #endif

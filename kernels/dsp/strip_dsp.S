@@ -276,8 +276,8 @@
 
 .macro VARIANT name, signed, window, n, taps, stride, pairs, row
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r0, r4-r11, lr
+    RESERVE ARGUMENTS
     ldr     lr, [r0, #STRIP_RECORDS]
     ldr     r1, [r0, #STRIP_OUTPUT_STEP]
     ldr     r2, [r0, #STRIP_OUTPUT_ADVANCE]
@@ -314,8 +314,8 @@ FUNCTION \name
     add     lr, lr, r3
     cmp     r1, r2
     blt     1b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

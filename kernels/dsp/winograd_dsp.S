@@ -18,7 +18,7 @@
 
 /* Two deep. Every instruction is 32 bits wide. For dual issue, r8 and r10 are loaded a step ahead,
  * and the order leaves r9 and r11 free between steps. */
-    .equ STEP_BYTES, 56
+    .equ STEP_BYTES, 56 + LANDING_PAD_BYTES
 .macro STEP dual, first
   .if \dual
     ldr     r11, [lr, #-4]
@@ -125,8 +125,8 @@
 
 .macro VARIANT name, signed, dual, only_16
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r0, r4-r11, lr
+    RESERVE ARGUMENTS
     ldrd    r1, r2, [r0, #WINOGRAD_PIXEL_STRIDE]
     strd    r1, r2, [sp, #PIXEL_STRIDE]
     ldr     r1, [r0, #WINOGRAD_SUMS]
@@ -168,6 +168,7 @@ FUNCTION \name
     ldr     pc, [sp, #LOOP_ENTRY]
 3:
     .rept 16
+    LANDING_PAD
     STEP    \dual, 0
     .endr
 4:  ldr     r11, [sp, #POSITION_END]
@@ -206,8 +207,8 @@ FUNCTION \name
     lsls    r2, r1, #31
     bne     5b
     b       1b
-7:  add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+7:  RELEASE FRAME
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -16,7 +16,7 @@
 
 /* r0 parameters, r1 a, r2 b, r3 output, [sp] count */
 FUNCTION cm_span_add_short
-    push    {r4-r7, lr}
+    SAVE    r4-r7, lr
     ldr     r12, [sp, #20]
     ldm     r0, {r4-r7}
     vdup.32 q2, r4
@@ -46,7 +46,7 @@ FUNCTION cm_span_add_short
     vshr.s32    q0, q0, #24
     vstrb.32    q0, [r3], #4
     letp    lr, 1b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 END_FUNCTION cm_span_add_short
 
 #endif

@@ -34,7 +34,7 @@
 /* With `b` of 0 it has one operand. */
 .macro WEIGHTED_SUM name, a, b, output
 FUNCTION \name
-    push    {r4-r7, lr}
+    SAVE    r4-r7, lr
     ldr     r12, [sp, #20]
   .if \b
     ldm     r0!, {r4, r5}
@@ -58,14 +58,14 @@ FUNCTION \name
     vmin.s32    q0, q0, q3
     STORE       q0, \output
     letp    lr, 1b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 END_FUNCTION \name
 .endm
 
 .macro PRODUCT name, a, b, output
 FUNCTION \name
-    push    {r4-r10, lr}
-    vpush   {d8, d9}
+    SAVE    r4-r10, lr
+    SAVE_VECTORS d8, d9
     ldr     r12, [sp, #48]
     ldm     r0, {r4-r10}            /* both zero points, then a cm_scaling */
     sub     r9, r9, r8
@@ -96,22 +96,22 @@ FUNCTION \name
     vadd.i32    q0, q0, r8
     STORE       q0, \output
     letp    lr, 1b
-    vpop    {d8, d9}
-    pop     {r4-r10, pc}
+    RESTORE_VECTORS d8, d9
+    RESTORE r4-r10, pc
 END_FUNCTION \name
 .endm
 
 .macro EXTREME name, operation
 FUNCTION \name
     ldr     r12, [sp]
-    push    {lr}
+    SAVE    lr
     dlstp.16 lr, r12
 1:  vldrh.16    q0, [r1], #16
     vldrh.16    q1, [r2], #16
     \operation  q0, q0, q1
     vstrh.16    q0, [r3], #16
     letp    lr, 1b
-    pop     {pc}
+    RESTORE pc
 END_FUNCTION \name
 .endm
 

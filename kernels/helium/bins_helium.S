@@ -11,8 +11,8 @@
 
 /* r0 bins, r1 count, r2 exponent, r3 values */
 FUNCTION cm_rough_powers
-    push    {lr}
-    vpush   {d8-d9}
+    SAVE    lr
+    SAVE_VECTORS d8-d9
     lsls    r2, r2, #LOG_BITS + 1
     sub     r12, r2, #ZERO_OCTAVES << LOG_BITS
     add     r2, r2, #61 << LOG_BITS
@@ -40,8 +40,8 @@ FUNCTION cm_rough_powers
     vmovt       q1, q4
     vstrw.32    q1, [r3], #16
     letp    lr, 1b
-    vpop    {d8-d9}
-    pop     {pc}
+    RESTORE_VECTORS d8-d9
+    RESTORE pc
 END_FUNCTION cm_rough_powers
 
 /* q3 = cm_correction(r2, q2), where r12 is the table's second entry. q4 = q2 << 12. */
@@ -63,8 +63,8 @@ END_FUNCTION cm_rough_powers
 FUNCTION cm_scaled_logs
     vdup.32 q1, r3
     ldr     r3, [sp]
-    push    {lr}
-    vpush   {d8-d13}
+    SAVE    lr
+    SAVE_VECTORS d8-d13
     add     r12, r2, #2
     vmov.i32    q6, #1 << 31
     dlstp.32 lr, r1
@@ -78,15 +78,15 @@ FUNCTION cm_scaled_logs
     letp    lr, 1b
     mov     r0, #1 << 31
     vmaxv.s32   r0, q6
-    vpop    {d8-d13}
-    pop     {pc}
+    RESTORE_VECTORS d8-d13
+    RESTORE pc
 END_FUNCTION cm_scaled_logs
 
 /* r0 logs, r1 count, r2 table, r3 exponent, [sp] bins */
 FUNCTION cm_bins_of_logs
-    push    {r4-r6, lr}
+    SAVE    r4-r6, lr
     ldr     r4, [sp, #16]
-    vpush   {d8-d13}
+    SAVE_VECTORS d8-d13
     add     r12, r2, #2
     lsls    r3, r3, #LOG_BITS
     mov     r5, #1 << LOG_BITS
@@ -108,18 +108,18 @@ FUNCTION cm_bins_of_logs
     vst20.32    {q0, q1}, [r4]
     vst21.32    {q0, q1}, [r4]!
     letp    lr, 1b
-    vpop    {d8-d13}
-    pop     {r4-r6, pc}
+    RESTORE_VECTORS d8-d13
+    RESTORE r4-r6, pc
 END_FUNCTION cm_bins_of_logs
 
 /* r0 bands, r1 bins, r2 exponent, r3 values */
 FUNCTION cm_rough_bands
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     lsls    r2, r2, #1
     adds    r2, r2, #62
     ldr     r4, [r0, #BANDS_COUNT]
     add     r4, r3, r4, lsl #2
-    push    {r2, r4}
+    SAVE    r2, r4
     ldr     r8, [r0, #BANDS_RUN_COUNTS]
     ldr     r9, [r0, #BANDS_RUNS]
     ldr     r10, [r0, #BANDS_EXPONENTS]
@@ -162,8 +162,8 @@ FUNCTION cm_rough_bands
     str     r2, [r3], #4
     cmp     r3, r7
     bne     1b
-    add     sp, sp, #8
-    pop     {r4-r11, pc}
+    RELEASE 8
+    RESTORE r4-r11, pc
 END_FUNCTION cm_rough_bands
 
 #endif

@@ -7,7 +7,7 @@
 .macro SPAN name, operation
 FUNCTION \name
     ldr     r12, [sp]
-    push    {lr}
+    SAVE    lr
     dlstp.8 lr, r12
 1:  vldrb.8 q0, [r1], #16
   .ifc \operation, lookup
@@ -18,7 +18,7 @@ FUNCTION \name
   .endif
     vstrb.8 q1, [r3], #16
     letp    lr, 1b
-    pop     {pc}
+    RESTORE pc
 END_FUNCTION \name
 .endm
 

@@ -37,11 +37,11 @@
     subs    r5, r5, #16 * \vectors
     bne     1b
   .endif
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 .endm
 
 FUNCTION cm_copy_block
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldm     r2, {r3-r9}
     mls     r6, r4, r7, r6          /* from the end of a plane's rows to the next plane */
     mls     r8, r4, r9, r8
@@ -79,7 +79,7 @@ FUNCTION cm_copy_block
     add     r0, r0, r8
     subs    r3, r3, #1
     bne     5b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 
     /* Runs of a byte or two, as a transposition has, go four rows at a time. */
 10: mla     r6, r4, r7, r6
@@ -105,16 +105,16 @@ FUNCTION cm_copy_block
     add     r0, r0, r8
     subs    r3, r3, #1
     bne     11b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION cm_copy_block
 
 FUNCTION cm_fill
-    mov     r12, lr
+    KEEP_LR_IN r12
     vdup.8  q0, r1
     dlstp.8 lr, r2
 1:  vstrb.8 q0, [r0], #16
     letp    lr, 1b
-    bx      r12
+    RETURN_THROUGH r12
 END_FUNCTION cm_fill
 
 #endif

@@ -106,8 +106,8 @@
 /* Two pixels at a time, and then the odd one. */
 .macro DEPTHWISE name, channels, words, tap
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldr     r7, [r0, #FILTER_TAPS]
     subs    r7, r7, #1
     mov     r8, #0
@@ -122,8 +122,8 @@ FUNCTION \name
     b       1b
 2:  blt     3f
     PIXELS  1, \channels, \words, \tap
-3:  vpop    {d8-d15}
-    pop     {r4-r11, pc}
+3:  RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -20,8 +20,8 @@
 .endm
 
 FUNCTION cm_helium_filter
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     mov     r8, #0                  /* pixel */
 1:  ldr     r1, [r0, #FILTER_WEIGHTS]
     ldrd    r11, r2, [r0, #FILTER_BLOCK]
@@ -58,8 +58,8 @@ FUNCTION cm_helium_filter
     add     r8, r8, #2
     cmp     r8, r2
     blt     1b
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION cm_helium_filter
 
 /* 3x3 windows, as dot products. VST4 first interleaves the three staged rows, so that a word holds
@@ -153,14 +153,14 @@ END_FUNCTION cm_helium_filter
 
 .macro FILTER_3X3 name, stride
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldm     r0, {r1-r8}             /* cm_filter, up to its channels */
     add     r8, r8, #1
     lsr     r8, r8, #1
-    push    {r4, r7}                /* next sums, pixels left */
-    push    {r4}                    /* next words */
-    push    {r3, r8}                /* weights, pairs of channels */
+    SAVE    r4, r7                  /* next sums, pixels left */
+    SAVE    r4                      /* next words */
+    SAVE    r3, r8                  /* weights, pairs of channels */
     lsl     r12, r5, #2
 
     subs    r7, r7, #1
@@ -192,9 +192,9 @@ FUNCTION \name
   .endif
     WHILE_PIXELS \stride, 2
     WHILE_PIXELS \stride, 1
-    add     sp, sp, #20
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RELEASE 20
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

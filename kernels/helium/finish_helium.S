@@ -150,11 +150,11 @@
 
 .macro FINISH_TRIPLES name, kind
 FUNCTION \name
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
   .if \kind >= RECTIFIED
-    vpush   {d8-d15}
+    SAVE_VECTORS d8-d15
   .else
-    vpush   {d8-d9}
+    SAVE_VECTORS d8-d9
   .endif
     ldr     r2, [r1, #SUM_TRIPLES_FIRST_CHANNEL]
     LOAD_FINISH \kind, r2
@@ -162,8 +162,8 @@ FUNCTION \name
     /* From the end of the third pixel to the next triple. */
     sub     r6, r2, lr, lsl #5
     sub     r7, r1, lr, lsl #3
-    push    {r6, r7}
-    push    {r1, r2, r5, r12, lr}
+    SAVE    r6, r7
+    SAVE    r1, r2, r5, r12, lr
 1:  add     r6, r4, r2
     add     r7, r6, r2
     add     r2, r0, r1, lsl #1
@@ -184,13 +184,13 @@ FUNCTION \name
     add     r0, r0, r2
     ldm     sp, {r1, r2, r5, r12, lr}
     b       1b
-3:  add     sp, sp, #28
+3:  RELEASE 28
   .if \kind >= RECTIFIED
-    vpop    {d8-d15}
+    RESTORE_VECTORS d8-d15
   .else
-    vpop    {d8-d9}
+    RESTORE_VECTORS d8-d9
   .endif
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 
@@ -283,8 +283,8 @@ FINISH_TRIPLES cm_helium_finish_triples_signed, SIGNED
 
 .macro FINISH_PAIRS name, kind
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldr     r2, [r1, #SUM_PAIRS_FIRST_CHANNEL]
     LOAD_FINISH \kind, r2
     ldm     r1, {r0, r1, r3, r4, r6, r7, lr}  /* cm_sum_pairs, up to its pairs */
@@ -292,7 +292,7 @@ FUNCTION \name
     add     r7, r7, r2, lsl #2
     add     r1, r1, r0
     subs    r4, r4, #64
-    push    {r0, r1, r4, lr}
+    SAVE    r0, r1, r4, lr
 1:  vldrw.32    q6, [r7], #16
     subs    r3, r3, #8
     vldrw.32    q7, [r7], #16
@@ -312,9 +312,9 @@ FUNCTION \name
 2:  adds    r3, r3, #8
     vctp.16 r3
     UNITS_DOWN \kind, 0
-3:  add     sp, sp, #16
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+3:  RELEASE 16
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

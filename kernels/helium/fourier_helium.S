@@ -24,8 +24,8 @@
 
 /* r0 from, r1 to, r2 twiddles, r3 stage */
 FUNCTION cm_fourier_radix_4
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldr     r4, [r3, #STAGE_ROWS]
     ldr     r5, [r3, #STAGE_COLUMNS]
     lsls    r6, r4, #3
@@ -107,8 +107,8 @@ FUNCTION cm_fourier_radix_4
     vadd.i32    q7, q7, r5
     le      lr, 5b
 
-6:  vpop    {d8-d15}
-    pop     {r4-r11, pc}
+6:  RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
     .balign 4
 7:  .word   0, 4, 32, 36
 END_FUNCTION cm_fourier_radix_4

@@ -31,9 +31,9 @@
 /* \steps is 0 for any number. */
 .macro DOTS name, bytes, steps
 FUNCTION \name
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
   .if \steps > 2
-    vpush   {d8-d15}
+    SAVE_VECTORS d8-d15
   .endif
     ldm     r0, {r1, r3, r5, r7, r9}    /* cm_dots */
   .if \steps == 0
@@ -71,9 +71,9 @@ FUNCTION \name
     le      lr, 1b
   .endif
   .if \steps > 2
-    vpop    {d8-d15}
+    RESTORE_VECTORS d8-d15
   .endif
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 
@@ -89,7 +89,7 @@ DOTS cm_helium_dots_x16_k64, 2, 8
  * r6 shifts. VQDMLAH by 1 takes 1 from what is negative, so that ties go away from zero. ---- */
 
 FUNCTION cm_helium_scale_gates
-    push    {r4-r7, lr}
+    SAVE    r4-r7, lr
     ldm     r0, {r1-r7}
     cbnz    r7, 2f
 
@@ -119,7 +119,7 @@ FUNCTION cm_helium_scale_gates
     vqrdmlah.s32 q3, q1, r0
     vstrw.32    q3, [r3], #16
     le      lr, 9b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 
 2:  lsrs    r4, r4, #2
     dls     lr, r4
@@ -138,7 +138,7 @@ FUNCTION cm_helium_scale_gates
     vadd.i32    q0, q0, q3
     vstrw.32    q0, [r3], #16
     le      lr, 3b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 END_FUNCTION cm_helium_scale_gates
 
 /* ---- r0 table, r1 values, r2 count, r3 left shift ----
@@ -147,8 +147,8 @@ END_FUNCTION cm_helium_scale_gates
  * halves f - 1 and -f in Q15, and VQRDMLADH interpolates with them into an index's lower half.
  * q0 q1 values, q2 q3 magnitudes and then weights, q4 q5 indices and then results, q6 entries */
 FUNCTION cm_helium_half_tanh
-    push    {lr}
-    vpush   {d8-d15}
+    SAVE    lr
+    SAVE_VECTORS d8-d15
     lsrs    r2, r2, #3
     dls     lr, r2
     movw    r2, #128
@@ -180,8 +180,8 @@ FUNCTION cm_helium_half_tanh
     vnegt.s32   q5, q5
     vstrw.32    q5, [r1], #16
     le      lr, 1b
-    vpop    {d8-d15}
-    pop     {pc}
+    RESTORE_VECTORS d8-d15
+    RESTORE pc
 END_FUNCTION cm_helium_half_tanh
 
 #endif

@@ -64,14 +64,14 @@
 /* \steps is 0 for any depth from 32 up. */
 .macro GEMM name, steps
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldm     r0, {r1-r8}             /* cm_gemm, up to its channels */
     add     r8, r8, #1
     lsr     r8, r8, #1
     lsls    r6, r6, #2
     subs    r4, r4, #32
-    sub     sp, sp, #FRAME
+    RESERVE FRAME
     strd    r3, r8, [sp, #WEIGHTS]
     strd    r2, r6, [sp, #PATCH_STRIDE]
   .if \steps == 0
@@ -145,9 +145,9 @@ FUNCTION \name
     add     r9, r9, r6
     subs    r0, r0, #3
     bgt     1b
-    add     sp, sp, #FRAME
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

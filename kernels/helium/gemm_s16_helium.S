@@ -79,9 +79,9 @@
 /* \steps is 0 for any depth. */
 .macro GEMM name, bits, steps
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
-    sub     sp, sp, #FRAME
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
+    RESERVE FRAME
     ldm     r0, {r1-r8}             /* cm_gemm, up to its channels */
     add     r8, r8, #1
     lsr     r8, r8, #1
@@ -123,9 +123,11 @@ FUNCTION \name
     STEP    \bits, 0, none, q3, q4, q2
     ldr     pc, [sp, #LOOP_ENTRY]
 3:  .rept 4
+    LANDING_PAD
     STEP    \bits, -1, q2, q2, q2, q2
     .endr
-4:  le      lr, 3b
+4:  LANDING_PAD
+    le      lr, 3b
     ldr     lr, [sp, #SUMS_BYTES]
     PRODUCT 0, r10, q2, q1
     sub     r1, r1, r11
@@ -160,9 +162,9 @@ FUNCTION \name
     add     r9, r9, r6
     subs    r0, r0, #3
     bgt     1b
-    add     sp, sp, #FRAME
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 
@@ -220,8 +222,8 @@ GEMM cm_helium_gemm_x16w16, 16, 0
 
 .macro SMALL_TILE name, pixels, bits, words
 FUNCTION \name
-    push    {r0, r4-r11, lr}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r0, r4-r11, lr
+    RESERVE ARGUMENTS
     movs    r7, #0
 
     /* Each tile of pixels: r0 arguments, r7 pixel. */
@@ -271,8 +273,8 @@ FUNCTION \name
     adds    r7, r7, #\pixels
     cmp     r7, r1
     blt     1b
-    add     sp, sp, #ARGUMENTS + 4
-    pop     {r4-r11, pc}
+    RELEASE (ARGUMENTS + 4)
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

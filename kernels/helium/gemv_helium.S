@@ -15,9 +15,9 @@
 
 .macro GEMV name, steps
 FUNCTION \name
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
   .if \steps
-    vpush   {d8-d15}
+    SAVE_VECTORS d8-d15
   .endif
     mov     r9, #0
 1:  ldm     r0, {r1-r6}             /* cm_gemm, up to its sums' stride */
@@ -71,9 +71,9 @@ FUNCTION \name
     cmp     r9, r2
     blt     1b
   .if \steps
-    vpop    {d8-d15}
+    RESTORE_VECTORS d8-d15
   .endif
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

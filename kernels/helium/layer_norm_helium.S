@@ -40,10 +40,10 @@
 .endm
 
 FUNCTION cm_helium_layer_norm
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldm     r0, {r3-r12}            /* cm_layer_norm_layer */
-    push    {r3-r6}                 /* gains, offsets, epsilon */
+    SAVE    r3-r6                   /* gains, offsets, epsilon */
     vdup.32 q7, r12
     vdup.32 q4, r8
     rsb     r9, r9, #31
@@ -107,9 +107,9 @@ FUNCTION cm_helium_layer_norm
 3:  ELEMENTS left
 4:  subs    r8, r8, #1
     bne     1b
-    add     sp, sp, #16
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RELEASE 16
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION cm_helium_layer_norm
 
 #endif

@@ -64,16 +64,16 @@
     vpst
     vstrbt.16   q0, [r3], #8
     bgt     1b
-    add     sp, sp, #FRAME
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 .endm
 
 /* r0 layer, r1 input, r2 output. \steps is 0 for any depth. */
 .macro LINEAR name, steps
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     mov     r3, r2
     ldm     r0, {r2, r4, r5, r8-r12, lr}    /* cm_linear_units_layer, up to its weights */
     ldr     r0, [r0, #LINEAR_UNITS_PER_CHANNEL]
@@ -83,8 +83,8 @@ FUNCTION \name
     mov     r7, lr
     subs    r0, r2, #1
     lsrs    r0, r0, #4
-    push    {r0, r1}
-    sub     sp, sp, #STEPS_LEFT
+    SAVE    r0, r1
+    RESERVE STEPS_LEFT
     sub     r2, r2, r0, lsl #4
     add     r0, r1, r0, lsl #4
     vctp.8  r2

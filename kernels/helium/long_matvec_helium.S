@@ -24,7 +24,7 @@
 /* r0 job, r2:r3 initial */
 .macro LONG_MATVEC name, bytes
 FUNCTION \name
-    push    {r2-r11, lr}
+    SAVE    r2-r11, lr
     ldm     r0, {r0, r8-r12}        /* matrix, vector, sums, rows, depth, dropped_bits */
 1:  ldrd    r4, r5, [sp]
     ldrd    r6, r7, [sp]
@@ -48,7 +48,7 @@ FUNCTION \name
     FINISH  r6, r7
     cmp     r10, #0
     bne     1b
-3:  pop     {r2-r11, pc}
+3:  RESTORE r2-r11, pc
 END_FUNCTION \name
 .endm
 

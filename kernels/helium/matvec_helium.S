@@ -5,12 +5,12 @@
 
 /* r0 matrix, r1 vector, r2 sums, r3 rows, [sp] depth */
 FUNCTION cm_matvec
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldr     r11, [sp, #36]
     mov     r9, r1
     subs    r3, r3, #4
     blt     3f
-1:  push    {r0, r2, r3}
+1:  SAVE    r0, r2, r3
     add     r1, r0, r11
     add     r3, r1, r11
     add     r5, r3, r11
@@ -30,7 +30,7 @@ FUNCTION cm_matvec
     vldrb.s16   q2, [r5], #8
     vmladava.s16 r10, q0, q2
     letp    lr, 2b
-    pop     {r0, r2, r3}
+    RESTORE r0, r2, r3
     stm     r2!, {r4, r6, r8, r10}
     add     r0, r0, r11, lsl #2
     subs    r3, r3, #4
@@ -49,7 +49,7 @@ FUNCTION cm_matvec
     add     r0, r0, r11
     subs    r3, r3, #1
     bne     4b
-6:  pop     {r4-r11, pc}
+6:  RESTORE r4-r11, pc
 END_FUNCTION cm_matvec
 
 #endif

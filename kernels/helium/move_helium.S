@@ -4,12 +4,12 @@
 #if CM_HELIUM
 
 FUNCTION cm_move
-    mov     r12, lr
+    KEEP_LR_IN r12
     dlstp.8 lr, r2
 1:  vldrb.8 q0, [r1], #16
     vstrb.8 q0, [r0], #16
     letp    lr, 1b
-    bx      r12
+    RETURN_THROUGH r12
 END_FUNCTION cm_move
 
 #endif

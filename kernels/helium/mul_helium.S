@@ -39,8 +39,8 @@
 /* r0 parameters, r1 a, r2 b, r3 output, [sp] count */
 FUNCTION cm_span_mul_short
     ldr     r12, [sp]
-    push    {r4-r10, lr}
-    vpush   {d8-d11}
+    SAVE    r4-r10, lr
+    SAVE_VECTORS d8-d11
     ldm     r0, {r4-r10}            /* cm_mul_parameters */
     movs    r0, #1
     adds    r7, r7, #31
@@ -61,8 +61,8 @@ FUNCTION cm_span_mul_short
     vadd.i16    q5, q5, r10
     vpst
     vstrbt.16   q5, [r3]
-    vpop    {d8-d11}
-    pop     {r4-r10, pc}
+    RESTORE_VECTORS d8-d11
+    RESTORE r4-r10, pc
 END_FUNCTION cm_span_mul_short
 
 #endif

@@ -45,7 +45,7 @@
 
 /* Only for the functions below: it keeps r0, their cm_planes, and no other register. */
 FUNCTION cm_helium_stage_planes
-    push    {lr}
+    SAVE    lr
     ldm     r0, {r1-r4, r8, r9}     /* cm_planes, up to its channels */
     /* Channels 0 to 3 go to planes 0, 4, 1 and 5, since a unit has its even channels first. */
     movs    r5, #0
@@ -64,9 +64,9 @@ FUNCTION cm_helium_stage_planes
     cmp     r9, #8
     ble     1f
     TRANSPOSE 4
-    pop     {pc}
+    RESTORE pc
 1:  TRANSPOSE 2
-    pop     {pc}
+    RESTORE pc
 END_FUNCTION cm_helium_stage_planes
 
 /* r0 r2 sums; r1 r5 two channels' windows; r3 the first's plane; r4 the planes' pitch; r7 moving
@@ -84,8 +84,8 @@ END_FUNCTION cm_helium_stage_planes
 
 .macro PLANES name, vectors
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     bl      cm_helium_stage_planes
     adds    r0, r0, #8
     ldm     r0, {r3, r4, r8-r12}
@@ -131,8 +131,8 @@ FUNCTION \name
     le      lr, 2b
     subs    r9, r9, #2
     bne     1b
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -23,7 +23,7 @@
 
 /* Loads the region, and goes to \along_row if it is a single row of adjacent bytes. */
 .macro START along_row
-    push    {r4-r7, lr}
+    SAVE    r4-r7, lr
     ldm     r1, {r3-r7}
     mls     r5, r4, r6, r5
     orr     r1, r3, r6
@@ -46,14 +46,14 @@ FUNCTION cm_region_max
     adds    r0, r0, #16
     subs    r7, r7, #16
     bgt     1b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 2:  mvn     r6, #127
     dlstp.8 lr, r4
 3:  vldrb.8     q0, [r0], #16
     vmaxv.s8    r6, q0
     letp    lr, 3b
     strb    r6, [r2]
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 END_FUNCTION cm_region_max
 
 FUNCTION cm_region_sum
@@ -80,7 +80,7 @@ FUNCTION cm_region_sum
     adds    r0, r0, #16
     subs    r7, r7, #16
     bne     1b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 3:  vctp.32 r7
     vmov.i32    q0, #0
     FOR_EACH_PIXEL
@@ -93,14 +93,14 @@ FUNCTION cm_region_sum
     adds    r0, r0, #4
     subs    r7, r7, #4
     bgt     3b
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 4:  movs    r6, #0
     dlstp.8 lr, r4
 5:  vldrb.8     q0, [r0], #16
     vaddva.s8   r6, q0
     letp    lr, 5b
     str     r6, [r2]
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 END_FUNCTION cm_region_sum
 
 #endif

@@ -7,7 +7,7 @@
  * that lie side by side is instead reduced across the lanes. */
 .macro REGION name, is_max, lanes
 FUNCTION \name
-    push    {r4-r9, lr}
+    SAVE    r4-r9, lr
     ldm     r1, {r3-r7}             /* rows, columns, row_stride, column_stride, channels */
     cmp     r7, #1
     itt     eq
@@ -49,7 +49,7 @@ FUNCTION \name
     adds    r0, r0, #2 * \lanes
     subs    r7, r7, #\lanes
     bgt     1b
-    pop     {r4-r9, pc}
+    RESTORE r4-r9, pc
 
 4:  mov     r6, #0x8000 * \is_max
     dlstp.16 lr, r4
@@ -63,7 +63,7 @@ FUNCTION \name
     letp    lr, 5b
     str     r6, [r2]
   .endif
-    pop     {r4-r9, pc}
+    RESTORE r4-r9, pc
 END_FUNCTION \name
 .endm
 

@@ -9,7 +9,7 @@
 
 .macro REGIONS name, lanes
 FUNCTION \name
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldm     r1, {r3-r12}            /* cm_regions */
     mls     r5, r4, r6, r5
   .if \lanes == 8
@@ -72,7 +72,7 @@ FUNCTION \name
     add     r2, r2, r10
     subs    r8, r8, #1
     bne     1b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

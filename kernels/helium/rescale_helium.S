@@ -73,13 +73,13 @@
 
 .macro RESCALE name, kind
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
   .if \kind == CLAMPED
     ldrd    r2, r3, [r0, #RESCALE_MIN]
     vdup.16 q0, r2
     vdup.16 q1, r3
-    vpush   {d0-d3}
+    SAVE_VECTORS d0-d3
   .endif
     ldm     r1, {r4-r10}            /* cm_tile */
     lsls    r5, r5, #2
@@ -134,10 +134,10 @@ FUNCTION \name
 5:  PIXELS  \kind, 1
 6:
   .if \kind == CLAMPED
-    add     sp, sp, #32
+    RELEASE 32
   .endif
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -114,9 +114,9 @@
 
 .macro RESCALE name, kind
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
-    sub     sp, sp, #FRAME
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
+    RESERVE FRAME
     ldm     r1, {r4-r10}            /* cm_tile */
     lsls    r5, r5, #2
   .if \kind != SIGNED
@@ -179,9 +179,9 @@ FUNCTION \name
     bgt     3b
     b       6f
 5:  FOUR_CHANNELS \kind, 1
-6:  add     sp, sp, #FRAME
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+6:  RELEASE FRAME
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

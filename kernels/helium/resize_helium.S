@@ -25,9 +25,9 @@
  * r11 channels, r12 1 */
 .macro RESIZE name, ties_away
 FUNCTION \name
-    push    {r4-r11, lr}
-    push    {r0, r1}
-    sub     sp, sp, #FRAME - 8
+    SAVE    r4-r11, lr
+    SAVE    r0, r1
+    RESERVE (FRAME - 8)
     ldm     r0, {r3-r8, r10, r11}   /* cm_resize_layer */
     add     r10, r10, r10, lsl #1
     add     r10, r4, r10, lsl #2
@@ -94,8 +94,8 @@ FUNCTION \name
     str     r1, [sp, #IMAGE]
     str     r5, [sp, #BATCHES_LEFT]
     bne     1b
-    add     sp, sp, #FRAME
-    pop     {r4-r11, pc}
+    RELEASE FRAME
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -63,10 +63,10 @@
     .equ ARGUMENTS, 52
 
 FUNCTION cm_helium_sliding_x16w8
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
-    push    {r0}
-    sub     sp, sp, #ARGUMENTS
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
+    SAVE    r0
+    RESERVE ARGUMENTS
     vmov.i32    q0, #0
     vstrw.32    q0, [sp]
     movs    r1, #0
@@ -112,9 +112,9 @@ FUNCTION cm_helium_sliding_x16w8
     adds    r1, r1, #4
     cmp     r1, r2
     blt     1b
-    add     sp, sp, #ARGUMENTS + 4
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RELEASE (ARGUMENTS + 4)
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION cm_helium_sliding_x16w8
 
 #endif

@@ -35,8 +35,8 @@
 .endm
 
 FUNCTION cm_helium_softmax
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldm     r0, {r3-r6}             /* cm_softmax_layer, up to its length */
     add     r10, r6, #15
     lsr     r10, r10, #4
@@ -140,8 +140,8 @@ FUNCTION cm_helium_softmax
     add     r2, r2, r6
     subs    r5, r5, #1
     bne     1b
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION cm_helium_softmax
 
 #endif

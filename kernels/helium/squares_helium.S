@@ -22,7 +22,7 @@
 
 /* Only for the functions below: it keeps r0, their cm_squares, and no other register. */
 FUNCTION cm_helium_stage_squares
-    push    {lr}
+    SAVE    lr
     ldm     r0, {r1-r12}            /* cm_squares, up to its staged words */
     vctp.8  r10
     ldr     r10, [r0, #SQUARES_LEFT]
@@ -49,7 +49,7 @@ FUNCTION cm_helium_stage_squares
     vst43.8 {q0, q1, q2, q3}, [r12]!
     le      lr, 1b
 2:  PAD     r11
-    pop     {pc}
+    RESTORE pc
 END_FUNCTION cm_helium_stage_squares
 
 /* r0 r2, r4 r6, r8 r10 sums; r1 their place; r3 weights; r5 r7 steps between pairs of channels;
@@ -162,8 +162,8 @@ END_FUNCTION cm_helium_stage_squares
 /* Each tile's first pair stores stale sums, where its last pair's come later. */
 .macro SQUARES name, stride, columns
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     bl      cm_helium_stage_squares
     movs    r2, #0
     vidup.u32   q6, r2, #8
@@ -222,8 +222,8 @@ FUNCTION \name
     add     r1, r1, #128 / \stride * \columns
     subs    r9, r9, #1
     bne     1b
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -6,21 +6,21 @@
 
 FUNCTION cm_wide_span_lookup_s8_s16
     ldr     r12, [sp]
-    push    {lr}
+    SAVE    lr
     dlstp.16 lr, r12
 1:  vldrb.u16   q0, [r1], #8
     vldrh.u16   q1, [r0, q0, uxtw #1]
     vstrh.16    q1, [r3], #16
     letp    lr, 1b
-    pop     {pc}
+    RESTORE pc
 END_FUNCTION cm_wide_span_lookup_s8_s16
 
 #define SEGMENT_BITS 14 /* CM_SEGMENT_BITS */
 
 .macro INTERPOLATE output
 FUNCTION cm_wide_span_interpolate_s16_s\output
-    push    {r4-r7, lr}
-    vpush   {d8-d11}
+    SAVE    r4-r7, lr
+    SAVE_VECTORS d8-d11
     ldr     r12, [sp, #52]
     ldm     r0, {r4-r6}             /* pages, knots, page_count */
     adds    r2, r5, #2
@@ -54,8 +54,8 @@ FUNCTION cm_wide_span_interpolate_s16_s\output
     vstrh.32    q1, [r3], #8
   .endif
     letp    lr, 1b
-    vpop    {d8-d11}
-    pop     {r4-r7, pc}
+    RESTORE_VECTORS d8-d11
+    RESTORE r4-r7, pc
 END_FUNCTION cm_wide_span_interpolate_s16_s\output
 .endm
 

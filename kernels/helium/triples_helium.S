@@ -119,15 +119,15 @@
 /* \steps is 0 for any depth from 64 up. */
 .macro TRIPLES name, steps
 FUNCTION \name
-    push    {r4-r11, lr}
-    vpush   {d8-d15}
+    SAVE    r4-r11, lr
+    SAVE_VECTORS d8-d15
     ldm     r0, {r0-r3, r6, r7, r12}    /* cm_triples */
   .if \steps == 0
     lsrs    r4, r3, #4
     subs    r4, r4, #3
     subs    r3, r3, #16
-    sub     sp, sp, #16
-    push    {r3, r4}
+    RESERVE 16
+    SAVE    r3, r4
   .else
     adds    r0, r0, #16 * CENTRE
   .endif
@@ -136,7 +136,7 @@ FUNCTION \name
     lsls    r6, r6, #2
     lsrs    r4, r4, #1
     adds    r7, r7, #8
-    push    {r0, r2, r4, r6-r8}
+    SAVE    r0, r2, r4, r6-r8
 
     /* Each three pixels: r0 base, r2 offsets, r4 pairs, r6 bytes of a row of sums, r12 sums. */
 1:  ldm     r2!, {r1, r3, r5}
@@ -208,12 +208,12 @@ FUNCTION \name
     cmp     r2, lr
     blo     1b
   .if \steps == 0
-    add     sp, sp, #48
+    RELEASE 48
   .else
-    add     sp, sp, #24
+    RELEASE 24
   .endif
-    vpop    {d8-d15}
-    pop     {r4-r11, pc}
+    RESTORE_VECTORS d8-d15
+    RESTORE r4-r11, pc
 END_FUNCTION \name
 .endm
 

@@ -6,7 +6,7 @@
 /* r0 to, r1 from, r2 rows left, r3 zero point, r4 r5 moving to and from, r6 planes left, r7 rows,
  * r8 bytes, r9 r10 strides of from, r11 r12 strides of to */
 FUNCTION cm_widen_block
-    push    {r4-r11, lr}
+    SAVE    r4-r11, lr
     ldm     r2, {r6-r12}
     mls     r9, r7, r10, r9         /* from the end of a plane's rows to the next plane */
     mls     r11, r7, r12, r11
@@ -26,7 +26,7 @@ FUNCTION cm_widen_block
     add     r0, r0, r11
     subs    r6, r6, #1
     bne     1b
-    pop     {r4-r11, pc}
+    RESTORE r4-r11, pc
 END_FUNCTION cm_widen_block
 
 #endif

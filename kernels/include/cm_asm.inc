@@ -9,6 +9,39 @@
     .syntax unified
     .thumb
 
+#include "cm_frames.inc"
+
+/* With branch protection, every place that an indirect branch reaches starts with a BTI. */
+#ifdef __ARM_FEATURE_BTI_DEFAULT
+    .eabi_attribute 52, 1           /* Tag_BTI_extension: only what older cores take as a NOP */
+    .eabi_attribute 74, 1           /* Tag_BTI_use */
+    .equ LANDING_PAD_BYTES, 4
+#else
+    .equ LANDING_PAD_BYTES, 0
+#endif
+
+.macro LANDING_PAD
+  .if LANDING_PAD_BYTES
+    .inst.w 0xF3AF800F              /* bti, which older assemblers do not know by name */
+  .endif
+.endm
+
+/* For a function that needs lr as its loop counter, and no stack. */
+.macro KEEP_LR_IN register
+    mov     \register, lr
+    .cfi_register lr, \register
+.endm
+
+/* A caller has no landing pad, and only a branch through lr needs none. */
+.macro RETURN_THROUGH register
+  .if LANDING_PAD_BYTES
+    mov     lr, \register
+    bx      lr
+  .else
+    bx      \register
+  .endif
+.endm
+
 /* Weak and in its own section, like the C kernels: see CM_KERNEL. */
 .macro FUNCTION name
     .section .text.\name, "ax", %progbits
@@ -17,9 +50,12 @@
     .type \name, %function
     .thumb_func
 \name:
+    BEGIN_FRAME
+    LANDING_PAD
 .endm
 
 .macro END_FUNCTION name
+    .cfi_endproc
     .size \name, . - \name
 .endm
 

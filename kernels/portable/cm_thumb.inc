@@ -22,23 +22,26 @@
 
 /* Keeps r0 to r3. A frame of an odd number of words keeps the stack aligned to 8 bytes. */
 .macro SAVE_REGISTERS frame
-    push    {r4-r7, lr}
+    SAVE    r4-r7, lr
     mov     r4, r8
     mov     r5, r9
     mov     r6, r10
     mov     r7, r11
-    push    {r4-r7}
-    sub     sp, #\frame
+    SAVE    r4-r7
+  .irp n, 8, 9, 10, 11
+    .cfi_rel_offset r\n, 4 * (\n - 8)
+  .endr
+    RESERVE (\frame)
 .endm
 
 .macro RESTORE_AND_RETURN frame
-    add     sp, #\frame
-    pop     {r4-r7}
+    RELEASE (\frame)
+    RESTORE r4-r7
     mov     r8, r4
     mov     r9, r5
     mov     r10, r6
     mov     r11, r7
-    pop     {r4-r7, pc}
+    RESTORE r4-r7, pc
 .endm
 
 #endif

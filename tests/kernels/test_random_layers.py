@@ -16,6 +16,7 @@ from cortex_m.targets import TARGETS
 from cortex_m.tests import layer_cases
 from cortex_m.tests.fused_cases import FUSED_FUNCTIONS, fused_cases
 from cortex_m.tests.helium_cases import HELIUM_FUNCTIONS, helium_cases
+from cortex_m.tests.interrupt_storm import run_in_a_storm
 from cortex_m.tests.layer_cases import assert_as_expected, run_on_board
 from cortex_m.tests.one_pixel_cases import one_pixel_cases
 from cortex_m.tests.support import ONE_TARGET_PER_ISA, kernel_archive
@@ -47,6 +48,27 @@ def test_on_qemu_between_forbidden_regions(target, tmp_path):
     assert_as_expected(cases, run_on_board(cases, target, [kernel_archive(target.name)], tmp_path))
 
 
+def one_for_each_variant(isa):
+    first = {variant: case for case in reversed(cases_for(isa)) for variant in case.variants}
+    return list({id(case): case for case in first.values()}.values())
+
+
+@pytest.mark.parametrize("name", ["cortex-m55", "cortex-m4"])
+def test_with_landing_pads_in_a_storm_of_interrupts(name, tmp_path):
+    """The pads lengthen the steps of loops that are entered part way."""
+    target = TARGETS[name]
+    assembly = sorted((sources.ROOT / target.isa).glob("*.S"))
+    padded = board.compile_sources(target, assembly, tmp_path, ["-D__ARM_FEATURE_BTI_DEFAULT"])
+    cases = one_for_each_variant(target.isa)
+    assert run_in_a_storm(cases, target, [*padded, kernel_archive(name)], tmp_path) > 5000
+
+
+def test_without_aspen_an_integer_handler_faults(tmp_path):
+    cases, libraries = cases_for("helium")[::100], [kernel_archive("cortex-m55")]
+    with pytest.raises(AssertionError, match="the core faulted"):
+        run_in_a_storm(cases, TARGETS["cortex-m55"], libraries, tmp_path, keeps_aspen=False)
+
+
 def test_on_the_host_under_sanitizers(tmp_path):
     cases = [*cases_for("portable"), *cases_for("dsp")[:400], *cases_for("helium")[:400]]
     cases += fused_cases()
@@ -62,8 +84,9 @@ def test_every_variant_is_chosen(isa):
         described.remove("cm_portable_filter")
     else:
         described -= FUSED_FUNCTIONS
-    if isa != "portable":  # Helium needs it only beyond 65,536 taps
-        described.remove("cm_portable_depthwise_x16w16_long")
+    if isa != "portable":
+        described.remove("cm_portable_depthwise_x16w16_long")  # Helium: beyond 65,536 taps
+        described.remove("cm_depthwise_by_channel")  # drives only the Thumb-1 routines
     if isa != "helium":
         described -= {"cm_conv2d_sliding", *HELIUM_FUNCTIONS}
     chosen = set().union(*(case.variants for case in cases_for(isa)))
