@@ -19,6 +19,12 @@ def _python_path(ctx, root_of):
         root_of(ctx.attr._packages.label),
     )
 
+def _request(ctx, content):
+    """In a file, since a folder's pictures are too many for a command line."""
+    file = ctx.actions.declare_file(ctx.label.name + ".request.json")
+    ctx.actions.write(file, json.encode(content))
+    return file
+
 def _compile(ctx):
     symbol = ctx.attr.symbol
     folder = ctx.actions.declare_directory(ctx.label.name + "/folder")
@@ -33,12 +39,12 @@ def _compile(ctx):
     for name, file in zip(ctx.attr.initial_names, ctx.files.initial_files):
         arguments.append("--initial-state=%s=%s" % (name, file.path))
     arguments += ctx.attr.options
-    request = {"arguments": arguments, "copies": {name: file.path for name, file in files.items()}, "folder": folder.path}
+    request = _request(ctx, {"arguments": arguments, "copies": {name: file.path for name, file in files.items()}, "folder": folder.path})
     ctx.actions.run(
         executable = PYTHON,
-        arguments = ["-sSP", ctx.file._actions.path, json.encode(request)],
+        arguments = ["-sSP", ctx.file._actions.path, request.path],
         inputs = depset(
-            [ctx.file._actions, ctx.file.model] + ctx.files.model_data + ctx.files.calibration + ctx.files.initial_files,
+            [ctx.file._actions, request, ctx.file.model] + ctx.files.model_data + ctx.files.calibration + ctx.files.initial_files,
             transitive = [ctx.attr._compiler[DefaultInfo].default_runfiles.files],
         ),
         outputs = [folder] + files.values(),
@@ -83,6 +89,16 @@ def _as_list(labels):
 def _as_budget(budget):
     return ",".join(["%s=%s" % region for region in budget.items()]) if type(budget) == "dict" else str(budget)
 
+def _as_names(names):
+    return ",".join(['"%s"' % str(name).replace('"', '""') for name in names])
+
+def _data_flags(columns, header, sample_rate, value_range):
+    lists = columns if not columns or type(columns[0]) == "list" else [columns]
+    flags = ["--columns=" + _as_names(names) for names in lists]
+    flags += [] if header == None else ["--header" if header else "--no-header"]
+    flags += ["--sample-rate=%s" % sample_rate] if sample_rate else []
+    return flags + (["--value-range=%s,%s" % tuple(value_range)] if value_range else [])
+
 def cortex_m_model(
         name,
         model,
@@ -106,6 +122,10 @@ def cortex_m_model(
         flash_budget = None,
         clock_mhz = None,
         calls_per_second = None,
+        columns = [],
+        header = None,
+        sample_rate = None,
+        value_range = None,
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -114,7 +134,7 @@ def cortex_m_model(
     Args:
       name: the library's name, and the prefix of its C symbols.
       model: a .pt2, .tflite or .onnx file.
-      calibration: a data file, or a list with one for each input, or each recording. A quantised model needs none.
+      calibration: a data file, or a list with one for each input, or each recording or picture. A quantised model needs none.
       target: a core. By default it follows the platform, and is the Cortex-M55 on a host.
       weights: "per-tensor" or "per-channel".
       kernels: "native", or "cmsis-nn" with --@cortex_m//kernels:cmsis_nn=LABEL.
@@ -134,6 +154,10 @@ def cortex_m_model(
       flash_budget: bytes of code and constants, given like ram_budget. What is spare buys speed.
       clock_mhz: adds estimated milliseconds to the report.
       calls_per_second: adds the share of the core, if the model is called this often.
+      columns: the columns of a table to read, as ["x", "y", "z"]; or such a list for each input.
+      header: whether a table's first row names its columns, where that is in doubt.
+      sample_rate: the rate in Hz that WAV files must have.
+      value_range: what pictures or WAV files span, as [0, 255].
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
@@ -146,6 +170,7 @@ def cortex_m_model(
     fed_back = ["--state=%s=%s" % setting for setting in state.items()]
     streaming = ["--stream-%s=%s" % pair for pair in [("axis", stream_axis), ("step", stream_step)] if pair[1] != None]
     timing = ["--%s=%s" % pair for pair in [("clock-mhz", clock_mhz), ("calls-per-second", calls_per_second)] if pair[1] != None]
+    data = _data_flags(columns, header, sample_rate, value_range)
     _cortex_m_compile(
         name = name + "_folder",
         model = model,
@@ -155,7 +180,7 @@ def cortex_m_model(
         initial_files = initial_state.values(),
         symbol = name,
         target = target.lower() if type(target) == "string" else target or select(by_platform | {"//conditions:default": "cortex-m55"}),
-        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + fed_back + streaming + timing + options,
+        options = ["--weights", weights, "--kernels", kernels] + budget + precision + fixed + fed_back + streaming + timing + data + options,
         **common
     )
     for group in ["sources", "header", "pte", "report"]:
@@ -176,14 +201,12 @@ def _test(ctx):
     def in_runfiles(label):
         return "../" + label.workspace_name if label.workspace_name else "."
 
-    if ctx.attr.min_accuracy and not ctx.file.labels:
-        fail("min_accuracy needs labels")
     folder = ctx.attr.model[_FolderInfo].folder
-    arguments = ["--input"] + [file.short_path for file in ctx.files.inputs]
+    arguments = ["--input"] + [file.short_path for file in ctx.files.inputs] + ctx.attr.options
     if ctx.file.labels:
         arguments += ["--labels", ctx.file.labels.short_path]
     limits = ["max_ram_bytes", "max_flash_bytes", "max_instructions", "min_accuracy"]
-    request = {"arguments": arguments, "folder": folder.short_path, "limits": {key: getattr(ctx.attr, key) for key in limits}}
+    request = _request(ctx, {"arguments": arguments, "folder": folder.short_path, "limits": {key: getattr(ctx.attr, key) for key in limits}})
     tools = in_runfiles(ctx.attr._tools.label)
     core = ctx.attr.model[_FolderInfo].target
     if core in VARIANTS:
@@ -195,11 +218,11 @@ def _test(ctx):
         PYTHON,
         "-sSPB",
         ctx.file._actions.short_path,
-        json.encode(request),
+        request.short_path,
     ]
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(script, "#!/bin/sh\nexec env %s\n" % " ".join([_quoted(part) for part in command]), is_executable = True)
-    runfiles = ctx.runfiles([folder, ctx.file._actions] + ctx.files.inputs + ctx.files.labels + ctx.files._tools)
+    runfiles = ctx.runfiles([folder, ctx.file._actions, request] + ctx.files.inputs + ctx.files.labels + ctx.files._tools)
     return [DefaultInfo(executable = script, runfiles = runfiles.merge(ctx.attr._compiler[DefaultInfo].default_runfiles))]
 
 _cortex_m_test = rule(
@@ -213,27 +236,50 @@ _cortex_m_test = rule(
         "max_ram_bytes": attr.int(),
         "min_accuracy": attr.string(),
         "model": attr.label(providers = [_FolderInfo]),
+        "options": attr.string_list(),
         "_tools": attr.label(default = "@cortex_m_tools//:files"),
     } | _COMPILER,
 )
 
-def cortex_m_test(name, model, inputs, labels = None, min_accuracy = None, **attributes):
+def cortex_m_test(
+        name,
+        model,
+        inputs,
+        labels = None,
+        min_accuracy = None,
+        label_column = None,
+        classes = [],
+        columns = [],
+        header = None,
+        sample_rate = None,
+        value_range = None,
+        **attributes):
     """Runs a `cortex_m_model` on QEMU. It fails if the device and the host differ, or on a limit.
 
     Args:
       name: the test's name.
       model: a cortex_m_model.
-      inputs: a data file, or a list with one for each input.
-      labels: a file with each sample's class.
+      inputs: a data file, or a list with one for each input, or each recording or picture.
+      labels: a file with each sample's class. Pictures and WAV files need none if each class has a folder.
       min_accuracy: a share from 0 to 1.
+      label_column: the labels' column, in that file or in the inputs.
+      classes: their names, in the order of the model's scores. By default the labels' names, sorted.
+      columns: as for cortex_m_model. By default, those that the model was calibrated on.
+      header: as for cortex_m_model.
+      sample_rate: as for cortex_m_model. By default, that of the calibration data.
+      value_range: likewise.
       **attributes: max_ram_bytes (arena and state), max_flash_bytes, max_instructions, and those of any test.
     """
     model = native.package_relative_label(model)
+    options = _data_flags(columns, header, sample_rate, value_range)
+    options += ["--label-column=%s" % label_column] if label_column != None else []
+    options += ["--classes=" + _as_names(classes)] if classes else []
     _cortex_m_test(
         name = name,
         model = model.same_package_label(model.name + "_folder"),
         inputs = _as_list(inputs),
         labels = labels,
+        options = options,
         min_accuracy = str(min_accuracy) if min_accuracy else "",
         **attributes
     )

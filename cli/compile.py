@@ -1,13 +1,14 @@
 """`cortex-m compile`"""
 
-import sys
 import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from cortex_m import compiler
-from cortex_m.cli.data_files import DataFiles, read_array
+from cortex_m.cli.data_files import DataFiles, Reading, read_array
+from cortex_m.cli.data_folders import warn
+from cortex_m.cli.labels import folder_names
 from cortex_m.cli.main import SWITCHES
 from cortex_m.errors import AccuracyWarning, CompileError
 from cortex_m.simulator.firmware import cmsis_nn_files
@@ -18,18 +19,31 @@ def _state(options: Namespace) -> dict[str, Any]:
     for name, path in options.initial_state:
         if name not in state:
             raise CompileError(f"--initial-state names {name!r}, but --state does not")
-        state[name] = dict(options.state)[name], read_array(Path(path))
+        state[name] = dict(options.state)[name], read_array(Path(path), options.header)
     return state
+
+
+def _facts_of(data: DataFiles) -> dict[str, Any]:
+    """What a run needs to read its files as these were read."""
+    subfolders = folder_names(data.paths, data.files) or ()
+    facts = {
+        "columns": {name: names for name, names in data.columns_read.items() if names},
+        "sample_rate": data.reading.sample_rate,
+        "value_range": data.reading.value_range and list(data.reading.value_range),
+        "subfolders": sorted(set(subfolders)),
+    }
+    return {key: value for key, value in facts.items() if value}
 
 
 def execute(options: Namespace) -> tuple[dict[str, Any], str]:
     if options.cmsis_nn:
         cmsis_nn_files(options.cmsis_nn)
+    data = DataFiles(options.calibration or [], Reading.of(options, {}))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AccuracyWarning)
         compiled = compiler.compile(
             options.model,
-            DataFiles(options.calibration) if options.calibration else None,
+            data if options.calibration else None,
             options.target,
             weights=options.weights,
             kernels=options.kernels,
@@ -52,9 +66,11 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             dump=options.dump,
             **{switch: getattr(options, switch) for switch in SWITCHES},
         )
+    if facts := _facts_of(data):
+        compiled.report["data"] = facts
     if options.cmsis_nn:
         compiled.report["cmsis_nn"] = str(options.cmsis_nn.absolute())
     compiled.save(options.output)
     for warning in compiled.report["warnings"]:
-        print(f"cortex-m: warning: {warning}", file=sys.stderr)
+        warn(warning)
     return compiled.report, f"{compiled.summary()}\nWrote {options.output}; see report.html there."

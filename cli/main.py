@@ -1,12 +1,15 @@
 """Parses the command line. Nothing here imports torch, so that --help answers at once."""
 
 import argparse
+import csv
 import importlib
 import json
+import math
 import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import cortex_m
@@ -188,6 +191,47 @@ def _add_precision_options(add: argparse.ArgumentParser) -> None:
     )
 
 
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of different names, as in x,y,z")
+    return names
+
+
+def _value_range(text: str) -> tuple[float, float]:
+    with suppress(ValueError):
+        low, high = map(float, text.split(","))
+        if low != high and math.isfinite(high - low):
+            return low, high
+    raise argparse.ArgumentTypeError(f"{text!r} is not LOW,HIGH, as in 0,255")
+
+
+def _add_data_options(add: argparse.ArgumentParser) -> None:
+    add.add_argument(
+        "--columns",
+        type=_names,
+        action="append",
+        default=[],
+        metavar="NAMES",
+        help="the columns of a table to read, in the model's order, as in x,y,z; "
+        "with several inputs, once for each",
+    )
+    add.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a table's first row names its columns, where that is in doubt",
+    )
+    add.add_argument(
+        "--sample-rate", type=int, metavar="HZ", help="refuse WAV files of any other rate"
+    )
+    add.add_argument(
+        "--value-range",
+        type=_value_range,
+        metavar="LOW,HIGH",
+        help="what pictures or WAV files span, as in --value-range=0,255; default: 0,1 and -1,1",
+    )
+
+
 def _add_compile_options(add: argparse.ArgumentParser) -> None:
     add.add_argument(
         "model", type=Path, help="a .pt2 from torch.export.save, a .tflite or an .onnx"
@@ -197,9 +241,10 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="DATA",
-        help="typical samples, one for each input: .npy, .npz, .pt, .csv, or a folder of them; "
-        "with state, each file is one recording; a quantised model needs none",
+        help="typical samples, one for each input: .npy, .npz, .pt, .csv, .wav, pictures, or a "
+        "folder of them; with state, each file is one recording; a quantised model needs none",
     )
+    _add_data_options(add)
     _add_import_options(add)
     _add_state_options(add)
     _add_clock_options(add)
@@ -261,14 +306,28 @@ def _add_run_options(add: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help="samples, one for each input; default: one of noise",
     )
+    _add_data_options(add)
     add.add_argument(
         "--output",
         type=Path,
         metavar="FILE",
-        help="where to write the outputs as floats: .npy, or .npz for several",
+        help="where to write the outputs as floats: .npy, .csv, or .npz for several",
     )
     add.add_argument(
-        "--labels", type=Path, metavar="DATA", help="each sample's class, to print accuracy"
+        "--labels",
+        type=Path,
+        metavar="DATA",
+        help="each sample's class, to print accuracy: numbers, names or one-hot rows; "
+        "default: the names of the inputs' subfolders",
+    )
+    add.add_argument(
+        "--label-column", metavar="NAME", help="the labels' column, in --labels or in the inputs"
+    )
+    add.add_argument(
+        "--classes",
+        type=_names,
+        metavar="NAMES",
+        help="the classes in the order of the model's scores; default: the labels' names, sorted",
     )
     add.add_argument(
         "--timeout", type=float, metavar="SECONDS", help="default: ample for the model"

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from cortex_m.compiler.samples import (
     CallFile,
+    Feeding,
     Inputs,
     Shape,
     as_calls,
@@ -52,7 +53,7 @@ def _leaves(item: Any, names: Sequence[str] = ()) -> list[Any]:
 class SampleSource:
     """Data that can be read only once the model's input shapes are known, such as files."""
 
-    def batches(self, inputs: Inputs) -> Iterator[list[Any]]:
+    def batches(self, inputs: Inputs, feeding: Feeding) -> Iterator[list[Any]]:
         """Each is one recording, as an array for each input."""
         raise NotImplementedError
 
@@ -176,7 +177,9 @@ class Calibration(CallFile):
     def examples(self, parameters: Sequence[str]) -> list[tuple[Any, ...]]:
         return self._readers[0].examples(parameters)
 
-    def read(self, inputs: Inputs, is_input: Sequence[bool] = ()) -> None:
+    def read(
+        self, inputs: Inputs, is_input: Sequence[bool] = (), feeding: Feeding | None = None
+    ) -> None:
         """Takes in all the data, for a model with these inputs.
 
         A call may have all of the model's arguments. One that `is_input` does not mark is state.
@@ -187,7 +190,7 @@ class Calibration(CallFile):
             self.start_recording()
             batches = reader.batches(inputs, is_input)
             waiting = self._read_batches(batches, reader.in_batches, waiting)
-        for arrays in () if self._readers else self._source.batches(inputs):
+        for arrays in () if self._readers else self._source.batches(inputs, feeding or Feeding()):
             self.start_recording()
             waiting = self._read_batches([arrays], True, waiting)
         if not self._count:

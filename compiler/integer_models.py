@@ -8,6 +8,7 @@ from torch import Tensor
 from cortex_m.compiler import stand_ins
 from cortex_m.compiler.calibration import Calibration
 from cortex_m.compiler.options import AUTO, Options
+from cortex_m.compiler.samples import Feeding
 from cortex_m.errors import CompileError
 from cortex_m.frontends.imported import ImportedGraph
 
@@ -30,11 +31,12 @@ def check_options(model: ImportedGraph, options: Options) -> None:
         )
 
 
-def example_for(model: ImportedGraph, calibration: Any) -> list[Tensor]:
+def example_for(model: ImportedGraph, calibration: Any, options: Options) -> list[Tensor]:
     """One encoded call, for the self-test. Data is of no other use to such a model."""
     if calibration is None:
         return stand_ins.encoded_call_for(model.graph)
     ports = model.graph.input_ports
     with closing(Calibration(calibration)) as samples:
-        samples.read({name: p.shape for name, p in zip(model.input_names, ports, strict=True)})
+        shapes = {name: p.shape for name, p in zip(model.input_names, ports, strict=True)}
+        samples.read(shapes, feeding=Feeding(bool(model.graph.states), options.stream_axis))
         return [port.encode(x[None])[0] for port, x in zip(ports, samples[0], strict=True)]

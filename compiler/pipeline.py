@@ -144,7 +144,7 @@ def _compile_integers(
 ) -> CompiledModel:
     integer_models.check_options(model, options)
     model = with_feedback(model, options.state)
-    example = integer_models.example_for(model, calibration)
+    example = integer_models.example_for(model, calibration, options)
     with faults_as_refusals():
         settle_constant_channels(verify(model.graph))
         lowered = lower(model.graph, options, dump.write)

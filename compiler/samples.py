@@ -4,6 +4,7 @@ import errno
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -21,6 +22,23 @@ Inputs = Mapping[str, Shape]  # a model's, by name and in order
 LABEL_NAMES = ("labels", "label", "y", "targets", "target")
 
 
+@dataclass(frozen=True)
+class Feeding:
+    """What a reader of files must know of a model, beyond its inputs' shapes.
+
+    The `whole_inputs` are too coarse for values from 0 to 1.
+    """
+
+    has_state: bool = False
+    stream_axis: int | None = None
+    whole_inputs: frozenset[str] = frozenset()
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether each call goes on from the last."""
+        return self.has_state or self.stream_axis is not None
+
+
 def as_float(data: Any, what: str) -> Tensor:
     """A float32 tensor of any real array, whatever its type, byte order or strides."""
     try:
@@ -36,12 +54,16 @@ def as_float(data: Any, what: str) -> Tensor:
     raise CompileError(f"{what} must be an array of real numbers, not {kind}")
 
 
-def check_shape(given: Shape, shape: Shape, what: str) -> None:
+def suits(given: Shape, shape: Shape) -> bool:
     """Samples of any count, with or without a batch axis, suit a model that takes `shape`."""
-    batch = shape[0] if shape else 1
-    whole_calls = shape in (given, given[1:]) or (given == shape[1:] and batch == 1)
-    if whole_calls or (given and given[1:] in (shape[1:], (1, *shape[1:]))):
+    whole_calls = shape in (given, given[1:]) or (1, *given) == shape
+    return whole_calls or (bool(given) and given[1:] in (shape[1:], (1, *shape[1:])))
+
+
+def check_shape(given: Shape, shape: Shape, what: str) -> None:
+    if suits(given, shape):
         return
+    batch = shape[0] if shape else 1
     hint = ""
     if len(shape) == 4 and given[-3:] == (*shape[2:], shape[1]):
         hint = ". It looks like NHWC: pass PyTorch's NCHW, as x.transpose(0, 3, 1, 2)"

@@ -1,9 +1,13 @@
 """Runs a compiled model on its simulated core, and holds the device to the host's answers."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
+from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from cortex_m.compiler.compiled_model import CompiledModel
@@ -13,20 +17,35 @@ from cortex_m.errors import CompileError, SimulationError
 from cortex_m.report.timing import times_of
 from cortex_m.simulator import Firmware, LayerCost
 
+UNLABELLED = -1
 
-def _accuracy(scores: Tensor, labels: np.ndarray) -> float:
-    """`scores` has a row of class scores for each sample, or the chosen class itself."""
-    if len(scores) != len(labels):
-        raise CompileError(f"there are {len(labels)} labels for {len(scores)} samples")
-    scores = scores.reshape(len(labels), -1)
-    if not scores.is_floating_point():
-        return float((scores[:, 0].numpy() == labels).mean())
-    if scores.shape[1] < 2 or labels.max() >= scores.shape[1]:
-        raise CompileError(
-            f"the labels go up to {labels.max()}, but the model's first output has "
-            f"{scores.shape[1]} scores a sample; accuracy needs one for each class, from 0"
+
+@dataclass(frozen=True)
+class Scores:
+    """How a model's first output is read as classes. An output of indices has no count of them."""
+
+    rows_a_call: int
+    classes: int | None
+
+    @classmethod
+    def of(cls, report: dict[str, Any]) -> "Scores":
+        output = report["outputs"][0]
+        rows = len(
+            as_samples(torch.empty(1, *output["shape"]), tuple(report["inputs"][0]["shape"]))
         )
-    return float((scores.argmax(1).numpy() == labels).mean())
+        return cls(rows, None if output["is_index"] else prod(output["shape"]) // rows)
+
+    def check(self, labels: np.ndarray) -> None:
+        if self.classes is not None and max(labels.max(), 1) >= self.classes:
+            raise CompileError(
+                f"the labels go up to {labels.max()}, but the model's first output has "
+                f"{self.classes} scores a sample; accuracy needs one for each class, from 0"
+            )
+
+    def accuracy(self, results: Tensor, labels: np.ndarray) -> float:
+        rows = results.reshape(len(labels), -1)
+        chosen = rows[:, 0] if self.classes is None else rows.argmax(1)
+        return float((chosen.numpy() == labels)[labels != UNLABELLED].mean())
 
 
 def _total(costs: list[LayerCost]) -> int | None:
@@ -50,6 +69,11 @@ def simulate(
     `resets` are the positions of the calls that start from the initial state, besides the first.
     """
     report, given = compiled.report, [x.numpy() for x in inputs]
+    scores = Scores.of(report)
+    if labels is not None:
+        if len(labels) != (samples := len(inputs[0]) * scores.rows_a_call):
+            raise CompileError(f"there are {len(labels)} labels for {samples} samples")
+        scores.check(labels)
     with stage("Building firmware"):
         firmware = Firmware(folder, cmsis_nn or report.get("cmsis_nn"))
     with firmware, stage("Simulating"):
@@ -80,7 +104,8 @@ def simulate(
         "flash_wait_states": flash_wait_states,
         "flash_bytes": firmware.flash_bytes,
         "stack_bytes": run.stack_bytes,
-        "accuracy": None if labels is None else _accuracy(outputs[0], labels),
+        "accuracy": None if labels is None else scores.accuracy(outputs[0], labels),
+        "labelled": None if labels is None else int((labels != UNLABELLED).sum()),
     }
     clock = report.get("clock_mhz"), report.get("calls_per_second")
     report["measured"] |= times_of(report["measured"]["estimated_cycles"], *clock)

@@ -20,13 +20,13 @@ from cortex_m.compiler.eager import FloatModel
 from cortex_m.compiler.exporting import as_exported, is_converted
 from cortex_m.compiler.options import Options
 from cortex_m.compiler.passed_state import Interface, feed_back
-from cortex_m.compiler.samples import CallFile
+from cortex_m.compiler.samples import CallFile, Feeding
 from cortex_m.errors import CompileError, faults_as_refusals
 from cortex_m.frontends.imported import ImportedModule
 from cortex_m.ops import aten
 from cortex_m.quantizer.given_scales import complete_scales
 from cortex_m.quantizer.states import input_nodes, states_of
-from cortex_m.quantizer.whole_numbers import input_quantization
+from cortex_m.quantizer.whole_numbers import input_quantization, takes_integers
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,10 @@ def read_source(
         samples = cleanup.enter_context(closing(Calibration(stand_ins.calls_for(captured))))
     # What the user's DataLoader raises is the user's to see.
     is_input = [position < len(shapes) for position in interface.arguments]
-    samples.read(inputs, () if data is None else is_input)
+    nodes = zip(inputs, input_nodes(captured), strict=False)
+    whole = frozenset(name for name, node in nodes if takes_integers(node))
+    feeding = Feeding(bool(states_of(captured)), options.stream_axis, whole)
+    samples.read(inputs, () if data is None else is_input, feeding)
     _check_integers(captured, samples, list(inputs))
     calls: CallFile = samples
 

@@ -10,7 +10,7 @@ from cortex_m.ops.indexing import FLAGS, WHOLE_NUMBERS
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import evaluate, is_constant
 
-_INPUT_TYPE = "cm_input_type"
+_INPUT_TYPE, _TAKES_INTEGERS = "cm_input_type", "cm_takes_integers"
 _KEEPS_WHOLE = "add sub mul sum round".split()
 
 
@@ -58,12 +58,18 @@ def take_as_float(placeholder: Node) -> None:
     cast.meta["val"] = given
     placeholder.replace_all_uses_with(cast, lambda user: user is not cast)
     placeholder.meta["val"] = FakeTensorMode().from_tensor(torch.zeros(given.shape))
+    placeholder.meta[_TAKES_INTEGERS] = given.dtype != torch.bool
     are_casts = all(aten.name_of(x) in ("to", "_to_copy") and roles.is_float(x) for x in readers)
     if given.dtype == torch.bool or not are_casts:
         placeholder.meta[_INPUT_TYPE] = given.dtype
         return
     for reader in readers:
         reader.replace_input_with(cast, placeholder)
+
+
+def takes_integers(placeholder: Node) -> bool:
+    """As the model was written, whether or not the input keeps its very numbers."""
+    return placeholder.meta.get(_TAKES_INTEGERS, False)
 
 
 def input_quantization(placeholder: Node) -> Quantization | None:

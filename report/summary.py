@@ -26,6 +26,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
+def _some_of(names: list[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
 def _signal_to_noise(port: dict[str, Any]) -> str:
     finer = {"centred_snr_db": "about its mean", "worst_feature_snr_db": "at its worst feature"}
     others = [
@@ -52,11 +57,7 @@ def _streamed(streaming: dict[str, Any], macs: int) -> list[tuple[str, str]]:
         for layer in streaming["layers"]
         if layer["runs_whole"]
     ]
-    more = f", and {len(whole) - _MOST_NAMED} more" if len(whole) > _MOST_NAMED else ""
-    return [
-        ("Streamed", call),
-        ("Runs whole", (", ".join(whole[:_MOST_NAMED]) or "nothing") + more),
-    ]
+    return [("Streamed", call), ("Runs whole", _some_of(whole) or "nothing")]
 
 
 def _bytes(sizes: int | dict[str, int]) -> str:
@@ -157,4 +158,6 @@ def of_run(report: dict[str, Any]) -> str:
         rows.append(("Float accuracy", f"{report['float_accuracy']:.2%}"))
     if run["accuracy"] is not None:
         rows.append(("Device accuracy", f"{run['accuracy']:.2%}"))
+    if classes := run.get("classes"):
+        rows.append(("Classes, in order", _some_of(list(map(printable, classes)))))
     return f"{report['name']} on a simulated {report['target']}\n{table(rows, left=2)}"

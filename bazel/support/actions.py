@@ -1,4 +1,4 @@
-"""What `cortex_m_model` and `cortex_m_test` run. The one argument is JSON from defs.bzl."""
+"""What `cortex_m_model` and `cortex_m_test` run. The one argument is a JSON file from defs.bzl."""
 
 import json
 import shutil
@@ -29,12 +29,15 @@ def test_model(arguments: list[str], folder: str, limits: dict[str, Any]) -> int
     for key, limit in limits.items():
         bound, _, quantity = key.partition("_")
         value = measured[quantity]
-        if limit and (value > float(limit) if bound == "max" else value < float(limit)):
+        if limit and value is None:
+            print(f"FAILED: {key} needs labels, a label_column, or a folder for each class")
+            broken = True
+        elif limit and (value > float(limit) if bound == "max" else value < float(limit)):
             print(f"FAILED: {quantity} is {value}, and {key} is {limit}")
             broken = True
     return int(broken)
 
 
 if __name__ == "__main__":
-    request = json.loads(sys.argv[1])
+    request = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     sys.exit(test_model(**request) if "limits" in request else compile_model(**request))
