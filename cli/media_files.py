@@ -1,7 +1,7 @@
 """Reads pictures and WAV files. Nothing is resized, resampled or mixed: a misfit is refused."""
 
 import warnings
-from math import isqrt
+from math import isqrt, prod
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ _CHANNELS = {1: "1 channel (grey)", 3: "3 channels (RGB)", 4: "4 channels (RGBA)
 
 def _picture_layout(shape: Shape, path: Path) -> tuple[int, int, int, bool]:
     """The channels, height and width that an input takes, and whether its channels come last."""
-    if len(shape) >= 3:
+    if len(shape) >= 3 and prod(shape[1:-3]) == 1:
         first, middle, last = shape[-3:]
         # [1, H, 3] could be either, and is taken for the grey picture that PyTorch would mean.
         if first in (1, 3) or (first in _CHANNELS and last not in (1, 3)):
@@ -87,7 +87,7 @@ def read_picture(path: Path, shape: Shape) -> np.ndarray:
             "convert it as in training"
         )
     pixels = pixels if are_last else pixels.transpose(2, 0, 1)
-    fills_a_call = pixels.size == np.prod(shape)
+    fills_a_call = pixels.size == prod(shape)
     return (pixels / white).reshape(shape if fills_a_call else (1, *shape[1:]))
 
 

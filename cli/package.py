@@ -7,13 +7,15 @@ from typing import Any
 from cortex_m.errors import CompileError
 from cortex_m.packages.archive import write_archive
 from cortex_m.packages.formats import FORMATS, Library
-from cortex_m.report.stored import read_report
+from cortex_m.report.stored import check_report, read_report
 
 
 def execute(options: Namespace) -> tuple[dict[str, Any], str]:
     if not re.fullmatch(r"((0|[1-9][0-9]*)\.){2}(0|[1-9][0-9]*)", options.version):
         raise CompileError(f"--version {options.version!r} must be three numbers, as in 1.0.0")
-    library = Library.read(options.folder, read_report(options.folder), options.version)
+    report = read_report(options.folder)
+    check_report(options.folder, report)
+    library = Library.read(options.folder, report, options.version)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", str(library.name)):
         raise CompileError(f"the report in {options.folder} is damaged; compile the model again")
     package = FORMATS[options.format](library)

@@ -48,15 +48,18 @@ def _feeding(report: dict[str, Any]) -> Feeding:
     return Feeding(bool(report.get("state_bytes")), axis, frozenset(whole))
 
 
+def _joined(arrays: tuple[np.ndarray, ...], shape: list[int]) -> np.ndarray:
+    return np.concatenate([x.reshape(-1, *shape[1:]) for x in arrays]) if arrays[1:] else arrays[0]
+
+
 def _encoded(compiled: CompiledModel, recordings: list[list[Samples]]) -> Iterator[list[Tensor]]:
     """Each recording's calls. Without state, files that fill only part of a batch share one."""
-    shape, waiting = tuple(compiled.report["inputs"][0]["shape"]), []
+    shapes, waiting = [port["shape"] for port in compiled.report["inputs"]], []
     for parts in recordings:
         waiting.append([part.array for part in parts])
-        is_partial = sum(arrays[0].size for arrays in waiting) % math.prod(shape)
+        is_partial = sum(arrays[0].size for arrays in waiting) % math.prod(shapes[0])
         if not is_partial or compiled.report.get("state_bytes") or parts is recordings[-1]:
-            inputs = zip(*waiting, strict=True)
-            yield compiled.encode(*(np.concatenate(x) if x[1:] else x[0] for x in inputs))
+            yield compiled.encode(*map(_joined, zip(*waiting, strict=True), shapes))
             waiting = []
 
 

@@ -1,6 +1,7 @@
 """report.json and report.html, as an output folder stores them."""
 
 import json
+from numbers import Real
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,6 +23,13 @@ _TYPES = {
     "layers": [{"name": str, "kernel": str, "macs": int}],
     "inputs": [{"name": str, **_PORT}],
     "outputs": [_PORT],
+}
+_TYPES_IF_GIVEN = {"state_bytes": int, "estimated_cycles": Real, "data": dict}
+_DATA_TYPES = {
+    "columns": dict,
+    "sample_rate": int,
+    "value_range": (Real, Real),
+    "subfolders": [str],
 }
 
 
@@ -58,14 +66,25 @@ def _has_types(item: Any, types: Any) -> bool:
         return isinstance(item, dict) and all(_has_types(item.get(k), types[k]) for k in types)
     if isinstance(types, list):
         return isinstance(item, list) and all(_has_types(part, types[0]) for part in item)
+    if isinstance(types, tuple):
+        return (
+            isinstance(item, list) and len(item) == len(types) and all(map(_has_types, item, types))
+        )
     return isinstance(item, types)
+
+
+def _has_types_if_given(item: dict[str, Any], types: dict[str, Any]) -> bool:
+    return all(_has_types(item[key], types[key]) for key in types if key in item)
 
 
 def check_report(folder: Path, report: dict[str, Any]) -> None:
     """Refuses one that could not be run, summarised or saved again."""
     if not (
         _has_types(report, _TYPES)
-        and isinstance(report.get("state_bytes", 0), int)
+        and _has_types_if_given(report, _TYPES_IF_GIVEN)
+        and _has_types_if_given(report.get("data", {}), _DATA_TYPES)
+        and report["inputs"]
+        and report["outputs"]
         and report["target"] in TARGETS
         and f"{report['name']}.c" in report["files"]
     ):

@@ -72,6 +72,7 @@ def test_arrays(name, tmp_path):
         ("x;y;z\n1,5;\u20132,25;1\u00a0200\n0,125;4;6,5-\n", "cp1252"),
         ("1.5,-2.25,1200\n0.125,4,-6.5", "utf-16-be"),
         ("Rate,100\nNa,Mg,Al\ng,g,-\n1.5,-2.25,1200\nNa,Mg,Al\n0.125,4,-6.5", "ascii"),
+        ('"x\n(g)",y,"z\n(g)"\n1.5,-2.25,1200\n0.125,4,-6.5', "ascii"),
         ("Readings,,\n1.5,-2.25,1200\n0.125,4,-6.5", "ascii"),
     ],
 )
@@ -97,6 +98,7 @@ def test_tables(text, encoding, tmp_path):
         ("x,y,z\n1,NA,NA\n4,5,6\n", "line 2: 'NA' is not a number"),
         ("x,y,z\n,,3\n4,5,6\n", "line 2: a cell is empty"),
         ("x,y,z\nnull,?,-\n4,5,6\n", "line 2: 'null' is not a number"),
+        ("x,y,z\nNA,lost,NA\n4,5,6\n", "line 2: 'NA' is not a number"),
         ("1,lost,lost\n4,5,6\n7,8,9\n", "line 1.*--header or --no-header"),
     ],
 )
@@ -175,6 +177,7 @@ def test_columns(text, columns, tmp_path):
         ("t,x,y\n1,2,3\n1,200,2,3\n", "line 3 has 4 cells, but the table has 3"),
         ("t,x,y\n0,1,2,3\n1,1,2,3\n", "line 2 has 4 cells"),
         ("label,x,y\nwalk,,\nwalk,1,2\n", "line 2: a cell is empty"),
+        ("time,x,y\n10:00,lost,lost\n10:01,1,2\n", "line 2: 'lost' is not a number"),
         ("time,x,y\n10:00,NA,NA\n10:01,1,2\n", "line 2: 'NA' is not a number"),
         ('x,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "line 2: a quotation mark is not closed"),
         ("id,x,y\na,1,2\n#b,3,4\nc,5,6\n", "line 3 could be a comment or a row"),
