@@ -258,6 +258,10 @@ class ResizeBilinear(Operator):
             return torch.from_numpy(draw.random.randint(0, ends, (draw.size(9), 3))).int()
 
         rows, columns = taps(x.shape[1]), taps(x.shape[2])
+        if len(columns) % 2:  # in order, as when a picture is enlarged
+            columns = columns.repeat(3, 1)
+            columns[:, 0] = (torch.arange(len(columns)) * 2 // 5).clamp(max=x.shape[2] - 1)
+            columns[:, 1] = (columns[:, 0] + 1).clamp(max=x.shape[2] - 1)
         if ties_away := x.dtype == torch.int8 and draw.if_extreme(0.5):
             rows[:, 2], columns[:, 2] = rows[:, 2] & ~511, columns[:, 2] & ~511  # to make ties
         return Layer.of(cls(rows, columns, ties_away), x)

@@ -1,4 +1,4 @@
-"""Cases of the DSP kernels that rescale their own sums, whichever the cost model would choose."""
+"""Cases of the DSP cores' own kernels, whichever the cost model would choose."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,21 +7,27 @@ from math import prod
 
 from cortex_m.ir import Layer, Value
 from cortex_m.kernels import catalogue
-from cortex_m.kernels.families import fused_sequence
+from cortex_m.kernels.families import enlarging, fused_sequence, normalization
 from cortex_m.kernels.families.fused import CLAMP_PIXELS
 from cortex_m.kernels.interface import Function
 from cortex_m.kernels.registry import candidates
 from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear
 from cortex_m.ops.drawing import Draw
-from cortex_m.ops.elementwise import Add
+from cortex_m.ops.elementwise import Add, Mul
 from cortex_m.ops.fine_recurrence import FineGru, FineLstm
 from cortex_m.ops.geometry import Sliding
+from cortex_m.ops.normalization import Softmax
+from cortex_m.ops.pooling import ResizeBilinear
 from cortex_m.ops.sequence import Gru, Lstm, Matmul
 from cortex_m.targets import TARGETS
 from cortex_m.tests.layer_cases import case_of
 
 FUSED_FUNCTIONS = {x.name for x in catalogue.every(Function) if CLAMP_PIXELS in x.uses}
 FUSED_FUNCTIONS |= {fused_sequence.LSTM.name, fused_sequence.GRU.name}
+_OTHERS = {
+    x.name for x in (enlarging.ENLARGE, enlarging.ENLARGE_TIES_AWAY, normalization.TABLED_SOFTMAX)
+}
+FUSED_FUNCTIONS |= _OTHERS
 
 
 def _padded(draw, kernel, stride=1, dilation=(1, 1)):
@@ -74,6 +80,17 @@ def recurrent(draw):
     return Layer.of(op, Value((*x.shape[:2], features), x.dtype), *layer.operands[1:])
 
 
+def _other_cases(draw, each):
+    """Of the kernels with no weights."""
+    seen = Counter()
+    for layer in (kind.example(draw) for kind in (Mul, Softmax, ResizeBilinear) * 20 * each):
+        for call in candidates(layer, TARGETS["cortex-m4"]):
+            is_own = call.function.name in _OTHERS or call.kernel.startswith("mul")
+            if is_own and seen[call.function, call.kernel] < each and layer.output.nbytes < 20_000:
+                seen[call.function, call.kernel] += 1
+                yield case_of(call, draw)
+
+
 @cache
 def fused_cases(seed=0, each=3):
     """So many of each function with each micro-kernel."""
@@ -87,4 +104,4 @@ def fused_cases(seed=0, each=3):
             if is_fused and seen[call.function, call.kernel] < each:
                 seen[call.function, call.kernel] += 1
                 cases.append(case_of(call, draw))
-    return cases
+    return [*cases, *_other_cases(draw, 4 * each)]

@@ -20,7 +20,7 @@ HELIUM_FUNCTIONS = {
     f"cm_{name}"
     for name in (
         *("conv2d_pipelined", "depthwise_squares", "depthwise_planes", "matmul_pipelined"),
-        *("lstm_packed", "gru_packed", "max_pool2d_runs", "avg_pool2d_runs", "helium_softmax"),
+        *("lstm_packed", "gru_packed", "helium_softmax"),
         "linear_units",
         *("helium_layer_norm", "helium_resize_bilinear", "helium_resize_bilinear_ties_away"),
     )

@@ -19,6 +19,7 @@ from cortex_m.kernels import sources
 from cortex_m.kernels.calls import Slot
 from cortex_m.kernels.checking import fault_in, value_of
 from cortex_m.kernels.choosing import choose_call
+from cortex_m.kernels.registry import candidates
 from cortex_m.ops.drawing import Draw
 from cortex_m.simulator import board
 from cortex_m.simulator.tools import run_tool
@@ -149,8 +150,8 @@ def one_of_each(seed, target):
     """A case for each function, since the random ones leave out a rare one now and then."""
     draw = Draw(seed)
     layers = (kind.example(draw) for kind in WITH_KERNELS for _ in range(24))
-    by_function = {choose_call(layer, target).function: layer for layer in layers}
-    cases = (make_case(layer, draw, target) for layer in by_function.values())
+    by_function = {call.function: call for layer in layers for call in candidates(layer, target)}
+    cases = (case_of(call, draw) for call in by_function.values())
     return [case for case in cases if all(len(data) <= _SLOT_BYTES for data, _ in case.buffers)]
 
 

@@ -1,4 +1,4 @@
-/* Average and max pooling on Helium, a run of like windows at a time. */
+/* Average and max pooling, a run of like windows at a time. */
 #include "../include/cm_pooling.h"
 
 typedef void regions_fn(const int8_t *input, const cm_regions *regions, int8_t *output);
@@ -44,10 +44,10 @@ CM_INLINE void pool_runs(regions_fn *reduce, int divides, const cm_pool_layer *l
 
 CM_KERNEL void cm_max_pool2d_runs(const cm_pool_layer *layer, const int8_t *input, int8_t *output,
                                   int32_t first_row, int32_t rows) {
-  pool_runs(cm_helium_regions_max, 0, layer, input, output, first_row, rows);
+  pool_runs(cm_regions_max, 0, layer, input, output, first_row, rows);
 }
 
 CM_KERNEL void cm_avg_pool2d_runs(const cm_pool_layer *layer, const int8_t *input, int8_t *output,
                                   int32_t first_row, int32_t rows) {
-  pool_runs(cm_helium_regions_mean, 1, layer, input, output, first_row, rows);
+  pool_runs(cm_regions_mean, 1, layer, input, output, first_row, rows);
 }

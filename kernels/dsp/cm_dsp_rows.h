@@ -6,6 +6,7 @@
 #include "../include/cm_arithmetic.h"
 #include "../include/cm_halves.h"
 #include "../include/cm_kernels.h"
+#include "../include/cm_reciprocal.h"
 #include "cm_dsp.h"
 
 CM_INLINE int32_t cm_row_largest(const int8_t *row, int32_t length) {
@@ -37,15 +38,6 @@ CM_INLINE uint64_t cm_row_exponentials(cm_softmax_layer layer, const int8_t *row
   for (; row != end; row++) sum += ROUNDED(largest - *row);
 #undef ROUNDED
   return sum;
-}
-
-/* An exponential times `inverse`, rounded to Q31 and again by `bits`, which is from 2 to 32. */
-CM_INLINE int8_t cm_share(uint32_t x, int32_t inverse, int32_t bits) {
-  /* A signed multiply takes the doubled inverse as 2^32 too small, unless it was under a half. */
-  const uint32_t doubled = (uint32_t)inverse << 1;
-  const int32_t share =
-      cm_add_rounded_product((int32_t)x & (int32_t)doubled >> 31, doubled, (int32_t)x);
-  return (int8_t)cm_saturated_half((share >> (bits - 1)) - 255);
 }
 
 CM_INLINE void cm_row_shares(cm_softmax_layer layer, const int8_t *row, int32_t largest,

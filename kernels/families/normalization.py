@@ -1,5 +1,9 @@
 """Softmax and layer normalisation."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import Call, Cost, Fields, fixed_cost, whole_call
 from cortex_m.kernels.costs import Counts, lane_steps
@@ -61,6 +65,18 @@ SOFTMAX, LOG_SOFTMAX = (
     for name in ("cm_softmax", "cm_log_softmax")
 )
 
+_DIFFERENCES = 256
+_LONGEST_TABLED_ROW = 4096  # whose sum fits 32 bits
+TABLED_SOFTMAX_LAYER = Structure(
+    "cm_tabled_softmax_layer",
+    [
+        Array("exponentials", INT32, _DIFFERENCES, low=0, note="[255 + x - max], in Q31"),
+        count("rows"),
+        count("length", most=_LONGEST_TABLED_ROW),
+    ],
+)
+TABLED_SOFTMAX = replace(SOFTMAX, name="cm_softmax_tabled", structure=TABLED_SOFTMAX_LAYER)
+
 LAYER_NORM_LAYER = Structure(
     "cm_layer_norm_layer",
     [
@@ -113,6 +129,20 @@ def _softmax(op: Softmax | LogSoftmax, layer: Layer, target: Target) -> Call:
         fields["output_zero_point"] = op.output_zero_point
     function = LOG_SOFTMAX if isinstance(op, LogSoftmax) else SOFTMAX
     return whole_call(layer, function, fields, row_cost(layer, target, function))
+
+
+@kernel(Softmax)
+def _tabled_softmax(op: Softmax, layer: Layer, target: Target) -> Call | None:
+    fields = row_fields(layer)
+    rows, length = fields["rows"], fields["length"]
+    # One row saves too little time to be worth a longer table.
+    if target.isa != "dsp" or rows == 1 or length > _LONGEST_TABLED_ROW:
+        return None
+    table = np.pad(op.exponentials.numpy(), (0, _DIFFERENCES))[:_DIFFERENCES]
+    fields["exponentials"] = table[::-1].copy()
+    events = {"call": 1, "row": rows, "four": rows * (length // 4), "one": rows * (length % 4)}
+    counts: Counts = {f"softmax_tabled.{event}": times for event, times in events.items()}
+    return whole_call(layer, TABLED_SOFTMAX, fields, fixed_cost(target, counts))
 
 
 def layer_norm_fields(op: LayerNorm | WideLayerNorm) -> Fields:

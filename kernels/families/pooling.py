@@ -133,7 +133,7 @@ SUM, ARGMAX = (
 RESIZE_BITS = Define("CM_RESIZE_BITS", 11, note="Fraction bits of the weights of a resize.")
 
 
-def _taps_inside(taps: Reference, outputs: Formula, inputs: Formula, bits: Define) -> Term:
+def taps_inside(taps: Reference, outputs: Formula, inputs: Formula, bits: Define) -> Term:
     return every(
         outputs,
         lambda i: all_of(
@@ -146,8 +146,8 @@ def _taps_inside(taps: Reference, outputs: Formula, inputs: Formula, bits: Defin
 
 def taps_fit(bits: Define) -> Requires:
     return Requires(
-        _taps_inside(it.row_taps, it.output_height, it.input_height, bits)
-        & _taps_inside(it.column_taps, it.output_width, it.input_width, bits),
+        taps_inside(it.row_taps, it.output_height, it.input_height, bits)
+        & taps_inside(it.column_taps, it.output_width, it.input_width, bits),
         "a tap is out of range",
     )
 

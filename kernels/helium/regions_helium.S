@@ -76,7 +76,7 @@ FUNCTION \name
 END_FUNCTION \name
 .endm
 
-REGIONS cm_helium_regions_max, 16
-REGIONS cm_helium_regions_mean, 8
+REGIONS cm_regions_max, 16
+REGIONS cm_regions_mean, 8
 
 #endif

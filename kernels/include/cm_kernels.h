@@ -286,6 +286,22 @@ typedef struct {
 void cm_sum_of_squares(const cm_sum_of_squares_layer *layer, const void *input, void *output,
                        int32_t rows);
 
+/* A row starts with column 0 as both left and right. A step's high half, unless it is 0, is the
+ * next right column, and its low half is the weight of the right. */
+typedef struct {
+  const int32_t *row_taps;
+  const int32_t *steps;
+  int32_t batches;
+  int32_t input_height;
+  int32_t input_width;
+  int32_t output_height;
+  int32_t output_width;
+  int32_t channels;
+} cm_enlarge_layer;
+
+void cm_enlarge(const cm_enlarge_layer *layer, const int8_t *input, int8_t *output);
+void cm_enlarge_ties_away(const cm_enlarge_layer *layer, const int8_t *input, int8_t *output);
+
 typedef struct {
   cm_window window;
   int32_t groups;
@@ -517,6 +533,14 @@ typedef struct {
 
 void cm_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output);
 void cm_log_softmax(const cm_softmax_layer *layer, const int8_t *input, int8_t *output);
+
+typedef struct {
+  const int32_t *exponentials; /* [255 + x - max], in Q31 */
+  int32_t rows;
+  int32_t length;
+} cm_tabled_softmax_layer;
+
+void cm_softmax_tabled(const cm_tabled_softmax_layer *layer, const int8_t *input, int8_t *output);
 
 /* output = (normalised * gain + offset) >> shift, with `normalised` in Q16 and `gain` in Q31. */
 typedef struct {

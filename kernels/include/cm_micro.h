@@ -178,6 +178,17 @@ typedef struct {
 void cm_write_levels(const cm_level *level, int32_t *values, const int32_t *offsets, int32_t count,
                      void *output);
 
+typedef struct {
+  const int8_t *above;
+  const int8_t *below;
+  int32_t weights; /* of the row above, and in the high half of the one below */
+  const int32_t *steps;
+  int32_t channels;
+} cm_enlarging;
+
+void cm_enlarge_row(const cm_enlarging *row, int8_t *output);
+void cm_enlarge_row_ties_away(const cm_enlarging *row, int8_t *output);
+
 /* A Fourier transform of real samples. */
 typedef struct {
   const cm_fourier_stage *stages;
@@ -297,8 +308,8 @@ typedef struct {
   int32_t reciprocal;
 } cm_regions;
 
-void cm_helium_regions_max(const int8_t *input, const cm_regions *run, int8_t *output);
-void cm_helium_regions_mean(const int8_t *input, const cm_regions *run, int8_t *output);
+void cm_regions_max(const int8_t *input, const cm_regions *run, int8_t *output);
+void cm_regions_mean(const int8_t *input, const cm_regions *run, int8_t *output);
 
 /* Likewise. The region holds at most 65,536 pixels. */
 void cm_region_sum_s16(const int16_t *input, const cm_region *region, int32_t *sums);
@@ -439,6 +450,16 @@ typedef struct {
 } cm_prelu_parameters;
 
 cm_span_fn cm_span_prelu; /* takes cm_prelu_parameters */
+
+typedef struct {
+  int32_t a_offsets; /* minus the zero point, in both halves */
+  int32_t b_offsets;
+  int32_t multiplier;
+  int32_t rounding;
+  int32_t shift;
+} cm_fused_mul_parameters;
+
+cm_span_fn cm_span_mul_fused; /* takes cm_fused_mul_parameters */
 
 /* Right for shifts from -11 to -1. */
 cm_span_fn cm_span_mul_short; /* takes cm_mul_parameters */
@@ -1284,6 +1305,12 @@ _Static_assert(offsetof(cm_bands, run_counts) == 0 && offsetof(cm_bands, runs) =
     offsetof(cm_bands, exponents) == 8 && offsetof(cm_bands, weights) == 12 &&
     offsetof(cm_bands, count) == 16 && offsetof(cm_bands, run_count) == 20 &&
     offsetof(cm_bands, weighted) == 24, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_enlarging, above) == 0 && offsetof(cm_enlarging, below) == 4 &&
+    offsetof(cm_enlarging, weights) == 8 && offsetof(cm_enlarging, steps) == 12 &&
+    offsetof(cm_enlarging, channels) == 16, "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

@@ -31,7 +31,7 @@ namespace cortex_m {
 
 const cm_span_fn_row cm_span_fn_rows[] = {
     {0x15cbf4b3, nullptr, cm_span_mul, 2, 1, 0},
-    {0x1f3346fd, nullptr, cm_span_tflite_square, 5, 1, 0},
+    {0x1f3346fd, nullptr, cm_span_tflite_square, 6, 1, 0},
     {0x219a6acb, nullptr, cm_span_max, 0, 1, 0},
     {0x2ab5655c, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
         IF_CMSIS_NN(cm_cmsis_nn_span_mul), 2, 1, 0},
@@ -39,9 +39,11 @@ const cm_span_fn_row cm_span_fn_rows[] = {
     {0x315be8db, nullptr, cm_span_add_short, 1, 1, 1},
     {0x378572b5, nullptr, cm_span_min, 0, 1, 0},
     {0x819fb445, nullptr, cm_span_add_long, 1, 1, 1},
-    {0xa1f22a4c, nullptr, cm_span_tflite_prelu, 6, 1, 0},
+    {0xa1f22a4c, nullptr, cm_span_tflite_prelu, 7, 1, 0},
     {0xbe2245cf, nullptr, cm_span_prelu, 4, 0, 0},
-    {0xcbeb304d, nullptr, cm_span_tflite_add, 5, 1, 0},
+    {0xcbeb304d, nullptr, cm_span_tflite_add, 6, 1, 0},
+    {0xdf5593cf, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_span_mul_fused), 5, 1, 0},
     {0xe5a214be, "it was compiled for another core, one with Helium", IF_HELIUM(cm_span_mul_short),
         2, 1, 0},
     {0xed852159, "this runtime was built without CMSIS-NN; define CM_WITH_CMSIS_NN and link it",
@@ -1390,6 +1392,20 @@ bool check(Checker &c, const cm_prelu_parameters &it, Number given_longest_span)
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_fused_mul_parameters &it) {
+  it.a_offsets = words[0];
+  it.b_offsets = words[1];
+  it.multiplier = words[2];
+  it.rounding = words[3];
+  it.shift = words[4];
+}
+
+bool check(Checker &c, const cm_fused_mul_parameters &it) {
+  if (!c.in_range("multiplier", it.multiplier, 0, 2147483647)) return false;
+  if (!c.in_range("shift", it.shift, 0, 21)) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_add_parameters &it) {
   fill(d, words + 0, it.a);
   fill(d, words + 4, it.b);
@@ -1435,8 +1451,10 @@ void fill([[maybe_unused]] Decoder &d, const Word *words, cm_elementwise_layer &
   if (row_of(cm_span_fn_rows, it.span).parameters == 4) it.parameters =
       d.structures<cm_prelu_parameters>(words[7], 5, fill);
   if (row_of(cm_span_fn_rows, it.span).parameters == 5) it.parameters =
-      d.structures<cm_tflite_add_parameters>(words[7], 13, fill);
+      d.structures<cm_fused_mul_parameters>(words[7], 5, fill);
   if (row_of(cm_span_fn_rows, it.span).parameters == 6) it.parameters =
+      d.structures<cm_tflite_add_parameters>(words[7], 13, fill);
+  if (row_of(cm_span_fn_rows, it.span).parameters == 7) it.parameters =
       d.structures<cm_tflite_slopes>(words[7], 10, fill);
 }
 
@@ -1462,10 +1480,14 @@ bool check(Checker &c, const cm_elementwise_layer &it) {
   if (row_of(cm_span_fn_rows, it.span).parameters == 5 && !c.is_given("parameters", it.parameters))
       return false;
   if (row_of(cm_span_fn_rows, it.span).parameters == 5 && !check(c, *static_cast<const
-      cm_tflite_add_parameters *>(it.parameters))) return false;
+      cm_fused_mul_parameters *>(it.parameters))) return false;
   if (row_of(cm_span_fn_rows, it.span).parameters == 6 && !c.is_given("parameters", it.parameters))
       return false;
   if (row_of(cm_span_fn_rows, it.span).parameters == 6 && !check(c, *static_cast<const
+      cm_tflite_add_parameters *>(it.parameters))) return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 7 && !c.is_given("parameters", it.parameters))
+      return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 7 && !check(c, *static_cast<const
       cm_tflite_slopes *>(it.parameters))) return false;
   return true;
 }
@@ -1773,6 +1795,42 @@ bool check(Checker &c, const cm_sum_of_squares_layer &it) {
   if (!c.require(((Number(it.input_stride) % Number(it.input_bytes)) == 0) &&
       ((Number(it.output_stride) % Number(it.level.output_bytes)) == 0), "cm_sum_of_squares_layer",
       "a stride is not of whole elements")) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_enlarge_layer &it) {
+  it.row_taps = d.array<int32_t>(words[0]);
+  it.steps = d.array<int32_t>(words[1]);
+  it.batches = words[2];
+  it.input_height = words[3];
+  it.input_width = words[4];
+  it.output_height = words[5];
+  it.output_width = words[6];
+  it.channels = words[7];
+}
+
+bool check(Checker &c, const cm_enlarge_layer &it) {
+  if (!c.in_range("batches", it.batches, 1, 268435456)) return false;
+  if (!c.in_range("input_height", it.input_height, 1, 268435456)) return false;
+  if (!c.in_range("input_width", it.input_width, 1, 32767)) return false;
+  if (!c.in_range("output_height", it.output_height, 1, 268435456)) return false;
+  if (!c.in_range("output_width", it.output_width, 1, 268435456)) return false;
+  if (!c.in_range("channels", it.channels, 4, 32767)) return false;
+  const Number t1 = 3 * Number(it.output_height);
+  if (!c.array("row_taps", it.row_taps, t1 * 4, 4)) return false;
+  if (!c.elements("row_taps", it.row_taps, t1, 0, INT64_MAX)) return false;
+  const Number t2 = Number(it.output_width) + 1;
+  if (!c.array("steps", it.steps, t2 * 4, 4)) return false;
+  if (!c.elements("steps", it.steps, t2, -1, INT64_MAX)) return false;
+  if (!c.require(c.fold(operator&&, 1, Number(it.output_height), [&]([[maybe_unused]] Number i3) {
+      return ((c.at(it.row_taps, 3 * i3) < Number(it.input_height)) && (c.at(it.row_taps, (3 * i3) +
+      1) < Number(it.input_height))) && (c.at(it.row_taps, (3 * i3) + 2) <= 2048); }) &&
+      c.fold(operator&&, 1, Number(it.output_width), [&]([[maybe_unused]] Number i4) { return
+      ((c.at(it.steps, i4) >= 0) && ((c.at(it.steps, i4) / 65536) < Number(it.input_width))) &&
+      ((c.at(it.steps, i4) % 65536) <= 2048); }), "cm_enlarge_layer", "a tap is out of range"))
+      return false;
+  if (!c.require(c.at(it.steps, Number(it.output_width)) == -1, "cm_enlarge_layer",
+      "the steps do not end")) return false;
   return true;
 }
 
@@ -2316,6 +2374,20 @@ bool check(Checker &c, const cm_softmax_layer &it) {
   if (!c.array("exponentials", it.exponentials, Number(it.exponential_count) * 4, 4)) return false;
   if (!c.elements("exponentials", it.exponentials, Number(it.exponential_count), 0, INT64_MAX))
       return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tabled_softmax_layer &it) {
+  it.exponentials = d.array<int32_t>(words[0]);
+  it.rows = words[1];
+  it.length = words[2];
+}
+
+bool check(Checker &c, const cm_tabled_softmax_layer &it) {
+  if (!c.in_range("rows", it.rows, 1, 268435456)) return false;
+  if (!c.in_range("length", it.length, 1, 4096)) return false;
+  if (!c.array("exponentials", it.exponentials, 256 * 4, 4)) return false;
+  if (!c.elements("exponentials", it.exponentials, 256, 0, INT64_MAX)) return false;
   return true;
 }
 
@@ -3897,6 +3969,54 @@ bool check_arguments_of_cm_sum_of_squares(Checker &c, const void *layer, Argumen
   return c.apart(arguments, 3, true);
 }
 
+const void *decode_cm_enlarge(Decoder &d, uint32_t record) {
+  return d.structures<cm_enlarge_layer>(record, 8, fill);
+}
+
+inline void run_cm_enlarge(const void *layer, const intptr_t *arguments) {
+  cm_enlarge(static_cast<const cm_enlarge_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_enlarge(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_enlarge_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_enlarge(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_enlarge_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((Number(it.batches) * Number(it.input_height))
+      * Number(it.input_width)) * Number(it.channels), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, ((Number(it.batches) *
+      Number(it.output_height)) * Number(it.output_width)) * Number(it.channels), 1)) return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_enlarge_ties_away(Decoder &d, uint32_t record) {
+  return d.structures<cm_enlarge_layer>(record, 8, fill);
+}
+
+inline void run_cm_enlarge_ties_away(const void *layer, const intptr_t *arguments) {
+  cm_enlarge_ties_away(static_cast<const cm_enlarge_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_enlarge_ties_away(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_enlarge_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_enlarge_ties_away(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_enlarge_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, ((Number(it.batches) * Number(it.input_height))
+      * Number(it.input_width)) * Number(it.channels), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, ((Number(it.batches) *
+      Number(it.output_height)) * Number(it.output_width)) * Number(it.channels), 1)) return false;
+  return c.apart(arguments, 2, false);
+}
+
 const void *decode_cm_conv2d_fused(Decoder &d, uint32_t record) {
   return d.structures<cm_conv2d_fused_layer>(record, 39, fill);
 }
@@ -4538,6 +4658,30 @@ bool check_layer_of_cm_log_softmax(Checker &c, const void *layer) {
 
 bool check_arguments_of_cm_log_softmax(Checker &c, const void *layer, Argument *arguments) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_softmax_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.rows) * Number(it.length), 1)) return
+      false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.rows) * Number(it.length), 1))
+      return false;
+  return c.apart(arguments, 2, false);
+}
+
+const void *decode_cm_softmax_tabled(Decoder &d, uint32_t record) {
+  return d.structures<cm_tabled_softmax_layer>(record, 3, fill);
+}
+
+inline void run_cm_softmax_tabled(const void *layer, const intptr_t *arguments) {
+  cm_softmax_tabled(static_cast<const cm_tabled_softmax_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]));
+}
+
+bool check_layer_of_cm_softmax_tabled(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tabled_softmax_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_softmax_tabled(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_tabled_softmax_layer *>(layer);
   if (!c.operand("input", arguments[0], Use::kRead, Number(it.rows) * Number(it.length), 1)) return
       false;
   if (!c.operand("output", arguments[1], Use::kWritten, Number(it.rows) * Number(it.length), 1))
@@ -6086,6 +6230,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_elementwise, 4, 0x8},
     {0x663134ee, nullptr, run_cm_layer_norm_s16_s16, decode_cm_layer_norm_s16_s16,
         check_layer_of_cm_layer_norm_s16_s16, check_arguments_of_cm_layer_norm_s16_s16, 2, 0x0},
+    {0x673d122d, nullptr, run_cm_softmax_tabled, decode_cm_softmax_tabled,
+        check_layer_of_cm_softmax_tabled, check_arguments_of_cm_softmax_tabled, 2, 0x0},
     {0x67e4c092, nullptr, run_cm_conv2d_fused, decode_cm_conv2d_fused,
         check_layer_of_cm_conv2d_fused, check_arguments_of_cm_conv2d_fused, 6, 0x30},
     {0x68138ea9, nullptr, run_cm_lstm_fine, decode_cm_lstm_fine, check_layer_of_cm_lstm_fine,
@@ -6167,10 +6313,14 @@ const Function kFunctions[] = {
         check_arguments_of_cm_argmax, 2, 0x0},
     {0xd0283be0, nullptr, run_cm_sum_of_squares, decode_cm_sum_of_squares,
         check_layer_of_cm_sum_of_squares, check_arguments_of_cm_sum_of_squares, 3, 0x4},
+    {0xd0a1c874, nullptr, run_cm_enlarge, decode_cm_enlarge, check_layer_of_cm_enlarge,
+        check_arguments_of_cm_enlarge, 2, 0x0},
     {0xd77ce6c1, nullptr, run_cm_layer_norm_s8_s16, decode_cm_layer_norm_s8_s16,
         check_layer_of_cm_layer_norm_s8_s16, check_arguments_of_cm_layer_norm_s8_s16, 2, 0x0},
     {0xde24665e, nullptr, run_cm_tflite_l2_norm, decode_cm_tflite_l2_norm,
         check_layer_of_cm_tflite_l2_norm, check_arguments_of_cm_tflite_l2_norm, 2, 0x0},
+    {0xde901039, nullptr, run_cm_enlarge_ties_away, decode_cm_enlarge_ties_away,
+        check_layer_of_cm_enlarge_ties_away, check_arguments_of_cm_enlarge_ties_away, 2, 0x0},
     {0xe1e013e4, nullptr, run_cm_inverse_spectrum, decode_cm_inverse_spectrum,
         check_layer_of_cm_inverse_spectrum, check_arguments_of_cm_inverse_spectrum, 3, 0x0},
     {0xe2249f43, nullptr, run_cm_gru_packed, decode_cm_gru_packed, check_layer_of_cm_gru_packed,
