@@ -8,7 +8,7 @@ from typing import Any
 from cortex_m.errors import CompileError
 from cortex_m.report import summary
 from cortex_m.report.page import render_page
-from cortex_m.targets import TARGETS
+from cortex_m.targets import TARGETS, VARIANTS
 
 FORMAT_VERSION = 2
 
@@ -85,7 +85,7 @@ def check_report(folder: Path, report: dict[str, Any]) -> None:
         and _has_types_if_given(report.get("data", {}), _DATA_TYPES)
         and report["inputs"]
         and report["outputs"]
-        and report["target"] in TARGETS
+        and report["target"] in TARGETS | VARIANTS
         and f"{report['name']}.c" in report["files"]
     ):
         raise damaged_report(folder)

@@ -39,7 +39,7 @@ def firmware(core, folder):
     torch.manual_seed(0)
     model, samples = nn.Conv2d(4, 4, 3).eval(), torch.randn(4, 4, 6, 6)
     out = cortex_m.compile(model, samples, core, **support.NO_SEARCH).save(folder / "out")
-    target = find_target(core)
+    target = find_target(cortex_m.load(out).report["target"])
     sources = [*out.rglob("*.[cS]"), board.SUPPORT / "board_start.c"]
     objects = board.compile_sources(target, sources, folder, ["-Werror"])
     (folder / "main.c").write_text(PROGRAM)
