@@ -38,7 +38,8 @@ def firmware(core, folder):
     """A function from a start-up setting to the self-test's status and the check's advice."""
     torch.manual_seed(0)
     model, samples = nn.Conv2d(4, 4, 3).eval(), torch.randn(4, 4, 6, 6)
-    out = cortex_m.compile(model, samples, core, **support.NO_SEARCH).save(folder / "out")
+    compiled = cortex_m.compile(model, samples, core, flash_budget=20_000, **support.NO_SEARCH)
+    out = compiled.save(folder / "out")
     target = find_target(cortex_m.load(out).report["target"])
     sources = [*out.rglob("*.[cS]"), board.SUPPORT / "board_start.c"]
     objects = board.compile_sources(target, sources, folder, ["-Werror"])
