@@ -126,6 +126,7 @@ def cortex_m_model(
         header = None,
         sample_rate = None,
         value_range = None,
+        weight_bits = 8,
         **common):
     """Compiles a model into the `cc_library` NAME, with the header NAME.h.
 
@@ -158,12 +159,13 @@ def cortex_m_model(
       header: whether a table's first row names its columns, where that is in doubt.
       sample_rate: the rate in Hz that WAV files must have.
       value_range: what pictures or WAV files span, as [0, 255].
+      weight_bits: 8, 4, or "auto" for as few 4-bit layers as flash_budget needs.
       **common: attributes for every target, such as visibility and tags.
     """
     by_platform = {Label("//bazel/platforms:is_" + core.replace("-", "_")): core for core in CORES}
     budget = ["--ram-budget", _as_budget(ram_budget)] if ram_budget else []
     budget += ["--flash-budget", _as_budget(flash_budget)] if flash_budget else []
-    precision = ["--activations", activations, "--io", io, "--min-snr-db=%s" % min_snr_db]
+    precision = ["--activations", activations, "--io", io, "--min-snr-db=%s" % min_snr_db, "--weight-bits=%s" % weight_bits]
     precision += ["--module-activations=%s=%s" % setting for setting in module_activations.items()]
     fixed = ["--input-shapes=%s=%s" % (key, ",".join([str(n) for n in shape])) for key, shape in input_shapes.items()]
     fixed += ["--constants=%s=%s" % (key, json.encode(value)) for key, value in constants.items()]

@@ -66,7 +66,7 @@ def split(folder: Path, name: str, which: str) -> tuple[Tensor, Tensor]:
     return inputs, labels
 
 
-def _score(name: str, inputs: Tensor, outputs: Tensor, labels: Tensor) -> str:
+def score(name: str, inputs: Tensor, outputs: Tensor, labels: Tensor) -> str:
     if name == "anomaly_detection":
         errors = (outputs - inputs).square().reshape(len(labels), -1).mean(1)
         return f"AUC {roc_auc_score(labels, errors):.3f}"
@@ -126,7 +126,7 @@ def main() -> None:
             [
                 name,
                 setting,
-                *(_score(name, inputs, y, labels) for y in (exact, outputs)),
+                *(score(name, inputs, y, labels) for y in (exact, outputs)),
                 f"{ratio:.1f}",
                 "yes" if compiled.report["widening"] else "no",
                 str(len(compiled.report["warnings"])),

@@ -49,6 +49,7 @@ def execute(options: Namespace) -> tuple[dict[str, Any], str]:
             kernels=options.kernels,
             ram_budget=options.ram_budget,
             flash_budget=options.flash_budget,
+            weight_bits=options.weight_bits,
             name=options.name,
             module_weights=dict(options.module_weights),
             input_quantization=options.input_quantization,

@@ -278,6 +278,13 @@ def _add_compile_options(add: argparse.ArgumentParser) -> None:
         "it takes regions too",
     )
     add.add_argument(
+        "--weight-bits",
+        default=8,
+        type=lambda text: int(text) if text.isdecimal() else text,
+        choices=(8, 4, "auto"),
+        help="auto gives 4-bit weights to as few layers as --flash-budget needs",
+    )
+    add.add_argument(
         "--input-quantization",
         type=_input_quantization,
         nargs="+",

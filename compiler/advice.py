@@ -132,7 +132,8 @@ def _cause(source: Activation | LayerWeights, noise: Noise, bits: int, names: li
 
 def _culprits(built: Built, goal: float) -> dict[Activation | LayerWeights, Noise]:
     """The roundings that add the most noise, the worst first."""
-    quantized, samples, chosen = built.quantized, built.judge.samples, [*built.asked, *built.found]
+    quantized, samples = built.quantized, built.judge.samples
+    chosen = [*built.asked, *built.found, *built.narrowed]
     weights = finest_weights([*quantized.weights, *chosen])
     _, figure = worst_figure(built.accuracy.outputs, goal)
     numbers = samples.rare if figure in ("rare_db", "snr_db") and samples.rare else samples.ordinary
@@ -190,6 +191,10 @@ def _remedies(
         if isinstance(culprit, LayerWeights):
             if culprit.scheme is Scheme.PER_TENSOR and options.activations == "int8":
                 yield "If it must stay in int8, try weights='per-channel'."
+            elif culprit.scheme is Scheme.NIBBLES and options.weight_bits == AUTO:
+                yield "A larger flash_budget would leave more weights in 8 bits."
+            elif culprit.scheme is Scheme.NIBBLES:
+                yield "With weight_bits='auto', only as many take 4 bits as flash_budget needs."
         elif culprit.input in options.fixed_inputs:
             yield "Check input_quantization, which fixes that input's scale."
         elif noise.clipping > noise.total / 2 and built.judge.samples.rare:

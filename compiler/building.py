@@ -1,5 +1,6 @@
 """From a captured model to a scheduled graph that has been judged, as precise as it needs to be."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -8,13 +9,15 @@ from cortex_m.compiler.accuracy import Accuracy, measure
 from cortex_m.compiler.exporting import is_converted
 from cortex_m.compiler.judging import Judge
 from cortex_m.compiler.lowering import AfterPhase, Lowered, lower
+from cortex_m.compiler.narrowing import Narrowed, Narrowing
 from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.ports import FeatureMaps, choose_feature_maps
 from cortex_m.compiler.precision import Search
 from cortex_m.compiler.quantizing import Quantized
 from cortex_m.compiler.sampling import Samples
 from cortex_m.compiler.source import Source
-from cortex_m.compiler.upgrades import Activation, Upgrade
+from cortex_m.compiler.upgrades import Activation, LayerWeights, Upgrade
+from cortex_m.errors import CompileError
 from cortex_m.ops import aten
 from cortex_m.passes.row_major_ports import row_major_ports
 from cortex_m.quantizer.states import input_nodes, states_of
@@ -28,7 +31,7 @@ class Built:
     """`asked` has the upgrades that the options ask for, and `found` those that the search added.
 
     If it added any, `plain` is the build without them. It `is_held_back` if a budget ruled
-    some out.
+    some out. `narrowed` has the weights that take 4 bits.
     """
 
     quantized: Quantized
@@ -37,12 +40,18 @@ class Built:
     accuracy: Accuracy
     asked: list[Upgrade]
     found: list[Upgrade]
+    narrowed: Narrowed
     plain: "Built | None" = None
     is_held_back: bool = False
 
 
 def _quantized(source: Source, options: Options, earlier: Built | None) -> Quantized:
     if is_converted(source.captured):
+        if options.weight_bits == 4:
+            raise CompileError(
+                "this model is quantised already, and keeps its weights, so weight_bits cannot "
+                "apply; leave that out, or compile the float model"
+            )
         return quantizing.as_given(source.captured, source.calibration, options)
     maps = FeatureMaps()
     if options.io == AUTO:
@@ -80,26 +89,38 @@ def build(
         judge = earlier.judge
     else:
         judge = Judge(source.as_written, source.calibration, _samples(source, quantized))
-    search = Search(quantized, judge, options)
+    first = Search(quantized, judge, options)
+    narrowing = Narrowing(quantized, options, first.noise_of)
 
-    def finished(found: list[Upgrade], plain: Built | None = None) -> Built:
-        graph = search.graph(found)
-        if source.is_row_major:
-            row_major_ports(graph)
-        lowered = lower(graph, options, after_phase)
-        second_opinion = search.graph(found, second_opinion=True) if judge.samples.unseen else None
-        accuracy = measure(graph, second_opinion, quantized.floats, judge)
-        return Built(quantized, judge, lowered, accuracy, search.fixed, found, plain)
+    def finished(found: list[Upgrade], narrowed: Narrowed, plain: Built | None = None) -> Built:
+        def lowered_with(more: Narrowed) -> Lowered:
+            graph = first.graph([*found, *narrowed, *more])
+            if source.is_row_major:
+                row_major_ports(graph)
+            return lower(graph, options, after_phase)
 
-    best = plain = finished([])
+        settled = [x for x in (*found, *narrowed) if isinstance(x, LayerWeights)]
+        more, lowered = narrowing.fit(lowered_with, settled)
+        chosen = [*found, *narrowed, *more]
+        second_opinion = first.graph(chosen, second_opinion=True) if judge.samples.unseen else None
+        accuracy = measure(lowered.graph, second_opinion, quantized.floats, judge)
+        return Built(
+            quantized, judge, lowered, accuracy, first.fixed, found, narrowed + more, plain
+        )
+
+    best = plain = finished([], narrowing.asked)
+    search = Search(quantized, judge, options, plain.narrowed)
     excluded: list[Upgrade] = []
-    falls_short = plain.accuracy.margin(options.min_snr_db) < 0
-    if falls_short and not search.is_limited_by_ports(plain.lowered.graph, plain.accuracy.outputs):
+    margin = plain.accuracy.margin(options.min_snr_db)
+    if margin < 0 and not search.is_limited_by_ports(plain.lowered.graph, plain.accuracy.outputs):
         for _ in range(1 + _MOST_RETREATS):
             found = search.find(excluded)
-            try:
-                best = finished(found, plain) if found else plain
-                break
-            except BudgetError:
-                excluded += _largest(found)
+            with suppress(BudgetError):
+                built = finished(found, plain.narrowed, plain) if found else plain
+                # The layers that were narrowed to make room may lose more than the upgrades gain.
+                gains = built.accuracy.margin(options.min_snr_db) > margin
+                if gains or built.narrowed == plain.narrowed:
+                    best = built
+                    break
+            excluded += _largest(found)
     return replace(best, is_held_back=bool(excluded))

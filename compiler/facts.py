@@ -14,7 +14,7 @@ from cortex_m.compiler.building import Built
 from cortex_m.compiler.compiled_model import PTE_FILE, port_facts
 from cortex_m.compiler.judging import Score
 from cortex_m.compiler.lowering import Lowered
-from cortex_m.compiler.options import Options
+from cortex_m.compiler.options import AUTO, Options
 from cortex_m.compiler.upgrades import LayerWeights, Scheme, Upgrade
 from cortex_m.ir import Layer, State
 from cortex_m.kernels.families.cmsis_nn import KERNEL as CMSIS_NN
@@ -54,7 +54,7 @@ def _weights(layer: Layer) -> str | None:
     if not isinstance(op := layer.operator, Weighted):
         return None
     scheme = Scheme.PER_CHANNEL if op.weights.is_per_channel else Scheme.PER_TENSOR
-    return f"{op.weights.matrix.dtype} {scheme.value}"
+    return f"{'int4' if op.has_nibbles else op.weights.matrix.dtype} {scheme.value}"
 
 
 def _upgrade(upgrade: Upgrade, input_names: list[str]) -> dict[str, str]:
@@ -204,6 +204,9 @@ def describe(
         "target": options.target.name,
         "kernels": options.kernels,
         "weights": options.weights if judged and judged.quantized.activations else "as given",
+        "weight_bits": options.weight_bits
+        if options.weight_bits == AUTO
+        else int(options.weight_bits),
         "activations": options.activations,
         "io": options.io,
         "min_snr_db": float(options.min_snr_db),

@@ -22,6 +22,7 @@ def check_options(model: ImportedGraph, options: Options) -> None:
         "io": options.io == "int16" and ports != {"torch.int16"},
         "module_activations": bool(options.module_activations),
         "module_weights": bool(options.module_weights),
+        "weight_bits": options.weight_bits == 4,
         "input_quantization": bool(options.fixed_inputs),
     }
     if named := [option for option, conflict in conflicts.items() if conflict]:

@@ -19,11 +19,21 @@ from cortex_m.targets import Target
 InputQuantization = tuple[float, int] | Sequence[tuple[float, int] | None] | None
 
 AUTO = "auto"
+WEIGHT_BITS = (8, 4, AUTO)
 
 
 def _check_choice(option: str, given: Any, choices: Collection[str]) -> None:
     if not isinstance(given, str) or given not in choices:
         raise CompileError(f"unknown {option} {given!r}; choose from {', '.join(choices)}")
+
+
+def _check_weight_bits(given: Any, kernels: str) -> None:
+    if not isinstance(given, Integral | str) or given not in WEIGHT_BITS:
+        raise CompileError(f'weight_bits must be 8, 4 or "auto", not {given!r}')
+    if given == 4 and kernels != NATIVE:
+        raise CompileError(
+            f"weight_bits=4 needs kernels={NATIVE!r}: only those read weights as we pack them"
+        )
 
 
 def _is_shape(given: Any) -> bool:
@@ -71,6 +81,7 @@ class Options:
     stream_step: int | None = None
     clock_mhz: float | None = None
     calls_per_second: float | None = None
+    weight_bits: int | str = 8
 
     def __post_init__(self) -> None:
         check_library(self.kernels)
@@ -79,6 +90,7 @@ class Options:
                 f"flash_budget needs kernels={NATIVE!r}: the compiler cannot know the size of a "
                 "library that you build"
             )
+        _check_weight_bits(self.weight_bits, self.kernels)
         goal = self.min_snr_db
         if not (isinstance(goal, Real) and math.isfinite(goal)):
             raise CompileError(f"min_snr_db must be a number of decibels, not {goal!r}")

@@ -58,12 +58,23 @@ def _aim(now: float, best: float) -> float:
 
 
 class Search:
-    """`fixed` holds the upgrades that the options ask for, which every graph has."""
+    """`fixed` holds the upgrades that the options ask for, and the `narrowed` weights.
 
-    def __init__(self, quantized: Quantized, judge: Judge, options: Options) -> None:
+    Every graph has those.
+    """
+
+    def __init__(
+        self,
+        quantized: Quantized,
+        judge: Judge,
+        options: Options,
+        narrowed: Sequence[LayerWeights] = (),
+    ) -> None:
         self._quantized, self._judge, self._options = quantized, judge, options
         asked = {x: width_asked(x, options) for x in quantized.activations}
         self.fixed: list[Upgrade] = [x for x, width in asked.items() if width == "int16"]
+        self.fixed += narrowed
+        self._narrowed = {x.node: x for x in narrowed}
         self._free = [x for x, width in asked.items() if width == AUTO]
         self._scores: dict[frozenset[Upgrade], list[Score]] = {}
         self._last_tried: tuple[frozenset[Upgrade], Graph] | None = None
@@ -79,6 +90,7 @@ class Search:
             for x in self._quantized.weights
             if asked[enclosing(asked, x.node)[-1]] != "int8"
             and not enclosing(options.module_weights, x.node)
+            and x.node not in self._narrowed
         }
         return [x for x in self._quantized.finer_weights if x.node in free] if free else []
 
@@ -115,6 +127,7 @@ class Search:
     def _benefits(self, candidates: list[Upgrade]) -> dict[Upgrade, float]:
         """The share of the noise that each should remove, on ordinary samples and on rare ones."""
         samples, current = self._judge.samples, {x.node: x for x in self._quantized.weights}
+        current |= self._narrowed
         weights = [*current.values(), *(x for x in candidates if isinstance(x, LayerWeights))]
         benefits: dict[Upgrade, float] = defaultdict(float)
         for numbers in filter(None, (samples.ordinary, samples.rare)):
@@ -128,6 +141,13 @@ class Search:
                     removed = noise[current[x.node]].total - noise[x].total
                 benefits[x] += max(removed, 0) / (total or 1)
         return benefits
+
+    def noise_of(self, weights: list[LayerWeights]) -> dict[LayerWeights, float]:
+        """What each would add to the outputs' noise."""
+        samples = self._judge.samples
+        chosen = samples.ranked(samples.ordinary)
+        noise = noise_sources(self._quantized, self.fixed, weights, self._trial([]), chosen)
+        return {x: noise[x].total for x in weights}
 
     def _cycles(self, graph: Graph) -> dict[str, float]:
         """Of each layer, by the name of the float tensor that it makes."""

@@ -26,9 +26,10 @@ from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.quantizer import CortexMQuantizer, canonicalize, equalize, features, round_weights
 from cortex_m.quantizer.balancing import balance_concatenations
 from cortex_m.quantizer.canonicalize import refold
-from cortex_m.quantizer.cortex_m_quantizer import check_modules
+from cortex_m.quantizer.cortex_m_quantizer import check_modules, enclosing
 from cortex_m.quantizer.editing import is_constant
 from cortex_m.quantizer.layers import WeightedLayer
+from cortex_m.quantizer.nibbles import can_take_nibbles, round_to_nibbles
 from cortex_m.quantizer.ranges import outliers_among
 from cortex_m.quantizer.split_states import split_states
 from cortex_m.quantizer.states import input_nodes, states_of
@@ -118,6 +119,11 @@ def _round(
     )
 
 
+def _narrowable(model: GraphModule, options: Options) -> list[WeightedLayer]:
+    """A module whose weights the options name keeps those."""
+    return [x for x in can_take_nibbles(model) if not enclosing(options.module_weights, x.node)]
+
+
 @dataclass
 class Quantized:
     """A calibrated model, from which a graph of any precision is quick to build.
@@ -160,6 +166,20 @@ class Quantized:
                 LayerWeights.of(layer.node, Scheme.INT16, upgrades.constants_of(layer.node))
             )
         return found
+
+    @cached_property
+    def nibble_weights(self) -> list[LayerWeights]:
+        """In 4 bits, for each layer that can take them. It takes a pass over the samples."""
+        if not self.weights:
+            return []
+        rounded = round_to_nibbles(
+            self.floats.module,
+            _fitted_on(self.floats, self.options, "Rounding weights to 4 bits"),
+            _narrowable(self.floats.module, self.options),
+            bias_correction=self.options.bias_correction,
+            adaptive_rounding=self.options.adaptive_rounding,
+        )
+        return [LayerWeights.of_nibbles(node, nibbles) for node, nibbles in rounded.items()]
 
     @cached_property
     def _unrounded(self) -> dict[Activation, Activation]:
@@ -242,7 +262,8 @@ def _rewrite(calls: FloatGraph, options: Options) -> None:
     if options.equalize:
         if balance_concatenations(model, _fitted_on(calls, options, "Equalising")):
             refold(model)
-        equalize(model, _fitted_on(calls, options, "Equalising"), quantizer)
+        nibbles = [x.node for x in _narrowable(model, options)] if options.weight_bits == 4 else []
+        equalize(model, _fitted_on(calls, options, "Equalising"), quantizer, nibbles=nibbles)
 
 
 def quantize(

@@ -19,6 +19,7 @@ from cortex_m.ops.normalization import SOFTMAX_OUTPUT, WIDE_SOFTMAX_OUTPUT
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import Calls, evaluate, is_constant, watch
 from cortex_m.quantizer.layers import WeightedLayer
+from cortex_m.quantizer.nibbles import Nibbles
 from cortex_m.quantizer.observers import RangeObserver
 from cortex_m.quantizer.pcm import pcm_quantization
 from cortex_m.quantizer.ranges import Observed
@@ -187,11 +188,12 @@ def observed_again(
 
 
 class Scheme(Enum):
-    """How a layer's weights are stored, from the coarsest to the finest."""
+    """How a layer's weights are stored. Of two that are chosen for it, the later counts."""
 
     PER_TENSOR = "per-tensor"
     PER_CHANNEL = "per-channel"
     INT16 = "int16"
+    NIBBLES = "4-bit"
 
 
 def constants_of(node: Node) -> dict[str, Tensor]:
@@ -233,6 +235,12 @@ class LayerWeights:
             for name, value in floats.items()
         }
         return cls(node, scheme, constants)
+
+    @classmethod
+    def of_nibbles(cls, node: Node, given: Nibbles) -> "LayerWeights":
+        value = (given.integers * given.steps).float()
+        weight = Constant(value, given.integers, given.steps, has_nibbles=True)
+        return cls(node, Scheme.NIBBLES, {"weight": weight, "bias": Constant(given.bias)})
 
 
 Upgrade = Activation | LayerWeights | StateFormat

@@ -8,7 +8,7 @@ any order by permuting its weights. Only what is left becomes a copy.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -70,18 +70,21 @@ class Stored:
 class Constant:
     """If it arrived quantised, it is `integers * step`, and both have its shape.
 
-    `dtype` is the type that it takes as a layer's weights.
+    `dtype` is the type that it takes as a layer's weights. If it `has_nibbles`, they fit 4 bits.
     """
 
     value: Tensor
     integers: Tensor | None = None
     step: Tensor | None = None
     dtype: torch.dtype = torch.int8
+    has_nibbles: bool = False
 
     def moved(self, move: Callable[[Tensor], Tensor]) -> "Constant":
         if self.integers is None or self.step is None:
             return Constant(move(self.value), dtype=self.dtype)
-        return Constant(move(self.value), move(self.integers), move(self.step), self.dtype)
+        return replace(
+            self, value=move(self.value), integers=move(self.integers), step=move(self.step)
+        )
 
 
 @dataclass(frozen=True)

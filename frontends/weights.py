@@ -7,7 +7,13 @@ from torch import Tensor
 from cortex_m.frontends.values import Constant, NotConvertible
 from cortex_m.ir import Quantization
 from cortex_m.ops.arithmetic import HIGHEST_LONG_SHIFT, INT32_MAX, Rounding, fixed_point
-from cortex_m.ops.convolution import INPUT_REACH, LOWEST_WEIGHT, Weights
+from cortex_m.ops.convolution import (
+    INPUT_REACH,
+    LOWEST_WEIGHT,
+    MOST_NIBBLE_CHANNELS,
+    NIBBLE_STEP,
+    Weights,
+)
 
 # Below this gain from sums to outputs, a whole sum of products moves an output by a small fraction
 # of a step. A dead channel's scale is raised to it, which keeps the fast rescaling for its layer.
@@ -106,15 +112,41 @@ def _wide_weights(
     return weights, Rounding.LONG
 
 
-def integer_weights(
+def _useful_bias(
     matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization
-) -> tuple[Weights, Rounding]:
-    """`matrix` is [channels, depth]. The rounding is long only if int32 sums could overflow."""
+) -> Tensor:
     bias = torch.zeros(len(matrix.value)) if bias is None else bias
     # Past this a bias saturates the output whatever the input, so it need be no larger.
     products = matrix.value.double().abs().sum(1) * INPUT_REACH[given.dtype] * given.scale
     reach = products + (1 << 8 * to.dtype.itemsize) * to.scale
-    bias = torch.maximum(torch.minimum(bias.double(), 2 * reach), -2 * reach)
+    return torch.maximum(torch.minimum(bias.double(), 2 * reach), -2 * reach)
+
+
+def nibble_weights(
+    matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization
+) -> Weights | None:
+    """None unless the `matrix` has 4-bit weights, and the kernels for those can take the layer."""
+    if not matrix.has_nibbles or matrix.step is None or len(matrix.value) > MOST_NIBBLE_CHANNELS:
+        return None
+    bias, unit = _useful_bias(matrix, bias, given, to), NIBBLE_STEP[given.dtype]
+    least_gain = _LEAST_GAIN if given.dtype == torch.int8 else 2 * _WIDE_GAINS[0]
+    steps = torch.maximum(matrix.step.amax(1) / unit, bias.abs() / (given.scale * _LARGEST_BIAS))
+    steps = steps.clamp(min=least_gain * to.scale / given.scale)
+    if not steps.isfinite().all():
+        return None
+    weights = Weights(
+        rounded(matrix, steps * unit) * unit,
+        (bias / (steps * given.scale)).round().numpy().astype(np.int32),
+        *multipliers(steps * given.scale / to.scale),
+    )
+    return weights if weights.largest_sum(given.dtype) < INT32_MAX else None
+
+
+def integer_weights(
+    matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization
+) -> tuple[Weights, Rounding]:
+    """`matrix` is [channels, depth]. The rounding is long only if int32 sums could overflow."""
+    bias = _useful_bias(matrix, bias, given, to)
     if given.dtype == matrix.dtype == to.dtype == torch.int8:
         return _plain_weights(matrix, bias, given.scale, to.scale), Rounding.DOUBLE
     if not bias.isfinite().all():

@@ -253,7 +253,8 @@ class Routine(Described):
     """Properties that it does not give are 0.
 
     One with an `isa` exists on those cores alone, and on a host as a twin in plain C. One with a
-    `portable_alias` is that other routine wherever there is no assembly.
+    `portable_alias` is that other routine wherever there is no assembly. Unless it
+    `is_in_table`, the twins that its kind's table makes leave it out.
     """
 
     kind: RoutineKind
@@ -264,6 +265,7 @@ class Routine(Described):
     packing: Layout | None = None
     parameters: Structure | Array | None = None
     portable_alias: str = ""
+    is_in_table: bool = True
     uses: Sequence["Helper"] = ()
     library: Library = "native"
 

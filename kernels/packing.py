@@ -55,6 +55,30 @@ class Layout:
         return packed
 
 
+@dataclass(frozen=True)
+class NibbleLayout(Layout):
+    """A `Layout` of 4-bit weights, which are given as multiples of `step`.
+
+    The first half of a block's channels have the upper nibbles, and the second half the lower.
+    Unsigned ones are plus 8. The order `paired` has each four weights as 0, 2, 1, 3.
+    """
+
+    step: int = 1
+
+    def size(self, channels: int, depth: int) -> int:
+        return super().size(channels, depth) // 2
+
+    def pack(self, matrix: Bytes) -> Bytes:
+        channels, depth = matrix.shape
+        padded = np.pad(matrix, ((0, -channels % self.channels), (0, -depth % self.depth_multiple)))
+        nibbles = (padded // self.step + 8 * (self.encoding == "unsigned")).astype(np.uint8) & 15
+        if self.order == "paired":
+            nibbles = nibbles.reshape(-1, 2, 2).swapaxes(1, 2)
+        blocks = nibbles.reshape(len(padded) // self.channels, 2, self.channels // 2, -1, self.run)
+        packed: Bytes = (blocks[:, 0] << 4 | blocks[:, 1]).swapaxes(1, 2).ravel().view(np.int8)
+        return packed
+
+
 # A 3x3 filter's upper two rows column by column, and then its third row.
 _COLUMN_PAIRS = [0, 3, 1, 4, 2, 5, 6, 7, 8]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from cortex_m.ir import Layer, Operator
 from cortex_m.kernels.calls import Call
+from cortex_m.ops.convolution import Weighted
 from cortex_m.targets import Target
 
 NATIVE, CMSIS_NN = LIBRARIES = ("native", "cmsis-nn")
@@ -20,14 +21,17 @@ class Kernel:
     covers: tuple[type[Operator], ...]
     lower: Lower
     library: str
+    nibbles: bool  # it takes the layers that have 4-bit weights, and no others
 
 
 KERNELS: list[Kernel] = []
 
 
-def kernel(*covers: type[Operator], library: str = NATIVE) -> Callable[[Lower], Lower]:
+def kernel(
+    *covers: type[Operator], library: str = NATIVE, nibbles: bool = False
+) -> Callable[[Lower], Lower]:
     def register(lower: Lower) -> Lower:
-        KERNELS.append(Kernel(covers, lower, library))
+        KERNELS.append(Kernel(covers, lower, library, nibbles))
         return lower
 
     return register
@@ -35,12 +39,14 @@ def kernel(*covers: type[Operator], library: str = NATIVE) -> Callable[[Lower], 
 
 def candidates(layer: Layer, target: Target, library: str = NATIVE) -> list[Call]:
     """Every way that one library has to run the layer."""
+    op = layer.operator
+    nibbles = isinstance(op, Weighted) and op.has_nibbles
     covering = [
         each
         for each in KERNELS
-        if each.library == library and isinstance(layer.operator, each.covers)
+        if (each.library, each.nibbles) == (library, nibbles) and isinstance(op, each.covers)
     ]
     calls: list[Call] = []
-    for offered in filter(None, (each.lower(layer.operator, layer, target) for each in covering)):
+    for offered in filter(None, (each.lower(op, layer, target) for each in covering)):
         calls += offered if isinstance(offered, list) else [offered]
     return calls

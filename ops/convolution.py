@@ -20,6 +20,12 @@ from cortex_m.ops.geometry import Axis, Sliding, Window
 INPUT_REACH = {torch.int8: 255, torch.int16: 1 << 15}
 LOWEST_WEIGHT = {torch.int8: -128, torch.int16: -32767}
 
+NIBBLES = range(-8, 8)
+# What a step of a 4-bit weight counts for, by the input's type. With int8 it fills a byte, so that
+# sums are as fine as the fast rescalings need. With int16 it leaves the sums room.
+NIBBLE_STEP = {torch.int8: 16, torch.int16: 1}
+MOST_NIBBLE_CHANNELS = 1 << 14  # a kernel's tile holds them all
+
 
 def _largest_row(matrix: np.ndarray) -> int:
     return int(np.abs(matrix.astype(np.int64)).sum(axis=1).max())
@@ -115,6 +121,7 @@ class Weighted(Operator):
 
     `dtype` is the result's. An int16 input or result has a zero point of 0. One that `wraps`
     may have sums that overflow 32 bits, as an imported layer's then do in its own runtime.
+    If it `has_nibbles`, each weight is one of NIBBLES times NIBBLE_STEP, and is stored in 4 bits.
     """
 
     operands = ("input", "residual")
@@ -128,6 +135,7 @@ class Weighted(Operator):
     dtype: torch.dtype = torch.int8
     rounding: Rounding = Rounding.DOUBLE
     wraps: bool = False
+    has_nibbles: bool = False
 
     @property
     def title(self) -> str:
@@ -183,11 +191,20 @@ class Weighted(Operator):
             require(weights.bias.dtype == np.int32, "its bias must be int32")
         require(self.add is None or self.widths(x).are_plain, "an add fuses only into plain int8")
 
+    def _check_nibbles(self, x: Value) -> None:
+        steps, rest = np.divmod(self.weights.matrix, NIBBLE_STEP[x.dtype])
+        fit = not rest.any() and NIBBLES[0] <= steps.min() and steps.max() <= NIBBLES[-1]
+        require(fit and steps.dtype == np.int8, "its weights do not fit 4 bits")
+        require(self.rounding is Rounding.DOUBLE, "4-bit weights need 32-bit sums")
+        require(self.channels <= MOST_NIBBLE_CHANNELS, "it has too many channels for 4-bit weights")
+
     def result_types(self, x: Value, residual: Value | None) -> list[TensorType]:
         window = self.window(x.shape)
         require(x.shape[-1] % window.groups == self.channels % window.groups == 0, "uneven groups")
         self.weights.check(window.depth)
         self._check_arithmetic(x)
+        if self.has_nibbles:
+            self._check_nibbles(x)
         shape = window.output_shape if self.axes is Axes.NHWC else (x.shape[0], self.channels)
         result = TensorType(shape, self.dtype)
         require((residual and residual.type) == (self.add and result), "its residual must match")
@@ -245,6 +262,21 @@ class Weighted(Operator):
         if cls is DepthwiseConv2d or not draw.if_extreme(0.1):
             return layer
         return Layer.of(replace(operator, add=Add.drawn(draw)), x, Value(layer.output.shape))
+
+
+def with_nibbles(layer: Layer) -> Layer:
+    """A drawn layer with the top 4 bits of its weights, if it can have those."""
+    op, step = layer.operator, NIBBLE_STEP[layer.input.dtype]
+    assert isinstance(op, Weighted)
+    if op.weights.matrix.dtype != np.int8 or op.rounding is Rounding.LONG:
+        return layer
+    # The sums and the bias shrink alike, and the shift makes up for it. Halving the bias leaves
+    # room for the weights that grew.
+    old, lost_bits = op.weights, 5 - step.bit_length()
+    shift = (old.shift + lost_bits).clip(None, max(old.shift.max(), 0))
+    weights = Weights(old.matrix // 16 * step, old.bias >> lost_bits + 1, old.multiplier, shift)
+    narrowed = replace(op, weights=weights, has_nibbles=True)
+    return Layer.of(narrowed, *layer.operands)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -313,7 +345,8 @@ class Conv2d(Convolution):
             width += draw.size(60)
         x = Value((batch, height, width, inputs * groups))
         channels = groups * draw.size(40)
-        return cls.drawn(draw, x, channels, taps * inputs, sliding=sliding, groups=groups)
+        layer = cls.drawn(draw, x, channels, taps * inputs, sliding=sliding, groups=groups)
+        return with_nibbles(layer) if draw.if_extreme(0.2) else layer
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -327,6 +360,7 @@ class DepthwiseConv2d(Convolution):
 
     def groups_of(self, input_channels: int) -> int:
         require(self.add is None, "no add fuses into it")
+        require(not self.has_nibbles, "its weights cannot be 4-bit")
         return input_channels
 
     @classmethod
@@ -356,4 +390,5 @@ class Linear(Weighted):
         short, aligned = draw.size(300), 16 * draw.between(1, 10)
         depth = draw.pick(short, aligned, draw.pick(64, 128, draw.between(500, 1300)))
         x = Value((draw.pick(1, 1, draw.size(9)), depth))
-        return cls.drawn(draw, x, draw.size(min(300, 40000 // depth)), depth)
+        layer = cls.drawn(draw, x, draw.size(min(300, 40000 // depth)), depth)
+        return with_nibbles(layer) if draw.if_extreme(0.2) else layer

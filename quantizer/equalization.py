@@ -6,15 +6,17 @@ takes the candidate with the least rounding noise on the calibration data, and n
 the candidates.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
+from cortex_m.ops.convolution import NIBBLES
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.cortex_m_quantizer import CortexMQuantizer
 from cortex_m.quantizer.editing import Calls, watch
@@ -92,12 +94,18 @@ def _next_layer(layer: WeightedLayer) -> WeightedLayer | None:
     return None
 
 
-def _steps(peaks: Tensor, per_channel: bool) -> Tensor:
-    return (peaks if per_channel else peaks.max().expand(peaks.shape)) / 127
+class _Grid(NamedTuple):
+    """What a layer's weights will be rounded to."""
+
+    is_per_channel: bool
+    highest: int
+
+    def steps(self, peaks: Tensor) -> Tensor:
+        return (peaks if self.is_per_channel else peaks.max().expand(peaks.shape)) / self.highest
 
 
 def _best_scale(
-    weights: tuple[Tensor, Tensor], inputs: tuple[_Channels, _Channels], per_channel: list[bool]
+    weights: tuple[Tensor, Tensor], inputs: tuple[_Channels, _Channels], grids: list[_Grid]
 ) -> Tensor:
     (first, second), (before, between) = weights, inputs
     produced = first.abs().amax((2, 3)).flatten()
@@ -109,9 +117,9 @@ def _best_scale(
 
     def noise(scale: Tensor) -> float:
         grouped = scale.reshape(len(second), 1, -1)
-        first_steps = _steps(produced / scale, per_channel[0])
+        first_steps = grids[0].steps(produced / scale)
         activation_step = (between.peak / scale).max() / 255
-        second_steps = _steps((consumed * grouped).amax(2), per_channel[1])
+        second_steps = grids[1].steps((consumed * grouped).amax(2))
         variance = (between.variance / scale**2).reshape(len(second), -1).sum(1, keepdim=True)
         upstream = (first_steps**2 * exposure + activation_step**2) * scale**2 * gain
         return float(upstream.sum() + (second_steps**2 * variance).sum() * second.shape[3])
@@ -129,8 +137,13 @@ def _best_scale(
     return best if noise(best) < 0.98 * noise(candidates[0]) else candidates[0]
 
 
-def equalize(model: GraphModule, calls: Calls, quantizer: CortexMQuantizer) -> None:
-    """Equalises a canonical graph in place. `calls` yields tuples of inputs, and is read once."""
+def equalize(
+    model: GraphModule, calls: Calls, quantizer: CortexMQuantizer, *, nibbles: Collection[Node] = ()
+) -> None:
+    """Equalises a canonical graph in place. `calls` yields tuples of inputs, and is read once.
+
+    `nibbles` are the layers whose weights will take 4 bits.
+    """
     layers = unshared(WeightedLayer.all_in(model))
     pairs = [(first, second) for first in layers if (second := _next_layer(first)) in layers]
     involved = {layer for pair in pairs for layer in pair if layer}
@@ -142,6 +155,11 @@ def equalize(model: GraphModule, calls: Calls, quantizer: CortexMQuantizer) -> N
                 seen = _Channels.of(result, layer.channel_axis)
                 statistics[layer] = statistics[layer].merge(seen) if layer in statistics else seen
 
+    def grid_of(node: Node) -> _Grid:
+        if node in nibbles:
+            return _Grid(True, NIBBLES[-1])
+        return _Grid(quantizer.is_per_channel(node), 127)
+
     if not pairs:
         return
     watch(model, calls, see)
@@ -152,7 +170,7 @@ def equalize(model: GraphModule, calls: Calls, quantizer: CortexMQuantizer) -> N
         scale = _best_scale(
             (weights[first], weights[second]),
             (statistics[first], statistics[second]),
-            [quantizer.is_per_channel(layer.node) for layer in (first, second)],
+            [grid_of(first.node), grid_of(second.node)],
         )
         weights[first] = weights[first] / scale.reshape(first.groups, -1, 1, 1)
         biases[first] = biases[first] / scale

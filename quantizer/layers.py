@@ -52,10 +52,17 @@ class WeightedLayer:
         """Of the input and the output, counted from the end."""
         return min(1 - len(self._shape), -1)
 
-    def weight(self) -> Tensor:
-        weight = evaluate(self.node.args[1]).double()
-        weight = weight.reshape(self.groups, len(weight) // self.groups, self._shape[1], -1)
+    def by_groups(self, written: Tensor) -> Tensor:
+        """From the shape that the node gives its weights."""
+        weight = written.reshape(self.groups, len(written) // self.groups, self._shape[1], -1)
         return weight.transpose(1, 2) if self.is_transposed else weight
+
+    def as_written(self, weight: Tensor) -> Tensor:
+        """And back to it."""
+        return (weight.transpose(1, 2) if self.is_transposed else weight).reshape(self._shape)
+
+    def weight(self) -> Tensor:
+        return self.by_groups(evaluate(self.node.args[1]).double())
 
     def bias(self) -> Tensor:
         bias = evaluate(aten.arguments_of(self.node)["bias"])
@@ -67,8 +74,7 @@ class WeightedLayer:
         )
 
     def store(self, weight: Tensor, bias: Tensor) -> None:
-        weight = weight.transpose(1, 2) if self.is_transposed else weight
-        set_weights(self.node, weight.reshape(self._shape), bias)
+        set_weights(self.node, self.as_written(weight), bias)
 
     def patches(self, x: Tensor) -> Tensor:
         """What each output multiplies: [groups, inputs of a group * taps, outputs]."""
@@ -131,11 +137,16 @@ class Projection:
 _Layer = TypeVar("_Layer", WeightedLayer, Projection)
 
 
-def unshared(layers: list[_Layer]) -> list[_Layer]:
-    """Those whose weights no other repeats, and so may change without costing flash."""
+def by_weights(layers: list[_Layer]) -> list[list[_Layer]]:
+    """Those with the same weights, which are stored once, come together."""
     by_content: dict[bytes, list[_Layer]] = {}
     for layer in layers:
         weight = layer.weight().flatten()
         key = (weight * 127 / (weight.abs().max() + 1e-30)).round().char().numpy().tobytes()
         by_content.setdefault(key, []).append(layer)
-    return [alike[0] for alike in by_content.values() if len(alike) == 1]
+    return list(by_content.values())
+
+
+def unshared(layers: list[_Layer]) -> list[_Layer]:
+    """Those whose weights no other repeats, and so may change without costing flash."""
+    return [alike[0] for alike in by_weights(layers) if len(alike) == 1]

@@ -8,7 +8,7 @@ Both trade errors at small outputs for errors at large ones, which is a bad trad
 logarithm or a root. Such layers are left alone, as is any that would make the model compute NaN.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import torch
@@ -23,11 +23,12 @@ from cortex_m.quantizer.layers import Projection, WeightedLayer, unshared
 # Covariances take depth^2 memory and depth^3 time, so deeper layers round to nearest.
 _DEEPEST = 2400
 _BLOCK = 64
+_INT8 = range(-127, 128)
 
 _Layer = WeightedLayer | Projection
 
 
-class _Moments:
+class Moments:
     """Of a layer's patches, about the first call's mean so that float32 keeps its precision."""
 
     def __init__(self, first: Tensor, covariance: bool) -> None:
@@ -55,29 +56,40 @@ class _Moments:
         return covariance if about_mean else covariance + self.mean @ self.mean.mT
 
 
-def _round_adaptively(weight: Tensor, scatter: Tensor, samples: int) -> Tensor:
-    """`weight` is [groups, outputs, depth], in steps. The largest keep their place at ±127."""
-    depth = weight.shape[2]
-    variance = scatter.diagonal(dim1=1, dim2=2)
-    # The fewer the samples, the less their correlations are trusted.
+def damped(scatter: Tensor, samples: int) -> Tensor:
+    """The fewer the samples, the less their correlations are trusted."""
+    depth, variance = scatter.shape[1], scatter.diagonal(dim1=1, dim2=2)
     damping = (0.01 + 0.1 * min(depth / samples, 10)) * variance.mean(1).clamp(min=0) + 1e-20
-    order = variance.sum(0).argsort(descending=True, stable=True)
-    scatter = scatter[:, order][:, :, order] + damping[:, None, None] * torch.eye(depth)
+    return scatter + damping[:, None, None] * torch.eye(depth)
+
+
+def round_adaptively(
+    weight: Tensor, scatter: Tensor, samples: int, grid: range, keeps_peaks: bool = False
+) -> Tensor:
+    """`weight` is [groups, outputs, depth], in steps.
+
+    If it `keeps_peaks`, the largest keep their place at the `grid`'s ends, and so the scale.
+    """
+    depth, lowest, highest = weight.shape[2], grid[0], grid[-1]
+    order = scatter.diagonal(dim1=1, dim2=2).sum(0).argsort(descending=True, stable=True)
+    scatter = damped(scatter, samples)[:, order][:, :, order]
     lower, failed = torch.linalg.cholesky_ex(scatter.flip(1, 2))
     if failed.any():
-        return weight.round()
+        return weight.round().clamp(lowest, highest)
     # Row i of the inverse's upper Cholesky factor spreads error i over the later weights.
     spread = torch.linalg.solve_triangular(lower.flip(1, 2), torch.eye(depth).double(), upper=True)
     spread = spread / spread.diagonal(dim1=1, dim2=2)[..., None]
 
     weight = weight[:, :, order].clone()
-    pinned, nearest = weight.abs() > 126.999, weight.round()
+    pinned, nearest = (weight.abs() > highest - 0.001) & keeps_peaks, weight.round()
     for start in range(0, depth, _BLOCK):
         end = min(start + _BLOCK, depth)
         errors = torch.empty_like(weight[:, :, start:end])
         for i in range(start, end):
             column = weight[:, :, i]
-            chosen = torch.where(pinned[:, :, i], nearest[:, :, i], column.round().clamp(-127, 127))
+            chosen = torch.where(
+                pinned[:, :, i], nearest[:, :, i], column.round().clamp(lowest, highest)
+            )
             errors[:, :, i - start] = column - chosen
             weight[:, :, i:end] -= errors[:, :, i - start, None] * spread[:, None, i, i:end]
         weight[:, :, end:] -= errors @ spread[:, start:end, end:]
@@ -107,30 +119,25 @@ def _undo_where_not_finite(
             layer.store(*originals.pop(layer))
 
 
-def round_weights(
+def sensitive_nodes(model: GraphModule) -> Collection[Node]:
+    """Those whose errors reach a logarithm or a root undiminished."""
+    return domains.upstream(domains.partial_functions(model), through=domains.keeps_errors)
+
+
+def moments_of(
     model: GraphModule,
     calls: Calls,
-    quantizer: CortexMQuantizer,
-    *,
-    bias_correction: bool = True,
-    adaptive_rounding: bool = True,
-) -> None:
-    """Puts a canonical graph's weights on their int8 grid, in place."""
-    partial = domains.partial_functions(model)
-    if partial and isinstance(calls, Iterator):
-        calls = list(calls)  # they are read again, as a check
-    sensitive = domains.upstream(partial, through=domains.keeps_errors)
-    layers = {layer for layer in WeightedLayer.all_in(model) if not layer.is_transposed}
-    layers = {layer for layer in layers if layer.node not in sensitive}
-    # A cell that is called at each step shares its biases too, and each call has its own mean.
-    projections = unshared(Projection.all_in(model))
-    adaptive = {*unshared(WeightedLayer.all_in(model)), *projections} if adaptive_rounding else ()
-    moments: dict[_Layer, _Moments] = {}
+    layers: Collection[WeightedLayer],
+    projections: Collection[Projection],
+    adaptive: Collection[_Layer],
+) -> dict[_Layer, Moments]:
+    """Only the `adaptive` ones get their covariances."""
+    moments: dict[_Layer, Moments] = {}
     recurrent_inputs: dict[Node, Any] = {x: None for own in projections for x in own.node.args[:2]}
 
     def add(layer: _Layer, patches: Tensor) -> None:
         if layer not in moments:
-            moments[layer] = _Moments(patches, layer in adaptive and patches.shape[1] <= _DEEPEST)
+            moments[layer] = Moments(patches, layer in adaptive and patches.shape[1] <= _DEEPEST)
         moments[layer].add(patches)
 
     def see(node: Node, result: Any) -> None:
@@ -144,9 +151,32 @@ def round_weights(
                 x, initial = (recurrent_inputs[x] for x in node.args[:2])
                 add(own, own.patches(x, initial, result[0]))
 
+    watch(model, calls, see)
+    return moments
+
+
+def round_weights(
+    model: GraphModule,
+    calls: Calls,
+    quantizer: CortexMQuantizer,
+    *,
+    bias_correction: bool = True,
+    adaptive_rounding: bool = True,
+) -> None:
+    """Puts a canonical graph's weights on their int8 grid, in place."""
     if not (bias_correction or adaptive_rounding):
         return
-    watch(model, calls, see)
+    partial = domains.partial_functions(model)
+    if partial and isinstance(calls, Iterator):
+        calls = list(calls)  # they are read again, as a check
+    sensitive = sensitive_nodes(model)
+    layers = {layer for layer in WeightedLayer.all_in(model) if not layer.is_transposed}
+    layers = {layer for layer in layers if layer.node not in sensitive}
+    # A cell that is called at each step shares its biases too, and each call has its own mean.
+    projections = unshared(Projection.all_in(model))
+    unrepeated: set[_Layer] = {*unshared(WeightedLayer.all_in(model)), *projections}
+    adaptive = unrepeated if adaptive_rounding else ()
+    moments = moments_of(model, calls, layers, projections, adaptive)
     originals = {layer: (layer.weight(), layer.bias()) for layer in moments if partial}
     for layer, seen in moments.items():
         shape, weight, bias = layer.weight().shape, layer.weight().flatten(2), layer.bias()
@@ -158,7 +188,9 @@ def round_weights(
             rounded = (weight / steps).round() * steps
         else:
             scatter = seen.scatter(about_mean=bias_correction)
-            rounded = _round_adaptively(weight / steps, scatter, seen.count) * steps
+            rounded = steps * round_adaptively(
+                weight / steps, scatter, seen.count, _INT8, keeps_peaks=True
+            )
         if bias_correction:
             bias = bias + ((weight - rounded) @ seen.mean).flatten()
         layer.store(rounded.reshape(shape), bias)

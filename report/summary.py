@@ -47,17 +47,25 @@ def _widened(widening: dict[str, Any]) -> str:
     return f"{changes}: {cycles:+,} estimated cycles, {ram:+,} bytes of RAM"
 
 
+def _named(layers: list[dict[str, Any]]) -> str:
+    names = [f"{printable(layer['name']) or 'forward'} ({layer['operator']})" for layer in layers]
+    return _some_of(names) or "nothing"
+
+
 def _streamed(streaming: dict[str, Any], macs: int) -> list[tuple[str, str]]:
     call = (
         f"{streaming['step']:,} of {streaming['window']:,} along axis {streaming['axis']} a call: "
         f"{macs:,} of the window's {streaming['window_macs']:,} multiply-accumulates"
     )
-    whole = [
-        f"{printable(layer['name']) or 'forward'} ({layer['operator']})"
-        for layer in streaming["layers"]
-        if layer["runs_whole"]
-    ]
-    return [("Streamed", call), ("Runs whole", _some_of(whole) or "nothing")]
+    whole = [layer for layer in streaming["layers"] if layer["runs_whole"]]
+    return [("Streamed", call), ("Runs whole", _named(whole))]
+
+
+def _narrowed(report: dict[str, Any]) -> list[tuple[str, str]]:
+    if report.get("weight_bits", 8) == 8:
+        return []
+    layers = [x for x in report["layers"] if str(x["weights"]).startswith("int4")]
+    return [("4-bit weights", _named(layers))]
 
 
 def _bytes(sizes: int | dict[str, int]) -> str:
@@ -99,6 +107,7 @@ def of_compile(report: dict[str, Any]) -> str:
         ("Layers", f"{len(report['layers'])}, with {report['macs']:,} multiply-accumulates"),
         ("Constants", f"{report['constant_bytes']:,} bytes of flash"),
         *([("With code", _flash_bound(report))] if report.get("flash_budget") else []),
+        *_narrowed(report),
         ("RAM", f"{_ram(report)} (the .pte plans {report['pte_arena_bytes']:,})"),
         *_time(report, report),
         *([("Signal to noise", ", ".join(ratios) + " against float")] if ratios else []),

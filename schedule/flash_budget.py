@@ -18,7 +18,14 @@ from cortex_m.targets import Target
 
 
 class FlashBudgetError(BudgetError):
-    """No choice of kernels fits `flash_budget`."""
+    """No choice of kernels fits `flash_budget`, which is too small by at least `excess` bytes."""
+
+    def __init__(self, message: str, smallest: int, excess: int) -> None:
+        super().__init__(message, smallest)
+        self.excess = excess
+
+    def noting(self, sentence: str) -> "FlashBudgetError":
+        return FlashBudgetError(f"{self}. {sentence}", self.smallest, self.excess)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +183,7 @@ def schedule_within_flash(
             f"the model does not fit in {flash_budget:,} bytes of flash. The smallest flash_budget "
             f"that works is {smallest} bytes of code and constants",
             smallest,
+            smallest - flash_budget,
         )
     fitting = (schedule for bound, schedule in bounded if bound <= flash_budget)
     return min(fitting, key=lambda schedule: schedule.estimated_cycles)

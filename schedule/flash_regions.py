@@ -53,6 +53,7 @@ def schedule_in_regions(
                 f"the model does not fit the regions of flash_budget. With the others as they are, "
                 f"it takes at least {needed} bytes of {last!r}, which also holds the code",
                 needed,
+                max(error.smallest - sum(budgets.values()), 1),
             ) from None
         places = place_in_flash(schedule, budgets)
         if (excess := places.sizes[last] - last_budget) <= 0:

@@ -147,11 +147,14 @@ def wide_cases(seed, target):
 
 
 def one_of_each(seed, target):
-    """A case for each function, since the random ones leave out a rare one now and then."""
+    """A case for each function and micro-kernel, since the random ones may miss a rare one."""
     draw = Draw(seed)
     layers = (kind.example(draw) for kind in WITH_KERNELS for _ in range(24))
-    by_function = {call.function: call for layer in layers for call in candidates(layer, target)}
-    cases = (case_of(call, draw) for call in by_function.values())
+    by_variant = {}
+    for call in (call for layer in layers for call in candidates(layer, target)):
+        routines = sources.routines_in(call.describe({}, call.tilings[-1]))
+        by_variant |= dict.fromkeys((call.function, *routines), call)
+    cases = (case_of(call, draw) for call in dict.fromkeys(by_variant.values()))
     return [case for case in cases if all(len(data) <= _SLOT_BYTES for data, _ in case.buffers)]
 
 

@@ -13,9 +13,9 @@ from cortex_m.frontends import patterns
 from cortex_m.frontends.builder import Builder
 from cortex_m.frontends.pytorch.registry import converter
 from cortex_m.frontends.values import Constant, NotConvertible, Pending, Stored, Unavailable
-from cortex_m.frontends.weights import constant, integer_weights
+from cortex_m.frontends.weights import constant, integer_weights, nibble_weights
 from cortex_m.ir import Quantization
-from cortex_m.ops.arithmetic import Clamp
+from cortex_m.ops.arithmetic import Clamp, Rounding
 from cortex_m.ops.convolution import Conv2d, DepthwiseConv2d, Linear
 from cortex_m.ops.geometry import Sliding
 
@@ -26,9 +26,13 @@ def _arithmetic(
     matrix: Constant, bias: Tensor | None, given: Quantization, to: Quantization, clamp: Clamp
 ) -> dict[str, Any]:
     """The attributes that all weighted operators have."""
-    weights, rounding = integer_weights(matrix, bias, given, to)
+    if nibbles := nibble_weights(matrix, bias, given, to):
+        weights, rounding = nibbles, Rounding.DOUBLE
+    else:
+        weights, rounding = integer_weights(matrix, bias, given, to)
     return {
         "weights": weights,
+        "has_nibbles": nibbles is not None,
         "rounding": rounding,
         "dtype": to.dtype,
         "input_zero_point": given.zero_point,

@@ -26,10 +26,13 @@ class Patches(Enum):
 def product_counts(multiply: Routine, depth: int, pixels: int, channels: int) -> Counts:
     """Of one call of a `cm_triples_fn`."""
     name = {0: "triples_looped", 16: "triples_shallow"}.get(multiply["only_depth"], "triples")
+    name = "triples_w4" if multiply["nibbles"] else name
     triples = parts_of(pixels, 3)
     blocks = triples * channels // 2
     counts: Counts = {f"{name}.call": 1, f"{name}.sweep": triples, f"{name}.block": blocks}
-    return counts if depth == 16 else counts | {f"{name}.block_depth": blocks * depth}
+    if multiply["only_depth"] != 16:
+        counts[f"{name}.block_depth"] = blocks * depth
+    return counts
 
 
 def finish_counts(finish: Routine, pixels: int, channels: int, is_dense: bool) -> Counts:

@@ -92,6 +92,7 @@ GEMM_FN = RoutineKind(
         "only_depth": "or 0 for any",
         "work_per_depth": "bytes",
         "least_depth": "once padded",
+        **shared.NIBBLES,
     },
     table="GEMMS",
 )
@@ -136,6 +137,7 @@ GEMMS = [
 
 _window, _kernel = it.window, it.gemm
 _products = _window.y.kernel * _window.x.kernel * it.group_inputs
+_group_weights = rounded_up(it.group_outputs, _kernel.channels) * it.depth
 _reads_all_in_place = all_of(it.pointwise, _kernel.pixels == 1, it.depth == _products)
 
 CONV2D_LAYER = Structure(
@@ -176,7 +178,7 @@ CONV2D_LAYER = Structure(
                 it.depth == rounded_up(_products, _kernel.depth_multiple),
                 it.depth >= _kernel.least_depth,
                 implies(_kernel.only_depth, it.depth == _kernel.only_depth),
-                it.group_weight_bytes == rounded_up(it.group_outputs, _kernel.channels) * it.depth,
+                it.group_weight_bytes == shared.weight_bytes(_group_weights, _kernel.nibbles),
                 it.gemm_pixels == _kernel.pixels,
             ),
             "the weights do not match their packing",
@@ -217,26 +219,38 @@ CONV2D = Function(
     ],
     sources=["common/conv2d.c"],
     uses=[shared.COPY_BLOCK, shared.FILL],
-    requires=[shared.ROWS_IN_RANGE],
+    requires=[shared.ROWS_IN_RANGE, shared.takes_one_pass(_kernel.nibbles, it.group_outputs)],
     tolerates_overlap=True,
 )
 
-LINEAR_ROW = Function(
-    "cm_linear_row",
-    CONV2D_LAYER,
-    [Reads("input", INT8, it.group_inputs), Writes("output", INT8, it.group_outputs), _SCRATCH],
-    sources=["common/linear_row.c"],
-    uses=[shared.COPY_BLOCK],
-    requires=[
-        Requires(
-            all_of(it.pointwise, it.groups == 1, _kernel.pixels == 1, ~it.add),
-            "the layer is not a plain linear one",
-        ),
-        Requires(_kernel.work_per_depth == 0, "the micro-kernel needs room to work in"),
-    ],
-    tolerates_overlap=True,
-    note="The same with less to set up, for one pixel that is its own patch, one group and no "
-    "residual.",
+
+def _linear_row(name: str, *requires: Requires) -> Function:
+    return Function(
+        f"cm_{name}",
+        CONV2D_LAYER,
+        [Reads("input", INT8, it.group_inputs), Writes("output", INT8, it.group_outputs), _SCRATCH],
+        sources=[f"common/{name}.c"],
+        uses=[shared.COPY_BLOCK],
+        requires=[
+            Requires(
+                all_of(it.pointwise, it.groups == 1, _kernel.pixels == 1, ~it.add),
+                "the layer is not a plain linear one",
+            ),
+            *requires,
+        ],
+        tolerates_overlap=True,
+        note="cm_conv2d with less to set up, for one pixel that is its own patch, one group and "
+        "no residual.",
+    )
+
+
+LINEAR_ROW = _linear_row(
+    "linear_row",
+    Requires(_kernel.work_per_depth == 0, "the micro-kernel needs room to work in"),
+    Requires(~_kernel.nibbles, "the micro-kernel is for 4-bit weights"),
+)
+LINEAR_ROW_W4 = _linear_row(
+    "linear_row_w4", Requires(_kernel.nibbles == 1, "the micro-kernel is for int8 weights")
 )
 
 
@@ -295,10 +309,13 @@ def _tiling(gemm: Routine, window: Window, fused_add: bool, pixels: int, channel
     )
 
 
-def tile_sizes(make: Callable[[int, int], Tiling], gemm: Routine, window: Window) -> TileSizes:
-    step = gemm["pixels"]
+def tile_sizes(
+    make: Callable[[int, int], Tiling], gemm: Routine, window: Window, one_pass: bool
+) -> TileSizes:
+    step, outputs = gemm["pixels"], window.output_channels // window.groups
     pixels = range(step, min(MOST_PIXELS, round_up(window.pixels, step)) + 1, step)
-    return TileSizes(make, pixels, even_splits(window.output_channels // window.groups, 8, 512))
+    channels = [round_up(outputs, 8)] if one_pass else even_splits(outputs, 8, 512)
+    return TileSizes(make, pixels, channels)
 
 
 def gemm_call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fields) -> Call:
@@ -326,13 +343,16 @@ def gemm_call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale
             fields["residual_stride"] = stride_of(residual, strides)
         return fields
 
+    is_one_row = window.pixels == window.groups == 1 and window.is_pointwise
     function, readings = CONV2D, [Reading(layer.input, window)]
     arguments = [x, residual, layer.output, Slot.SCRATCH, Slot.FIRST_ROW, Slot.ROWS]
     if op.add and residual:
         same = Window.of_pixels(window.output_shape)
         readings.append(Reading(residual, same, elementwise=True, ordered=False))
-    elif window.pixels == window.groups == 1 and window.is_pointwise and not gemm["work_per_depth"]:
-        function, arguments = LINEAR_ROW, [x, layer.output, Slot.SCRATCH]
+    elif is_one_row and (op.has_nibbles or not gemm["work_per_depth"]):
+        function = LINEAR_ROW_W4 if op.has_nibbles else LINEAR_ROW
+        arguments = [x, layer.output, Slot.SCRATCH]
+    one_pass = op.has_nibbles and function is CONV2D
     add = add_span(op.add) if op.add else None
 
     def finishing(tiles: int, passes: int, pixels: int, channels: int) -> Counts:
@@ -351,7 +371,7 @@ def gemm_call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale
         describe=describe,
         kernel=gemm.short_name,
         readings=readings,
-        tilings=tile_sizes(partial(_tiling, gemm, window, add is not None), gemm, window),
+        tilings=tile_sizes(partial(_tiling, gemm, window, add is not None), gemm, window, one_pass),
         cost=Cost(target, counter),
     )
 

@@ -87,13 +87,14 @@ TRIPLES = Structure(
         WorkingPointer("weights", "const int8_t", note="each pair's follow its two int32 biases"),
         WorkingPointer("sums", "int32_t"),
     ],
+    assembly_prefix="TRIPLES",
     note="sums[pixel][channel] = bias[channel] + patch[pixel] . weights[channel].",
 )
 
 TRIPLES_FN = RoutineKind(
     "cm_triples_fn",
     "const cm_triples *tile",
-    {"only_depth": "or 0 for any from 64 up"},
+    {"only_depth": "or 0 for any from 64 up, or with nibbles any at all", **shared.NIBBLES},
     table="TRIPLES",
 )
 
@@ -112,13 +113,17 @@ MULTIPLIES = {
 
 
 def takes_depth(multiply: Reference, depth: Formula) -> Formula:
-    return choose(multiply.only_depth, depth == multiply.only_depth, depth >= 64)
+    """In int8 weights."""
+    return ~multiply.nibbles & choose(
+        multiply.only_depth, depth == multiply.only_depth, depth >= 64
+    )
 
 
 PATCHES = [Define(f"CM_PATCHES_{patches.name}", patches.value) for patches in Patches]
 
 _window, _x = it.window, it.window.x
 _outputs = rounded_up(_window.output_channels, UNIT)
+_channel_bytes = shared.weight_bytes(it.depth, it.multiply.nibbles) + 4
 _column = _window.y.kernel * it.group_inputs
 _strips = smaller((it.tile_pixels - 2) // _x.output + 2, it.tile_pixels)
 _staged_bytes = choose(
@@ -134,7 +139,7 @@ PIPELINED_LAYER = Structure(
         Inline("window", shared.WINDOW),
         count("group_inputs", note="the input's channels, since there is one group"),
         count("depth"),
-        Array("weights", INT8, _outputs * (it.depth + 4) + READ_AHEAD, alignment=4),
+        Array("weights", INT8, _outputs * _channel_bytes + READ_AHEAD, alignment=4),
         RoutinePointer("multiply", TRIPLES_FN),
         RoutinePointer("finish_triples", FINISH_TRIPLES_FN),
         finish_field(it.finish_triples.per_channel, _outputs),
@@ -158,7 +163,7 @@ PIPELINED_LAYER = Structure(
             all_of(
                 it.group_inputs == _window.input_channels,
                 it.depth == rounded_up(_x.kernel * _column, 16),
-                takes_depth(it.multiply, it.depth),
+                it.multiply.nibbles | takes_depth(it.multiply, it.depth),
             ),
             "the weights do not match their packing",
         ),
@@ -200,7 +205,7 @@ CONV2D_PIPELINED = Function(
     ],
     sources=["common/conv2d_pipelined.c"],
     uses=[shared.COPY_BLOCK, shared.FILL],
-    requires=[shared.ROWS_IN_RANGE],
+    requires=[shared.ROWS_IN_RANGE, shared.takes_one_pass(it.multiply.nibbles, _outputs)],
     tolerates_overlap=True,
 )
 
@@ -212,13 +217,13 @@ def multiply_for(depth: int) -> Routine:
     return MULTIPLIES.get(round_up(depth, 16), MULTIPLIES[0])
 
 
-def _packed(op: Weighted, window: Window, patches: Patches) -> Bytes:
+def _packed(op: Weighted, window: Window, patches: Patches, layout: Layout) -> Bytes:
     matrix = op.weights.matrix
     if patches is Patches.IN_STRIPS:
         taps = matrix.reshape(op.channels, window.y.kernel, window.x.kernel, -1)
         matrix = taps.swapaxes(1, 2).reshape(matrix.shape)
     biases = in_units(raw_bias(op)).astype("<i4").view(np.int8).reshape(-1, 8)
-    pairs = _PAIRS.pack(in_units(matrix)).reshape(len(biases), -1)
+    pairs = layout.pack(in_units(matrix)).reshape(len(biases), -1)
     return np.pad(np.hstack([biases, pairs]).ravel(), (0, READ_AHEAD))
 
 
@@ -251,17 +256,22 @@ def _tiling(op: Weighted, window: Window, patches: Patches, pixels: int, channel
 
 
 def _call(
-    op: Weighted, layer: Layer, target: Target, finishing: Finishing, patches: Patches
+    op: Weighted,
+    layer: Layer,
+    target: Target,
+    multiply: Routine,
+    finishing: Finishing,
+    patches: Patches,
 ) -> Call:
     (x, residual), window = layer.operands, op.window(layer.input.shape)
-    multiply, finish = multiply_for(window.depth), FINISH_TRIPLES[finishing.form]
+    finish = FINISH_TRIPLES[finishing.form]
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
         fields = {
             "window": window_fields(window, layer, strides, op.input_zero_point),
             "group_inputs": window.input_channels,
             "depth": round_up(window.depth, 16),
-            "weights": _packed(op, window, patches),
+            "weights": _packed(op, window, patches, multiply.layout),
             "multiply": multiply,
             "finish_triples": finish,
             "finish": finishing.fields,
@@ -288,15 +298,16 @@ def _call(
         tilings=TileSizes(
             partial(_tiling, op, window, patches),
             range(3, min(MOST_PIXELS, round_up(window.pixels, 3)) + 1, 3),
-            even_splits(op.channels, UNIT, 256),
+            [round_up(op.channels, UNIT)]
+            if op.has_nibbles
+            else even_splits(op.channels, UNIT, 256),
         ),
         cost=Cost(target, PipelinedCounter(target, window, patches, multiply, finish, adding)),
         needs_room=True,
     )
 
 
-@kernel(Conv2d, Linear)
-def pipelined_product(op: Weighted, layer: Layer, target: Target) -> list[Call]:
+def pipelined_calls(op: Weighted, layer: Layer, target: Target, multiply: Routine) -> list[Call]:
     if target.isa != "helium" or not op.widths(layer.input).are_plain:
         return []
     window, finishing = op.window(layer.input.shape), Finishing.of(op)
@@ -305,4 +316,9 @@ def pipelined_product(op: Weighted, layer: Layer, target: Target) -> list[Call]:
     choices = [Patches.IN_PLACE if window.is_pointwise else Patches.GATHERED]
     if window.x.dilation == 1 and window.x.stride < window.x.kernel:
         choices.insert(0, Patches.IN_STRIPS)
-    return [_call(op, layer, target, finishing, patches) for patches in choices]
+    return [_call(op, layer, target, multiply, finishing, patches) for patches in choices]
+
+
+@kernel(Conv2d, Linear)
+def pipelined_product(op: Weighted, layer: Layer, target: Target) -> list[Call]:
+    return pipelined_calls(op, layer, target, multiply_for(op.weights.matrix.shape[1]))

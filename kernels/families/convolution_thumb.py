@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,15 @@ from cortex_m.targets import Target
 _LAYOUT = Layout(8, 1, 4, encoding="unsigned")
 _TILE = {"pixels": 1, "channels": _LAYOUT.channels, "depth_multiple": _LAYOUT.depth_multiple}
 
-DENSE, SKIPPING, LISTING = (
-    Routine(
+
+class ThumbGemms(NamedTuple):
+    dense: Routine
+    skipping: Routine
+    listing: Routine
+
+
+def _gemm(suffix: str, work: int, note: str) -> Routine:
+    return Routine(
         f"cm_thumb_gemm{suffix}",
         GEMM_FN,
         _TILE | {"work_per_depth": work},
@@ -33,11 +40,12 @@ DENSE, SKIPPING, LISTING = (
         packing=_LAYOUT,
         note=note,
     )
-    for suffix, work, note in (
-        ("", 0, "Every sum must fit 24 bits."),
-        ("_skipping", 0, "Likewise. It adds 128 to every input, and skips those that are then 0."),
-        ("_listing", 8, "The same, but it lists the others once for all of a pixel's channels."),
-    )
+
+
+GEMMS = ThumbGemms(
+    _gemm("", 0, "Every sum must fit 24 bits."),
+    _gemm("_skipping", 0, "Likewise. It adds 128 to every input, and skips those that are then 0."),
+    _gemm("_listing", 8, "The same, but it lists the others once for all of a pixel's channels."),
 )
 
 
@@ -92,30 +100,34 @@ def _skipping_call(op: Weighted, layer: Layer, target: Target, gemm: Routine) ->
 
     def count(tiling: Tiling, rows: int) -> Counts:
         counts = call.counts(tiling, rows)
-        if gemm is SKIPPING:  # it has no pass of its own over a patch
+        if not gemm["work_per_depth"]:  # it has no pass of its own over a patch
             del counts[f"{name}.sweep_depth"]
         return as_usual(counts | {f"{name}.input": counts[f"{name}.block_depth"] * inside}, name)
 
     return replace(call, cost=Cost(target, count))
 
 
-def _call(op: Weighted, layer: Layer, target: Target) -> Call | None:
+def _call(op: Weighted, layer: Layer, target: Target, gemms: ThumbGemms) -> Call | None:
     window = op.window(layer.input.shape)
     # A ReLU leaves this zero point, and about half of its results at it.
     if op.input_zero_point == -128 and _sums_fit(op.weights.matrix, 0, 255):
-        skipping = _skipping_call(op, layer, target, SKIPPING)
+        skipping = _skipping_call(op, layer, target, gemms.skipping)
         if op.channels // window.groups < _LEAST_CHANNELS_TO_LIST:
             return skipping
-        return _with_either_gemm(skipping, _skipping_call(op, layer, target, LISTING))
+        return _with_either_gemm(skipping, _skipping_call(op, layer, target, gemms.listing))
     if _sums_fit(op.weights.matrix, -128, 127):
-        return gemm_call(op, layer, target, DENSE, rescale_fields(op, window.groups, target))
+        return gemm_call(op, layer, target, gemms.dense, rescale_fields(op, window.groups, target))
     return None
+
+
+def thumb_call(op: Weighted, layer: Layer, target: Target, gemms: ThumbGemms) -> Call | None:
+    if target.isa != "portable" or not op.widths(layer.input).are_plain:
+        return None
+    # The mark also keeps it from the `cm::` operators, which do not know its layout.
+    call = _call(op, layer, target, gemms)
+    return call and replace(call, needs_room=True)
 
 
 @kernel(Conv2d, Linear)
 def thumb_matrix_product(op: Weighted, layer: Layer, target: Target) -> Call | None:
-    if target.isa != "portable" or not op.widths(layer.input).are_plain:
-        return None
-    # The mark also keeps it from the `cm::` operators, which do not know its layout.
-    call = _call(op, layer, target)
-    return call and replace(call, needs_room=True)
+    return thumb_call(op, layer, target, GEMMS)

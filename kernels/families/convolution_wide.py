@@ -55,6 +55,7 @@ WIDE_GEMM_FN = RoutineKind(
         "depth_multiple": "that the depth is padded to",
         "only_depth": "or 0 for any",
         "work_per_depth": "bytes",
+        **shared.NIBBLES,
     },
     table="WIDE_GEMMS",
     note="For int16 patches. Its name gives the bits of its inputs (x) and of its weights (w).",
@@ -128,6 +129,7 @@ def _kernel(name: str) -> Term:
 
 _window, _widths = it.window, it.widths
 _products = _window.y.kernel * _window.x.kernel * it.group_inputs
+_group_weights = rounded_up(it.group_outputs, _kernel("channels")) * it.depth
 _reads_all_in_place = all_of(
     it.pointwise, it.gemm_pixels == 1, it.depth == _products, _widths.input == _widths.staged
 )
@@ -179,7 +181,7 @@ WIDE_CONV2D_LAYER = Structure(
                 it.depth >= it.int8_gemm.least_depth,
                 implies(_kernel("only_depth"), it.depth == _kernel("only_depth")),
                 it.group_weight_bytes
-                == rounded_up(it.group_outputs, _kernel("channels")) * it.depth * _widths.weight,
+                == shared.weight_bytes(_group_weights, _kernel("nibbles")) * _widths.weight,
                 it.gemm_pixels == _kernel("pixels"),
             ),
             "the weights do not match their packing",
@@ -216,7 +218,7 @@ CONV2D_WIDE = Function(
     ],
     sources=["common/conv2d_wide.c"],
     uses=[shared.COPY_BLOCK, shared.FILL, wide.WIDEN_BLOCK],
-    requires=[shared.ROWS_IN_RANGE],
+    requires=[shared.ROWS_IN_RANGE, shared.takes_one_pass(_kernel("nibbles"), it.group_outputs)],
     tolerates_overlap=True,
 )
 
@@ -257,7 +259,7 @@ def _reads_in_place(window: Window, widths: Widths) -> bool:
     return window.is_pointwise and widths.input.itemsize == wide.staged_bytes(widths)
 
 
-def _call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fields) -> Call:
+def wide_call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fields) -> Call:
     window, widths = op.window(layer.input.shape), op.widths(layer.input)
 
     def describe(strides: Strides, tiling: Tiling) -> Fields:
@@ -286,7 +288,7 @@ def _call(op: Weighted, layer: Layer, target: Target, gemm: Routine, rescale: Fi
         describe=describe,
         kernel=gemm.short_name,
         readings=[Reading(layer.input, window)],
-        tilings=tile_sizes(partial(_tiling, gemm, window, widths), gemm, window),
+        tilings=tile_sizes(partial(_tiling, gemm, window, widths), gemm, window, op.has_nibbles),
         cost=Cost(target, ConvolutionCounter("conv2d_wide", window, gemm, staging, finishing)),
     )
 
@@ -298,4 +300,4 @@ def wide_matrix_product(op: Weighted, layer: Layer, target: Target) -> list[Call
         return []
     rescale = wide.rescale_fields(op, widths, window.groups)
     gemms = _gemms(target.isa, window, widths, op.weights.matrix)
-    return [_call(op, layer, target, gemm, rescale) for gemm in gemms]
+    return [wide_call(op, layer, target, gemm, rescale) for gemm in gemms]

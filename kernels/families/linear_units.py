@@ -5,6 +5,7 @@ import numpy as np
 from cortex_m.ir import Layer
 from cortex_m.kernels.calls import Call, Reading, fixed_cost
 from cortex_m.kernels.costs import Counts
+from cortex_m.kernels.families import shared
 from cortex_m.kernels.families.finishing import FINISH, UNIT, Finishing, in_units, raw_bias
 from cortex_m.kernels.formulas import divided_up, implies, it, rounded_up
 from cortex_m.kernels.interface import (
@@ -34,17 +35,18 @@ from cortex_m.targets import Target
 LINEAR_UNITS_FN = RoutineKind(
     "cm_linear_units_fn",
     "const cm_linear_units_layer *layer, const int8_t *input, int8_t *output",
-    {"only_steps": "of sixteen inputs, or 0 for any"},
+    {"only_steps": "of sixteen inputs, or 0 for any", **shared.NIBBLES},
     table="LINEARS",
 )
 
+LINEAR_SOURCES = ("helium/linear_helium.S", "portable/host_twins_finish.c")
 _FOURS = Layout(4, 16, 16)
 LINEARS = {
     steps: Routine(
         "cm_helium_linear" + f"_k{16 * steps}" * (steps > 0),
         LINEAR_UNITS_FN,
         {"only_steps": steps},
-        sources=["helium/linear_helium.S", "portable/host_twins_finish.c"],
+        sources=LINEAR_SOURCES,
         isa="helium",
         packing=_FOURS,
     )
@@ -61,7 +63,7 @@ LINEAR_UNITS_LAYER = Structure(
         Array(
             "weights",
             INT8,
-            _outputs * (16 * _steps + 4),
+            _outputs * (shared.weight_bytes(16 * _steps, it.run.nibbles) + 4),
             alignment=4,
             note="each four channels' follow their int32 biases, with the last step first",
         ),
@@ -90,18 +92,17 @@ LINEAR_UNITS = Function(
 # ---- From layers to calls ----
 
 
-def _packed(op: Weighted) -> Bytes:
+def _packed(op: Weighted, layout: Layout) -> Bytes:
     biases = in_units(raw_bias(op)).astype("<i4").view(np.int8).reshape(-1, 16)
-    fours = _FOURS.pack(in_units(op.weights.matrix)).reshape(len(biases), -1)
-    return np.hstack([biases, np.roll(fours, 4 * 16, axis=1)]).ravel()
+    fours = layout.pack(in_units(op.weights.matrix)).reshape(len(biases), -1)
+    return np.hstack([biases, np.roll(fours, layout.size(4, 16), axis=1)]).ravel()
 
 
 def _is_one_window(axis: Axis) -> bool:
     return axis.output == 1 and axis.kernel == axis.span == axis.input and not axis.padding
 
 
-@kernel(Conv2d, Linear)
-def linear_by_units(op: Weighted, layer: Layer, target: Target) -> Call | None:
+def units_call(op: Weighted, layer: Layer, target: Target, run: Routine) -> Call | None:
     if target.isa != "helium" or op.add or not op.widths(layer.input).are_plain:
         return None
     window = op.window(layer.input.shape)
@@ -111,7 +112,6 @@ def linear_by_units(op: Weighted, layer: Layer, target: Target) -> Call | None:
     if not (is_one_row and (finishing := Finishing.of(op))):
         return None
     steps, units = parts_of(window.depth, 16), parts_of(op.channels, UNIT)
-    run = LINEARS.get(steps, LINEARS[0])
     fields = {
         "inputs": window.depth,
         "outputs": op.channels,
@@ -121,16 +121,23 @@ def linear_by_units(op: Weighted, layer: Layer, target: Target) -> Call | None:
     }
     name = run.short_name
     counts: Counts = {f"{name}.call": 1, f"{name}.unit": units}
-    counts["helium_linear.step"] = units * steps * (not run["only_steps"])
+    if not run["only_steps"]:
+        counts[f"{name}.step"] = units * steps
     counts["helium_linear.own_scales"] = units * finishing.is_per_channel
     return Call(
         layer=layer,
         function=LINEAR_UNITS,
         arguments=[layer.input, layer.output],
-        describe=lambda *_: fields | {"weights": _packed(op)},
+        describe=lambda *_: fields | {"weights": _packed(op, run.layout)},
         kernel=name,
         # Only an input of one pixel has no strides to follow.
         readings=[Reading(layer.input, window)] if window.is_pointwise else [],
         cost=fixed_cost(target, counts),
         needs_room=True,
     )
+
+
+@kernel(Conv2d, Linear)
+def linear_by_units(op: Weighted, layer: Layer, target: Target) -> Call | None:
+    steps = parts_of(op.weights.matrix.shape[1], 16)
+    return units_call(op, layer, target, LINEARS.get(steps, LINEARS[0]))

@@ -155,6 +155,23 @@ def window_output(element: Element = INT8) -> Writes:
     return Writes("output", element, output_rows_bytes(it.window.output_stride, element))
 
 
+# ---- Weights ----
+
+NIBBLES = {"nibbles": "1 if a byte holds two weights"}  # a property of micro-kernels
+
+
+def weight_bytes(weights: Formula, nibbles: Formula) -> Formula:
+    """For weights that would otherwise take a byte each."""
+    return weights // (1 + nibbles)
+
+
+def takes_one_pass(nibbles: Formula, outputs: Formula) -> Requires:
+    """For a driver that finds a later pass's weights as if each took a byte."""
+    return Requires(
+        implies(nibbles, it.tile_channels >= outputs), "4-bit weights need one pass over a tile"
+    )
+
+
 # ---- Scaling ----
 
 LOWEST_SHIFT, HIGHEST_SHIFT = -31, 30

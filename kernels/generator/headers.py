@@ -47,7 +47,7 @@ def _routine(routine: Routine) -> str:
 def _tables(kind: RoutineKind) -> Iterator[str]:
     meanings = "".join(f"\n *   {name}: {meaning}" for name, meaning in kind.properties.items())
     yield f"/* X(name, properties) for each {kind.name}:{meanings} */"
-    routines = catalogue.routines_of(kind)
+    routines = [routine for routine in catalogue.routines_of(kind) if routine.is_in_table]
     for isa in dict.fromkeys(routine.isa for routine in routines):
         rows = [
             ", ".join(

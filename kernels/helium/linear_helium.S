@@ -22,9 +22,33 @@
   .endr
 .endm
 
-.macro FOUR_SUMS steps, offset
+/* As in gemm_w4_helium.S, with q3 q4 weights and q5 the mask. It loads an input that is q1. */
+.macro NIBBLE_STEP input
+    vldrb.8     q0, [r7], #16
+    vand        q3, q0, q5
+  .ifc \input, q1
+    vldrb.8     q1, [r1], #16
+  .endif
+    vmladava.s8 r0, \input, q3
+    vshl.i8     q4, q0, #4
+    vldrb.8     q0, [r7], #16
+    vmladava.s8 r4, \input, q4
+    vand        q3, q0, q5
+    vmladava.s8 r2, \input, q3
+    vshl.i8     q4, q0, #4
+    vmladava.s8 r6, \input, q4
+.endm
+
+.macro FOUR_SUMS steps, nibbles, offset
     ldm     r7!, {r0, r2, r4, r6}
-  .if \steps == 0
+  .if \nibbles
+    ldrd    lr, r1, [sp, #STEPS_LEFT]
+    NIBBLE_STEP q2
+    wls     lr, lr, 9f
+8:  NIBBLE_STEP q1
+    le      lr, 8b
+9:
+  .elseif \steps == 0
     ldrd    lr, r1, [sp, #STEPS_LEFT]
     STEP    q2
     wls     lr, lr, 9f
@@ -70,7 +94,7 @@
 .endm
 
 /* r0 layer, r1 input, r2 output. \steps is 0 for any depth. */
-.macro LINEAR name, steps
+.macro LINEAR name, steps, nibbles=0
 FUNCTION \name
     SAVE    r4-r11, lr
     SAVE_VECTORS d8-d15
@@ -95,11 +119,14 @@ FUNCTION \name
     vldrb.8 q\register, [r1, #16 * (\register - 3)]
     .endif
   .endr
+  .if \nibbles
+    vmov.i8 q5, #0xF0
+  .endif
     cbnz    r5, 1f
     ldr     r12, [r12]
 
-1:  FOUR_SUMS \steps, 0
-    FOUR_SUMS \steps, 16
+1:  FOUR_SUMS \steps, \nibbles, 0
+    FOUR_SUMS \steps, \nibbles, 16
     cbnz    r5, 2f
     vldrw.32    q0, [sp]
     vqrdmulh.s32 q0, q0, r12
@@ -129,5 +156,6 @@ END_FUNCTION \name
 LINEAR cm_helium_linear, 0
 LINEAR cm_helium_linear_k64, 4
 LINEAR cm_helium_linear_k128, 8
+LINEAR cm_helium_linear_w4, 0, 1
 
 #endif

@@ -81,6 +81,14 @@
     .equ GEMM_CHANNELS, 28
     .equ GEMM_WORK, 32
 
+    .equ TRIPLES_BASE, 0
+    .equ TRIPLES_PIXELS, 4
+    .equ TRIPLES_OFFSETS, 8
+    .equ TRIPLES_DEPTH, 12
+    .equ TRIPLES_CHANNELS, 16
+    .equ TRIPLES_WEIGHTS, 20
+    .equ TRIPLES_SUMS, 24
+
     .equ SLIDING_STAGED, 0
     .equ SLIDING_PITCH, 4
     .equ SLIDING_WEIGHTS, 8

@@ -47,9 +47,13 @@ typedef struct {
 void cm_conv2d(const cm_conv2d_layer *layer, const int8_t *input, const int8_t *residual,
                int8_t *output, void *scratch, int32_t first_row, int32_t rows);
 
-/* The same with less to set up, for one pixel that is its own patch, one group and no residual. */
+/* cm_conv2d with less to set up, for one pixel that is its own patch, one group and no residual. */
 void cm_linear_row(const cm_conv2d_layer *layer, const int8_t *input, int8_t *output,
                    void *scratch);
+
+/* cm_conv2d with less to set up, for one pixel that is its own patch, one group and no residual. */
+void cm_linear_row_w4(const cm_conv2d_layer *layer, const int8_t *input, int8_t *output,
+                      void *scratch);
 
 typedef struct {
   cm_window window;

@@ -54,11 +54,13 @@ typedef void cm_linear_units_fn(const cm_linear_units_layer *layer, const int8_t
                                 int8_t *output);
 
 /* X(name, properties) for each cm_linear_units_fn:
- *   only_steps: of sixteen inputs, or 0 for any */
+ *   only_steps: of sixteen inputs, or 0 for any
+ *   nibbles: 1 if a byte holds two weights */
 #define CM_HELIUM_LINEARS(X) \
-  X(helium_linear, 0) \
-  X(helium_linear_k64, 4) \
-  X(helium_linear_k128, 8)
+  X(helium_linear, 0, 0) \
+  X(helium_linear_k64, 4, 0) \
+  X(helium_linear_k128, 8, 0) \
+  X(helium_linear_w4, 0, 1)
 
 /* Its `finish` is of the form `signed` if it is `per_channel`, and otherwise `clamped`. */
 struct cm_linear_units_layer {
@@ -509,32 +511,33 @@ typedef void cm_gemm_fn(const cm_gemm *gemm);
  *   depth_multiple: that the depth is padded to
  *   only_depth: or 0 for any
  *   work_per_depth: bytes
- *   least_depth: once padded */
+ *   least_depth: once padded
+ *   nibbles: 1 if a byte holds two weights */
 #define CM_PORTABLE_GEMMS(X) \
-  X(portable_gemm, 1, 4, 4, 0, 0, 0) \
-  X(thumb_gemm, 1, 8, 4, 0, 0, 0) \
-  X(thumb_gemm_skipping, 1, 8, 4, 0, 0, 0) \
-  X(thumb_gemm_listing, 1, 8, 4, 0, 8, 0)
+  X(portable_gemm, 1, 4, 4, 0, 0, 0, 0) \
+  X(thumb_gemm, 1, 8, 4, 0, 0, 0, 0) \
+  X(thumb_gemm_skipping, 1, 8, 4, 0, 0, 0, 0) \
+  X(thumb_gemm_listing, 1, 8, 4, 0, 8, 0, 0)
 #define CM_DSP_GEMMS(X) \
-  X(dsp_gemm, 3, 2, 4, 0, 6, 0) \
-  X(dsp_gemm_exact, 3, 2, 4, 0, 6, 0) \
-  X(dsp_gemv, 1, 4, 8, 0, 0, 0) \
-  X(dsp_gemv_exact, 1, 4, 8, 0, 0, 0)
+  X(dsp_gemm, 3, 2, 4, 0, 6, 0, 0) \
+  X(dsp_gemm_exact, 3, 2, 4, 0, 6, 0, 0) \
+  X(dsp_gemv, 1, 4, 8, 0, 0, 0, 0) \
+  X(dsp_gemv_exact, 1, 4, 8, 0, 0, 0, 0)
 #define CM_HELIUM_GEMMS(X) \
-  X(helium_gemm, 3, 2, 16, 0, 0, 32) \
-  X(helium_gemm_k16, 3, 2, 16, 16, 0, 0) \
-  X(helium_gemm_k32, 3, 2, 16, 32, 0, 0) \
-  X(helium_gemm_k48, 3, 2, 16, 48, 0, 0) \
-  X(helium_gemm_k64, 3, 2, 16, 64, 0, 0) \
-  X(helium_gemm_k80, 3, 2, 16, 80, 0, 0) \
-  X(helium_gemm_k96, 3, 2, 16, 96, 0, 0) \
-  X(helium_gemm_k128, 3, 2, 16, 128, 0, 0) \
-  X(helium_gemm_k144, 3, 2, 16, 144, 0, 0) \
-  X(helium_gemm_k256, 3, 2, 16, 256, 0, 0) \
-  X(helium_gemm_k288, 3, 2, 16, 288, 0, 0) \
-  X(helium_gemv, 1, 4, 16, 0, 0, 0) \
-  X(helium_gemv_k64, 1, 4, 16, 64, 0, 0) \
-  X(helium_gemv_k128, 1, 4, 16, 128, 0, 0)
+  X(helium_gemm, 3, 2, 16, 0, 0, 32, 0) \
+  X(helium_gemm_k16, 3, 2, 16, 16, 0, 0, 0) \
+  X(helium_gemm_k32, 3, 2, 16, 32, 0, 0, 0) \
+  X(helium_gemm_k48, 3, 2, 16, 48, 0, 0, 0) \
+  X(helium_gemm_k64, 3, 2, 16, 64, 0, 0, 0) \
+  X(helium_gemm_k80, 3, 2, 16, 80, 0, 0, 0) \
+  X(helium_gemm_k96, 3, 2, 16, 96, 0, 0, 0) \
+  X(helium_gemm_k128, 3, 2, 16, 128, 0, 0, 0) \
+  X(helium_gemm_k144, 3, 2, 16, 144, 0, 0, 0) \
+  X(helium_gemm_k256, 3, 2, 16, 256, 0, 0, 0) \
+  X(helium_gemm_k288, 3, 2, 16, 288, 0, 0, 0) \
+  X(helium_gemv, 1, 4, 16, 0, 0, 0, 0) \
+  X(helium_gemv_k64, 1, 4, 16, 64, 0, 0, 0) \
+  X(helium_gemv_k128, 1, 4, 16, 128, 0, 0, 0)
 
 cm_gemm_fn cm_portable_gemm;
 cm_gemm_fn cm_dsp_gemm;
@@ -564,6 +567,21 @@ cm_gemm_fn cm_thumb_gemm_skipping;
 
 /* The same, but it lists the others once for all of a pixel's channels. */
 cm_gemm_fn cm_thumb_gemm_listing;
+
+cm_gemm_fn cm_portable_gemm_w4;
+cm_gemm_fn cm_dsp_gemm_w4;
+cm_gemm_fn cm_dsp_gemv_w4;
+cm_gemm_fn cm_helium_gemm_w4;
+cm_gemm_fn cm_helium_gemv_w4;
+
+/* Every sum must fit 24 bits. */
+cm_gemm_fn cm_thumb_gemm_w4;
+
+/* Likewise. It adds 128 to every input, and skips those that are then 0. */
+cm_gemm_fn cm_thumb_gemm_w4_skipping;
+
+/* The same, but it lists the others once for all of a pixel's channels. */
+cm_gemm_fn cm_thumb_gemm_w4_listing;
 
 typedef struct {
   int8_t *output;
@@ -595,18 +613,19 @@ typedef struct {
 typedef void cm_triples_fn(const cm_triples *tile);
 
 /* X(name, properties) for each cm_triples_fn:
- *   only_depth: or 0 for any from 64 up */
+ *   only_depth: or 0 for any from 64 up, or with nibbles any at all
+ *   nibbles: 1 if a byte holds two weights */
 #define CM_HELIUM_TRIPLES(X) \
-  X(helium_triples, 0) \
-  X(helium_triples_k16, 16) \
-  X(helium_triples_k32, 32) \
-  X(helium_triples_k48, 48) \
-  X(helium_triples_k64, 64) \
-  X(helium_triples_k80, 80) \
-  X(helium_triples_k96, 96) \
-  X(helium_triples_k128, 128) \
-  X(helium_triples_k144, 144) \
-  X(helium_triples_k256, 256)
+  X(helium_triples, 0, 0) \
+  X(helium_triples_k16, 16, 0) \
+  X(helium_triples_k32, 32, 0) \
+  X(helium_triples_k48, 48, 0) \
+  X(helium_triples_k64, 64, 0) \
+  X(helium_triples_k80, 80, 0) \
+  X(helium_triples_k96, 96, 0) \
+  X(helium_triples_k128, 128, 0) \
+  X(helium_triples_k144, 144, 0) \
+  X(helium_triples_k256, 256, 0)
 
 cm_triples_fn cm_helium_triples;
 cm_triples_fn cm_helium_triples_k16;
@@ -618,6 +637,7 @@ cm_triples_fn cm_helium_triples_k96;
 cm_triples_fn cm_helium_triples_k128;
 cm_triples_fn cm_helium_triples_k144;
 cm_triples_fn cm_helium_triples_k256;
+cm_triples_fn cm_helium_triples_w4;
 
 /* A row of windows that are three columns wide and one apart. */
 typedef struct {
@@ -647,33 +667,34 @@ typedef void cm_wide_gemm_fn(const cm_gemm *gemm);
  *   sum_words: 1, or 2 for 64-bit sums, which have their low word first and are aligned to 4 bytes
  *   depth_multiple: that the depth is padded to
  *   only_depth: or 0 for any
- *   work_per_depth: bytes */
+ *   work_per_depth: bytes
+ *   nibbles: 1 if a byte holds two weights */
 #define CM_PORTABLE_WIDE_GEMMS(X) \
-  X(portable_gemm_x16w8, 1, 4, 1, 1, 4, 0, 0) \
-  X(portable_gemm_x16w8_long, 1, 4, 1, 2, 4, 0, 0) \
-  X(portable_gemm_x16w16, 1, 4, 2, 1, 4, 0, 0) \
-  X(portable_gemm_x16w16_long, 1, 1, 2, 2, 4, 0, 0)
+  X(portable_gemm_x16w8, 1, 4, 1, 1, 4, 0, 0, 0) \
+  X(portable_gemm_x16w8_long, 1, 4, 1, 2, 4, 0, 0, 0) \
+  X(portable_gemm_x16w16, 1, 4, 2, 1, 4, 0, 0, 0) \
+  X(portable_gemm_x16w16_long, 1, 1, 2, 2, 4, 0, 0, 0)
 #define CM_DSP_WIDE_GEMMS(X) \
-  X(dsp_gemm_x16w8, 3, 2, 1, 1, 4, 0, 6) \
-  X(dsp_gemm_x16w8_long, 2, 2, 1, 2, 4, 0, 4) \
-  X(dsp_gemm_x16w16, 3, 2, 2, 1, 4, 0, 6) \
-  X(dsp_gemm_x16w16_long, 2, 2, 2, 2, 4, 0, 4) \
-  X(dsp_gemv_x16w8, 1, 4, 1, 1, 8, 0, 0) \
-  X(dsp_gemv_x16w8_long, 1, 4, 1, 2, 8, 0, 0) \
-  X(dsp_gemv_x16w16, 1, 4, 2, 1, 8, 0, 0) \
-  X(dsp_gemv_x16w16_long, 1, 4, 2, 2, 8, 0, 0)
+  X(dsp_gemm_x16w8, 3, 2, 1, 1, 4, 0, 6, 0) \
+  X(dsp_gemm_x16w8_long, 2, 2, 1, 2, 4, 0, 4, 0) \
+  X(dsp_gemm_x16w16, 3, 2, 2, 1, 4, 0, 6, 0) \
+  X(dsp_gemm_x16w16_long, 2, 2, 2, 2, 4, 0, 4, 0) \
+  X(dsp_gemv_x16w8, 1, 4, 1, 1, 8, 0, 0, 0) \
+  X(dsp_gemv_x16w8_long, 1, 4, 1, 2, 8, 0, 0, 0) \
+  X(dsp_gemv_x16w16, 1, 4, 2, 1, 8, 0, 0, 0) \
+  X(dsp_gemv_x16w16_long, 1, 4, 2, 2, 8, 0, 0, 0)
 #define CM_HELIUM_WIDE_GEMMS(X) \
-  X(helium_gemm_x16w8, 3, 2, 1, 1, 8, 0, 0) \
-  X(helium_gemm_x16w8_long, 2, 2, 1, 2, 8, 0, 0) \
-  X(helium_gemm_x16w16, 3, 2, 2, 1, 8, 0, 0) \
-  X(helium_gemm_x16w16_long, 2, 2, 2, 2, 8, 0, 0) \
-  X(helium_gemv_x16w8, 1, 4, 1, 1, 8, 0, 0) \
-  X(helium_gemv_x16w8_long, 1, 4, 1, 2, 8, 0, 0) \
-  X(helium_gemv_x16w16, 1, 4, 2, 1, 8, 0, 0) \
-  X(helium_gemv_x16w16_long, 1, 4, 2, 2, 8, 0, 0) \
-  X(helium_gemm_x16w8_k16, 3, 2, 1, 1, 8, 16, 0) \
-  X(helium_gemm_x16w8_k32, 3, 2, 1, 1, 8, 32, 0) \
-  X(helium_gemm_x16w8_k64, 3, 2, 1, 1, 8, 64, 0)
+  X(helium_gemm_x16w8, 3, 2, 1, 1, 8, 0, 0, 0) \
+  X(helium_gemm_x16w8_long, 2, 2, 1, 2, 8, 0, 0, 0) \
+  X(helium_gemm_x16w16, 3, 2, 2, 1, 8, 0, 0, 0) \
+  X(helium_gemm_x16w16_long, 2, 2, 2, 2, 8, 0, 0, 0) \
+  X(helium_gemv_x16w8, 1, 4, 1, 1, 8, 0, 0, 0) \
+  X(helium_gemv_x16w8_long, 1, 4, 1, 2, 8, 0, 0, 0) \
+  X(helium_gemv_x16w16, 1, 4, 2, 1, 8, 0, 0, 0) \
+  X(helium_gemv_x16w16_long, 1, 4, 2, 2, 8, 0, 0, 0) \
+  X(helium_gemm_x16w8_k16, 3, 2, 1, 1, 8, 16, 0, 0) \
+  X(helium_gemm_x16w8_k32, 3, 2, 1, 1, 8, 32, 0, 0) \
+  X(helium_gemm_x16w8_k64, 3, 2, 1, 1, 8, 64, 0, 0)
 
 cm_wide_gemm_fn cm_portable_gemm_x16w8;
 cm_wide_gemm_fn cm_portable_gemm_x16w8_long;
@@ -698,6 +719,11 @@ cm_wide_gemm_fn cm_helium_gemv_x16w16_long;
 cm_wide_gemm_fn cm_helium_gemm_x16w8_k16;
 cm_wide_gemm_fn cm_helium_gemm_x16w8_k32;
 cm_wide_gemm_fn cm_helium_gemm_x16w8_k64;
+cm_wide_gemm_fn cm_portable_gemm_x16w4;
+cm_wide_gemm_fn cm_dsp_gemm_x16w4;
+cm_wide_gemm_fn cm_dsp_gemv_x16w4;
+cm_wide_gemm_fn cm_helium_gemm_x16w4;
+cm_wide_gemm_fn cm_helium_gemv_x16w4;
 
 /* A depthwise filter over one row of windows, which is staged with its padding. */
 typedef struct {
@@ -1136,6 +1162,7 @@ cm_winograd_fn cm_winograd_any_dual_signed;
 cm_linear_units_fn cm_helium_linear;
 cm_linear_units_fn cm_helium_linear_k64;
 cm_linear_units_fn cm_helium_linear_k128;
+cm_linear_units_fn cm_helium_linear_w4;
 
 /* sums[row] = weights[row] . vector, and for a vector of bytes, plus the row's int32. */
 typedef struct {
@@ -1253,6 +1280,13 @@ _Static_assert(offsetof(cm_gemm, patches) == 0 && offsetof(cm_gemm, patch_stride
     offsetof(cm_gemm, sums) == 16 && offsetof(cm_gemm, sums_stride) == 20 &&
     offsetof(cm_gemm, pixels) == 24 && offsetof(cm_gemm, channels) == 28 &&
     offsetof(cm_gemm, work) == 32, "cm_asm.inc has other offsets");
+#endif
+
+#if CM_ON_DEVICE && !defined(__cplusplus)
+_Static_assert(offsetof(cm_triples, base) == 0 && offsetof(cm_triples, pixels) == 4 &&
+    offsetof(cm_triples, offsets) == 8 && offsetof(cm_triples, depth) == 12 &&
+    offsetof(cm_triples, channels) == 16 && offsetof(cm_triples, weights) == 20 &&
+    offsetof(cm_triples, sums) == 24, "cm_asm.inc has other offsets");
 #endif
 
 #if CM_ON_DEVICE && !defined(__cplusplus)

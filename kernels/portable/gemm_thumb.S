@@ -8,6 +8,8 @@
  *   reversed = S3 + S2 << 8 + S1 << 16 + S0 << 24
  *
  * Those 96 bits decide four sums of 24 bits, which the compiler has proved to be enough.
+ *
+ * A word of 4-bit weights holds all eight channels. Two masks make the usual two words of it.
  */
 #include "../include/cm_asm.inc"
 #include "cm_thumb.inc"
@@ -26,6 +28,7 @@
     .equ AT_UPPER_START, 28
     .equ AT_LIST, 32
     .equ AT_BLOCK_BYTES, 36 /* of weights */
+    .equ AT_NIBBLES, 40     /* their mask */
     .equ FRAME, 44
 
 /* Overwrites `word` and `spare`. */
@@ -38,6 +41,16 @@
     add     \upper, \spare
     muls    \word, \x, \word
     add     \whole, \word
+.endm
+
+/* Of the input in r2, and the 4-bit weights in r3. Overwrites r3 to r5. */
+.macro EIGHT_PRODUCTS
+    ldr.n   r5, [sp, #AT_NIBBLES]
+    lsls    r4, r3, #4
+    ands    r3, r5
+    ands    r4, r5
+    FOUR_PRODUCTS r2, r3, r5, r6, r7, r8
+    FOUR_PRODUCTS r2, r4, r5, r9, r10, r11
 .endm
 
 /* Stores four sums at r0, and moves it on. Overwrites r2 to r7. */
@@ -105,9 +118,17 @@
 .endm
 
 /* Each pixel starts with the structure in r5, its patch in r0, and the weights in r1. */
-.macro FOR_EACH_PIXEL name
+.macro FOR_EACH_PIXEL name, nibbles
 FUNCTION \name
     SAVE_REGISTERS FRAME
+  .if \nibbles
+    movs    r1, #0xF0
+    lsls    r2, r1, #8
+    adds    r1, r1, r2
+    lsls    r2, r1, #16
+    adds    r1, r1, r2
+    str     r1, [sp, #AT_NIBBLES]
+  .endif
     str     r0, [sp, #AT_GEMM]
     movs    r5, r0
     ldr     r0, [r5, #GEMM_PATCHES]
@@ -147,14 +168,24 @@ END_FUNCTION \name
 
 /* ---- Straight from the patch: r0 patch, r1 weights, r2 input, lr the sum of the inputs ---- */
 
-.macro ALONG_PATCH skips, totals
-  .if \skips
+.macro ALONG_PATCH skips, totals, nibbles
+  .if \skips && !\nibbles
     movs    r5, #128
   .endif
 1:
   .irp k, 0, 1, 2, 3
     ldrb    r2, [r0, #\k]
-    .if \skips
+    .if \skips && \nibbles
+      subs    r2, #128
+      SKIP_IF_ZERO 2f
+      uxtb    r2, r2
+      ldr     r3, [r1, #4 * \k]
+      EIGHT_PRODUCTS
+    .elseif \nibbles
+      sxtb    r2, r2
+      ldm     r1!, {r3}
+      EIGHT_PRODUCTS
+    .elseif \skips
       eors    r2, r5
       SKIP_IF_ZERO 2f
       ldr     r3, [r1, #8 * \k]
@@ -173,7 +204,7 @@ END_FUNCTION \name
 2:
   .endr
   .if \skips
-    adds    r1, #32
+    adds    r1, #32 >> \nibbles
   .endif
     adds    r0, #4
     cmp     r0, r12
@@ -181,13 +212,13 @@ END_FUNCTION \name
 .endm
 
 /* The first block finds the sum of the inputs on its way, and so takes out its 128s afterwards. */
-.macro DIRECT name, skips
-    FOR_EACH_PIXEL \name
+.macro DIRECT name, skips, nibbles
+    FOR_EACH_PIXEL \name, \nibbles
     movs    r6, #0
     movs    r7, #0
     mov     lr, r6
     COPY_STARTS
-    ALONG_PATCH \skips, 1
+    ALONG_PATCH \skips, 1, \nibbles
     SET_STARTS lr, r3, r4
   .irp sum, r6, r8, r9, r11
     add     \sum, r3
@@ -197,21 +228,22 @@ END_FUNCTION \name
     b       4f
 3:  ldr     r0, [sp, #AT_PATCH]
     START_BLOCK
-    ALONG_PATCH \skips, 0
+    ALONG_PATCH \skips, 0, \nibbles
 4:  FINISH_BLOCK
     bhs     5f
     b       3b
 5:  END_OF_PIXEL \name
 .endm
 
-    DIRECT cm_thumb_gemm, 0
-    DIRECT cm_thumb_gemm_skipping, 1
+    DIRECT cm_thumb_gemm, 0, 0
+    DIRECT cm_thumb_gemm_skipping, 1, 0
+    DIRECT cm_thumb_gemm_w4, 0, 1
+    DIRECT cm_thumb_gemm_w4_skipping, 1, 1
 
 /* ---- From a list of the inputs that are not zero, each with its weights' offset ---- */
 
-    .equ ENTRY_CODE_BYTES, 38
-
-    FOR_EACH_PIXEL cm_thumb_gemm_listing
+.macro LISTING name, nibbles, entry_code_bytes
+    FOR_EACH_PIXEL \name, \nibbles
     ldr     r6, [r5, #GEMM_WORK]
     str     r6, [sp, #AT_LIST]
     movs    r3, #0              /* the offset */
@@ -224,7 +256,7 @@ END_FUNCTION \name
     SKIP_IF_ZERO 2f
     stm     r6!, {r2, r3}
     adds    r4, r4, r2
-2:  adds    r3, #8
+2:  adds    r3, #8 >> \nibbles
   .endr
     adds    r0, #4
     cmp     r0, r12
@@ -238,7 +270,7 @@ END_FUNCTION \name
     beq     3f
     lsls    r0, r0, #27
     lsrs    r0, r0, #30
-    movs    r2, #ENTRY_CODE_BYTES
+    movs    r2, #\entry_code_bytes
     muls    r0, r2, r0
     adr     r2, 5f
     adds    r2, r2, r0
@@ -251,13 +283,18 @@ END_FUNCTION \name
 5:
   .rept 4
     ldm     r0!, {r2, r4}
-    add     r4, r1
-    ldm     r4, {r3, r4}
-    FOUR_PRODUCTS r2, r3, r5, r6, r7, r8
-    FOUR_PRODUCTS r2, r4, r5, r9, r10, r11
+    .if \nibbles
+      ldr.n   r3, [r1, r4]
+      EIGHT_PRODUCTS
+    .else
+      add     r4, r1
+      ldm     r4, {r3, r4}
+      FOUR_PRODUCTS r2, r3, r5, r6, r7, r8
+      FOUR_PRODUCTS r2, r4, r5, r9, r10, r11
+    .endif
   .endr
-  .if . - 5b != 4 * ENTRY_CODE_BYTES
-    .error "ENTRY_CODE_BYTES is out of date"
+  .if . - 5b != 4 * \entry_code_bytes
+    .error "the size of an entry's code is out of date"
   .endif
     cmp     r0, r12
     bne     5b
@@ -270,6 +307,10 @@ END_FUNCTION \name
 8:  COPY_STARTS
     ldr     r0, [sp, #AT_LIST]
     mov     pc, lr
-7:  END_OF_PIXEL cm_thumb_gemm_listing
+7:  END_OF_PIXEL \name
+.endm
+
+    LISTING cm_thumb_gemm_listing, 0, 38
+    LISTING cm_thumb_gemm_w4_listing, 1, 44
 
 #endif

@@ -1,5 +1,6 @@
 /* helium/finish_helium.S and helium/linear_helium.S in plain C, for hosts. */
 #include "../include/cm_finishing.h"
+#include "../include/cm_nibbles.h"
 
 #if !CM_ON_DEVICE
 
@@ -62,24 +63,28 @@ TWINS(clamped, CLAMPED)
 TWINS(rectified, RECTIFIED)
 TWINS(signed, SIGNED)
 
-static void linear(const cm_linear_units_layer *layer, const int8_t *input, int8_t *output) {
+static void linear(const cm_linear_units_layer *layer, const int8_t *input, int8_t *output,
+                   int nibbles) {
   const int32_t steps = (layer->inputs + 15) / 16;
   for (int32_t channel = 0; channel < layer->outputs; channel++) {
     const int32_t place = cm_place_in_unit(channel);
-    const int8_t *four = layer->weights + place / 4 * (16 + 64 * steps);
+    const int8_t *four = layer->weights + place / 4 * (16 + (64 >> nibbles) * steps);
     uint32_t sum = ((const uint32_t *)four)[place % 4];
     for (int32_t k = 0; k < layer->inputs; k++) {
-      sum += (uint32_t)(input[k] * four[16 + (k / 16 + 1) % steps * 64 + place % 4 * 16 + k % 16]);
+      const int8_t *step = four + 16 + (k / 16 + 1) % steps * (64 >> nibbles);
+      const int32_t weight = nibbles ? 16 * cm_nibble(step, 16, place % 4, k % 16, 4, 16, 0)
+                                     : step[place % 4 * 16 + k % 16];
+      sum += (uint32_t)(input[k] * weight);
     }
     output[channel] =
         finished(&layer->finish, layer->per_channel ? SIGNED : CLAMPED, (int32_t)sum, place);
   }
 }
 
-#define LINEAR_TWIN(name, only_steps)                                               \
+#define LINEAR_TWIN(name, only_steps, nibbles)                                      \
   CM_KERNEL void cm_##name(const cm_linear_units_layer *layer, const int8_t *input, \
                            int8_t *output) {                                        \
-    linear(layer, input, output);                                                   \
+    linear(layer, input, output, nibbles);                                          \
   }
 CM_HELIUM_LINEARS(LINEAR_TWIN)
 

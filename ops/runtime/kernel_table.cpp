@@ -52,49 +52,65 @@ const cm_span_fn_row cm_span_fn_rows[] = {
 
 const cm_gemm_fn_row cm_gemm_fn_rows[] = {
     {0x026ea21f, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm), 0,
-        3, 2, 16, 0, 0, 32},
+        3, 2, 16, 0, 0, 32, 0},
     {0x07bcc938, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_k144), 0, 3, 2, 16, 144, 0, 0},
+        IF_HELIUM(cm_helium_gemm_k144), 0, 3, 2, 16, 144, 0, 0, 0},
+    {0x0867a1a1, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_gemm_w4_skipping), 0, 1, 8, 4, 0, 0, 0, 1},
     {0x0ce0b802, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_k16),
-        0, 3, 2, 16, 16, 0, 0},
+        0, 3, 2, 16, 16, 0, 0, 0},
     {0x0cf20123, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_k64),
-        0, 3, 2, 16, 64, 0, 0},
+        0, 3, 2, 16, 64, 0, 0, 0},
+    {0x0d460df3, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_w4),
+        0, 3, 2, 16, 0, 0, 0, 1},
     {0x10e53b7c, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_k32),
-        0, 3, 2, 16, 32, 0, 0},
+        0, 3, 2, 16, 32, 0, 0, 0},
+    {0x13751812, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_portable_gemm_w4), 0, 1, 4, 4, 0, 0, 0, 1},
+    {0x1451bb8e, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_gemm_w4_listing), 0, 1, 8, 4, 0, 8, 0, 1},
     {0x1b6ec97a, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemv), 0,
-        1, 4, 16, 0, 0, 0},
+        1, 4, 16, 0, 0, 0, 0},
     {0x1cf458ea, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_k96),
-        0, 3, 2, 16, 96, 0, 0},
+        0, 3, 2, 16, 96, 0, 0, 0},
     {0x1cf69781, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_k80),
-        0, 3, 2, 16, 80, 0, 0},
+        0, 3, 2, 16, 80, 0, 0, 0},
     {0x3f805216, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_k256), 0, 3, 2, 16, 256, 0, 0},
+        IF_HELIUM(cm_helium_gemm_k256), 0, 3, 2, 16, 256, 0, 0, 0},
+    {0x6329cb49, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemv_w4), 0, 1, 4, 8, 0, 0, 0, 1},
     {0x6c87419c, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemm_exact), 0, 3, 2, 4, 0, 6, 0},
+        IF_DSP(cm_dsp_gemm_exact), 0, 3, 2, 4, 0, 6, 0, 0},
     {0x72a17b89, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_thumb_gemm_skipping), 0, 1, 8, 4, 0, 0, 0},
+        IF_PORTABLE(cm_thumb_gemm_skipping), 0, 1, 8, 4, 0, 0, 0, 0},
     {0x74f08cc5, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_thumb_gemm), 0, 1, 8, 4, 0, 0, 0},
+        IF_PORTABLE(cm_thumb_gemm), 0, 1, 8, 4, 0, 0, 0, 0},
+    {0x797d6abe, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemm_w4), 0, 3, 2, 8, 0, 6, 0, 1},
     {0x87b7828a, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_k128), 0, 3, 2, 16, 128, 0, 0},
+        IF_HELIUM(cm_helium_gemm_k128), 0, 3, 2, 16, 128, 0, 0, 0},
+    {0x885259bd, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_thumb_gemm_w4), 0, 1, 8, 4, 0, 0, 0, 1},
     {0x95438086, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_thumb_gemm_listing), 0, 1, 8, 4, 0, 8, 0},
+        IF_PORTABLE(cm_thumb_gemm_listing), 0, 1, 8, 4, 0, 8, 0, 0},
     {0x9719dfe5, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemv_k128), 0, 1, 4, 16, 128, 0, 0},
+        IF_HELIUM(cm_helium_gemv_k128), 0, 1, 4, 16, 128, 0, 0, 0},
+    {0x976e3a04, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemv_w4),
+        0, 1, 4, 16, 0, 0, 0, 1},
     {0x9cecd3a5, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemm_k48),
-        0, 3, 2, 16, 48, 0, 0},
+        0, 3, 2, 16, 48, 0, 0, 0},
     {0xc0a7f13e, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_gemv_k64),
-        0, 1, 4, 16, 64, 0, 0},
+        0, 1, 4, 16, 64, 0, 0, 0},
     {0xc76551b1, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_k288), 0, 3, 2, 16, 288, 0, 0},
+        IF_HELIUM(cm_helium_gemm_k288), 0, 3, 2, 16, 288, 0, 0, 0},
     {0xd64f0591, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemv), 0, 1, 4, 8, 0, 0, 0},
+        IF_DSP(cm_dsp_gemv), 0, 1, 4, 8, 0, 0, 0, 0},
     {0xdb4f0d70, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemm), 0, 3, 2, 4, 0, 6, 0},
+        IF_DSP(cm_dsp_gemm), 0, 3, 2, 4, 0, 6, 0, 0},
     {0xdd68fc54, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_portable_gemm), 0, 1, 4, 4, 0, 0, 0},
+        IF_PORTABLE(cm_portable_gemm), 0, 1, 4, 4, 0, 0, 0, 0},
     {0xf1a7ec1d, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemv_exact), 0, 1, 4, 8, 0, 0, 0},
+        IF_DSP(cm_dsp_gemv_exact), 0, 1, 4, 8, 0, 0, 0, 0},
 };
 
 const cm_finish_triples_fn_row cm_finish_triples_fn_rows[] = {
@@ -110,25 +126,27 @@ const cm_finish_triples_fn_row cm_finish_triples_fn_rows[] = {
 
 const cm_triples_fn_row cm_triples_fn_rows[] = {
     {0x2c862c15, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k256), 0, 256},
+        IF_HELIUM(cm_helium_triples_k256), 0, 256, 0},
+    {0x2cd02488, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_triples_w4), 0, 0, 1},
     {0x35a54ec0, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k80), 0, 80},
+        IF_HELIUM(cm_helium_triples_k80), 0, 80, 0},
     {0x39c12b89, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k32), 0, 32},
+        IF_HELIUM(cm_helium_triples_k32), 0, 32, 0},
     {0x45c37d04, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k48), 0, 48},
+        IF_HELIUM(cm_helium_triples_k48), 0, 48, 0},
     {0x47a790de, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_triples),
-        0, 0},
+        0, 0, 0},
     {0x4dc806ca, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k64), 0, 64},
+        IF_HELIUM(cm_helium_triples_k64), 0, 64, 0},
     {0x4dff77eb, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k144), 0, 144},
+        IF_HELIUM(cm_helium_triples_k144), 0, 144, 0},
     {0xbda8636f, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k96), 0, 96},
+        IF_HELIUM(cm_helium_triples_k96), 0, 96, 0},
     {0xc5f12a49, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k128), 0, 128},
+        IF_HELIUM(cm_helium_triples_k128), 0, 128, 0},
     {0xcdbc0457, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_triples_k16), 0, 16},
+        IF_HELIUM(cm_helium_triples_k16), 0, 16, 0},
 };
 
 const cm_sliding_fn_row cm_sliding_fn_rows[] = {
@@ -138,51 +156,61 @@ const cm_sliding_fn_row cm_sliding_fn_rows[] = {
 
 const cm_wide_gemm_fn_row cm_wide_gemm_fn_rows[] = {
     {0x208b3f33, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemm_x16w8), 0, 3, 2, 1, 1, 4, 0, 6},
+        IF_DSP(cm_dsp_gemm_x16w8), 0, 3, 2, 1, 1, 4, 0, 6, 0},
+    {0x2c8b5217, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemm_x16w4), 0, 3, 2, 1, 1, 8, 0, 6, 1},
     {0x3f0df12e, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_portable_gemm_x16w8_long), 0, 1, 4, 1, 2, 4, 0, 0},
+        IF_PORTABLE(cm_portable_gemm_x16w8_long), 0, 1, 4, 1, 2, 4, 0, 0, 0},
     {0x45b0d59b, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_x16w8_k32), 0, 3, 2, 1, 1, 8, 32, 0},
+        IF_HELIUM(cm_helium_gemm_x16w8_k32), 0, 3, 2, 1, 1, 8, 32, 0, 0},
     {0x475ee3a6, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_portable_gemm_x16w16), 0, 1, 4, 2, 1, 4, 0, 0},
+        IF_PORTABLE(cm_portable_gemm_x16w16), 0, 1, 4, 2, 1, 4, 0, 0, 0},
     {0x47763212, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemm_x16w8_long), 0, 2, 2, 1, 2, 4, 0, 4},
+        IF_DSP(cm_dsp_gemm_x16w8_long), 0, 2, 2, 1, 2, 4, 0, 4, 0},
+    {0x4a83107c, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemm_x16w4), 0, 3, 2, 1, 1, 8, 0, 0, 1},
     {0x4e45940a, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemm_x16w16), 0, 3, 2, 2, 1, 4, 0, 6},
+        IF_DSP(cm_dsp_gemm_x16w16), 0, 3, 2, 2, 1, 4, 0, 6, 0},
     {0x4e8316c8, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_x16w8), 0, 3, 2, 1, 1, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemm_x16w8), 0, 3, 2, 1, 1, 8, 0, 0, 0},
     {0x6439c12e, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_x16w16_long), 0, 2, 2, 2, 2, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemm_x16w16_long), 0, 2, 2, 2, 2, 8, 0, 0, 0},
     {0x70cf1409, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemv_x16w8), 0, 1, 4, 1, 1, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemv_x16w8), 0, 1, 4, 1, 1, 8, 0, 0, 0},
     {0x7b13e2af, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_portable_gemm_x16w8), 0, 1, 4, 1, 1, 4, 0, 0},
+        IF_PORTABLE(cm_portable_gemm_x16w8), 0, 1, 4, 1, 1, 4, 0, 0, 0},
+    {0x7ccf26ed, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_gemv_x16w4), 0, 1, 4, 1, 1, 8, 0, 0, 1},
+    {0x7f13e8fb, "it was compiled for another core, one with neither DSP nor Helium",
+        IF_PORTABLE(cm_portable_gemm_x16w4), 0, 1, 4, 1, 1, 4, 0, 0, 1},
     {0x86a9d885, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemv_x16w8_long), 0, 1, 4, 1, 2, 8, 0, 0},
+        IF_DSP(cm_dsp_gemv_x16w8_long), 0, 1, 4, 1, 2, 8, 0, 0, 0},
     {0x884bd2af, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_x16w16), 0, 3, 2, 2, 1, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemm_x16w16), 0, 3, 2, 2, 1, 8, 0, 0, 0},
     {0x99942219, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemm_x16w16_long), 0, 2, 2, 2, 2, 4, 0, 4},
+        IF_DSP(cm_dsp_gemm_x16w16_long), 0, 2, 2, 2, 2, 4, 0, 4, 0},
     {0xa9b33b63, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemv_x16w16_long), 0, 1, 4, 2, 2, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemv_x16w16_long), 0, 1, 4, 2, 2, 8, 0, 0, 0},
     {0xb3e0c9c3, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_x16w8_long), 0, 2, 2, 1, 2, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemm_x16w8_long), 0, 2, 2, 1, 2, 8, 0, 0, 0},
     {0xb5b841b0, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_x16w8_k64), 0, 3, 2, 1, 1, 8, 64, 0},
+        IF_HELIUM(cm_helium_gemm_x16w8_k64), 0, 3, 2, 1, 1, 8, 64, 0, 0},
     {0xb9b60965, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemm_x16w8_k16), 0, 3, 2, 1, 1, 8, 16, 0},
+        IF_HELIUM(cm_helium_gemm_x16w8_k16), 0, 3, 2, 1, 1, 8, 16, 0, 0},
     {0xba64cc85, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemv_x16w16), 0, 1, 4, 2, 1, 8, 0, 0},
+        IF_DSP(cm_dsp_gemv_x16w16), 0, 1, 4, 2, 1, 8, 0, 0, 0},
     {0xbde697ac, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemv_x16w8_long), 0, 1, 4, 1, 2, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemv_x16w8_long), 0, 1, 4, 1, 2, 8, 0, 0, 0},
     {0xc2671a86, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemv_x16w8), 0, 1, 4, 1, 1, 8, 0, 0},
+        IF_DSP(cm_dsp_gemv_x16w8), 0, 1, 4, 1, 1, 8, 0, 0, 0},
     {0xccb545e8, "it was compiled for another core, one with DSP and without Helium",
-        IF_DSP(cm_dsp_gemv_x16w16_long), 0, 1, 4, 2, 2, 8, 0, 0},
+        IF_DSP(cm_dsp_gemv_x16w16_long), 0, 1, 4, 2, 2, 8, 0, 0, 0},
+    {0xce672d6a, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemv_x16w4), 0, 1, 4, 1, 1, 8, 0, 0, 1},
     {0xd30e2528, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_gemv_x16w16), 0, 1, 4, 2, 1, 8, 0, 0},
+        IF_HELIUM(cm_helium_gemv_x16w16), 0, 1, 4, 2, 1, 8, 0, 0, 0},
     {0xd52c70e5, "it was compiled for another core, one with neither DSP nor Helium",
-        IF_PORTABLE(cm_portable_gemm_x16w16_long), 0, 1, 1, 2, 2, 4, 0, 0},
+        IF_PORTABLE(cm_portable_gemm_x16w16_long), 0, 1, 1, 2, 2, 4, 0, 0, 0},
 };
 
 const cm_filter_fn_row cm_filter_fn_rows[] = {
@@ -423,11 +451,13 @@ const cm_winograd_fn_row cm_winograd_fn_rows[] = {
 
 const cm_linear_units_fn_row cm_linear_units_fn_rows[] = {
     {0x33282eef, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_linear_k128), 0, 8},
+        IF_HELIUM(cm_helium_linear_k128), 0, 8, 0},
+    {0x34b84d92, "it was compiled for another core, one with Helium",
+        IF_HELIUM(cm_helium_linear_w4), 0, 0, 1},
     {0x479bacd4, "it was compiled for another core, one with Helium", IF_HELIUM(cm_helium_linear),
-        0, 0},
+        0, 0, 0},
     {0xb25e90d4, "it was compiled for another core, one with Helium",
-        IF_HELIUM(cm_helium_linear_k64), 0, 4},
+        IF_HELIUM(cm_helium_linear_k64), 0, 4, 0},
 };
 
 const cm_dots_fn_row cm_dots_fn_rows[] = {
@@ -746,11 +776,11 @@ bool check(Checker &c, const cm_conv2d_layer &it) {
       Number(row_of(cm_gemm_fn_rows, it.gemm).least_depth))) &&
       choose(Number(row_of(cm_gemm_fn_rows, it.gemm).only_depth), Number(it.depth) ==
       Number(row_of(cm_gemm_fn_rows, it.gemm).only_depth), 1)) && (Number(it.group_weight_bytes) ==
-      (((((Number(it.group_outputs) + Number(row_of(cm_gemm_fn_rows, it.gemm).channels)) - 1) /
+      ((((((Number(it.group_outputs) + Number(row_of(cm_gemm_fn_rows, it.gemm).channels)) - 1) /
       Number(row_of(cm_gemm_fn_rows, it.gemm).channels)) * Number(row_of(cm_gemm_fn_rows,
-      it.gemm).channels)) * Number(it.depth)))) && (Number(it.gemm_pixels) ==
-      Number(row_of(cm_gemm_fn_rows, it.gemm).pixels)), "cm_conv2d_layer",
-      "the weights do not match their packing")) return false;
+      it.gemm).channels)) * Number(it.depth)) / (1 + Number(row_of(cm_gemm_fn_rows,
+      it.gemm).nibbles))))) && (Number(it.gemm_pixels) == Number(row_of(cm_gemm_fn_rows,
+      it.gemm).pixels)), "cm_conv2d_layer", "the weights do not match their packing")) return false;
   if (!c.require(choose(Number(it.add != nullptr), Number(row_of(cm_span_fn_rows,
       it.add_span).adds), 1), "cm_conv2d_layer", "a residual needs a span that adds")) return false;
   if (!c.require(choose(Number(it.pointwise), ((((Number(it.window.y.kernel) == 1) &&
@@ -829,7 +859,8 @@ bool check(Checker &c, const cm_pipelined_layer &it) {
   if (!c.in_range("result_offset", it.result_offset, 0, 268435456)) return false;
   if (!check(c, it.window)) return false;
   const Number t1 = (((Number(it.window.output_channels) + 8) - 1) / 8) * 8;
-  if (!c.array("weights", it.weights, ((t1 * (Number(it.depth) + 4)) + 24), 4)) return false;
+  if (!c.array("weights", it.weights, ((t1 * ((Number(it.depth) / (1 +
+      Number(row_of(cm_triples_fn_rows, it.multiply).nibbles))) + 4)) + 24), 4)) return false;
   if (!check(c, it.finish, Number(row_of(cm_finish_triples_fn_rows, it.finish_triples).per_channel)
       * (t1 + 8))) return false;
   if (it.add && !check(c, *it.add)) return false;
@@ -838,8 +869,10 @@ bool check(Checker &c, const cm_pipelined_layer &it) {
   const Number t2 = Number(it.window.y.kernel) * Number(it.group_inputs);
   if (!c.require(((Number(it.group_inputs) == Number(it.window.input_channels)) && (Number(it.depth)
       == (((((Number(it.window.x.kernel) * t2) + 16) - 1) / 16) * 16))) &&
+      (Number(row_of(cm_triples_fn_rows, it.multiply).nibbles) ||
+      ((Number(row_of(cm_triples_fn_rows, it.multiply).nibbles) == 0) &&
       choose(Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.depth) ==
-      Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.depth) >= 64),
+      Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.depth) >= 64))),
       "cm_pipelined_layer", "the weights do not match their packing")) return false;
   if (!c.require(choose(Number(it.add != nullptr), Number(row_of(cm_span_fn_rows,
       it.add_span).adds), 1), "cm_pipelined_layer", "a residual needs a span that adds")) return
@@ -1028,8 +1061,10 @@ bool check(Checker &c, const cm_wide_conv2d_layer &it) {
       Number(row_of(cm_gemm_fn_rows, it.int8_gemm).only_depth)), Number(it.depth) ==
       choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows, it.gemm).only_depth),
       Number(row_of(cm_gemm_fn_rows, it.int8_gemm).only_depth)), 1)) &&
-      (Number(it.group_weight_bytes) == ((((((Number(it.group_outputs) + t3) - 1) / t3) * t3) *
-      Number(it.depth)) * Number(it.widths.weight)))) && (Number(it.gemm_pixels) ==
+      (Number(it.group_weight_bytes) == (((((((Number(it.group_outputs) + t3) - 1) / t3) * t3) *
+      Number(it.depth)) / (1 + choose(Number(it.gemm != nullptr),
+      Number(row_of(cm_wide_gemm_fn_rows, it.gemm).nibbles), Number(row_of(cm_gemm_fn_rows,
+      it.int8_gemm).nibbles)))) * Number(it.widths.weight)))) && (Number(it.gemm_pixels) ==
       choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows, it.gemm).pixels),
       Number(row_of(cm_gemm_fn_rows, it.int8_gemm).pixels))), "cm_wide_conv2d_layer",
       "the weights do not match their packing")) return false;
@@ -2164,7 +2199,8 @@ bool check(Checker &c, const cm_linear_units_layer &it) {
   const Number t1 = (((Number(it.outputs) + 8) - 1) / 8) * 8;
   if (!check(c, it.finish, Number(it.per_channel) * t1)) return false;
   const Number t2 = ((Number(it.inputs) + 16) - 1) / 16;
-  if (!c.array("weights", it.weights, (t1 * ((16 * t2) + 4)), 4)) return false;
+  if (!c.array("weights", it.weights, (t1 * (((16 * t2) / (1 +
+      Number(row_of(cm_linear_units_fn_rows, it.run).nibbles))) + 4)), 4)) return false;
   if (!c.require(choose(Number(row_of(cm_linear_units_fn_rows, it.run).only_steps), t2 ==
       Number(row_of(cm_linear_units_fn_rows, it.run).only_steps), 1), "cm_linear_units_layer",
       "the weights do not match their packing")) return false;
@@ -2228,8 +2264,9 @@ bool check(Checker &c, const cm_pipelined_matmul_layer &it) {
   if (!check(c, it.finish, Number(row_of(cm_finish_triples_fn_rows, it.finish_triples).per_channel)
       * (Number(it.tile_columns) + 8))) return false;
   if (!c.require((Number(it.padded_depth) == ((((Number(it.depth) + 16) - 1) / 16) * 16)) &&
+      ((Number(row_of(cm_triples_fn_rows, it.multiply).nibbles) == 0) &&
       choose(Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.padded_depth) ==
-      Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.padded_depth) >= 64),
+      Number(row_of(cm_triples_fn_rows, it.multiply).only_depth), Number(it.padded_depth) >= 64)),
       "cm_pipelined_matmul_layer", "the depth does not suit its micro-kernel")) return false;
   if (!c.require(((((Number(it.tile_rows) % 3) == 0) && ((Number(it.tile_columns) % 8) == 0)) &&
       (Number(it.staged_offset) >= (((4 * (((Number(it.tile_rows) * Number(it.tile_columns)) +
@@ -3304,6 +3341,9 @@ inline void run_cm_conv2d(const void *layer, const intptr_t *arguments) {
 bool check_layer_of_cm_conv2d(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_layer *>(layer);
   if (!check(c, it)) return false;
+  if (!c.require(choose(Number(row_of(cm_gemm_fn_rows, it.gemm).nibbles), Number(it.tile_channels)
+      >= Number(it.group_outputs), 1), "cm_conv2d", "4-bit weights need one pass over a tile"))
+      return false;
   return true;
 }
 
@@ -3361,10 +3401,42 @@ bool check_layer_of_cm_linear_row(Checker &c, const void *layer) {
       "cm_linear_row", "the layer is not a plain linear one")) return false;
   if (!c.require(Number(row_of(cm_gemm_fn_rows, it.gemm).work_per_depth) == 0, "cm_linear_row",
       "the micro-kernel needs room to work in")) return false;
+  if (!c.require(Number(row_of(cm_gemm_fn_rows, it.gemm).nibbles) == 0, "cm_linear_row",
+      "the micro-kernel is for 4-bit weights")) return false;
   return true;
 }
 
 bool check_arguments_of_cm_linear_row(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_layer *>(layer);
+  if (!c.operand("input", arguments[0], Use::kRead, Number(it.group_inputs), 1)) return false;
+  if (!c.operand("output", arguments[1], Use::kWritten, Number(it.group_outputs), 1)) return false;
+  if (!c.operand("scratch", arguments[2], Use::kScratch, Number(it.result_offset) + ((Number(it.add
+      != nullptr) * Number(it.tile_pixels)) * Number(it.tile_channels)), 4)) return false;
+  return c.apart(arguments, 3, true);
+}
+
+const void *decode_cm_linear_row_w4(Decoder &d, uint32_t record) {
+  return d.structures<cm_conv2d_layer>(record, 43, fill);
+}
+
+inline void run_cm_linear_row_w4(const void *layer, const intptr_t *arguments) {
+  cm_linear_row_w4(static_cast<const cm_conv2d_layer *>(layer),
+      reinterpret_cast<const int8_t *>(arguments[0]), reinterpret_cast<int8_t *>(arguments[1]),
+      reinterpret_cast<void *>(arguments[2]));
+}
+
+bool check_layer_of_cm_linear_row_w4(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_layer *>(layer);
+  if (!check(c, it)) return false;
+  if (!c.require(((Number(it.pointwise) && (Number(it.groups) == 1)) &&
+      (Number(row_of(cm_gemm_fn_rows, it.gemm).pixels) == 1)) && (Number(it.add != nullptr) == 0),
+      "cm_linear_row_w4", "the layer is not a plain linear one")) return false;
+  if (!c.require(Number(row_of(cm_gemm_fn_rows, it.gemm).nibbles) == 1, "cm_linear_row_w4",
+      "the micro-kernel is for int8 weights")) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_linear_row_w4(Checker &c, const void *layer, Argument *arguments) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_conv2d_layer *>(layer);
   if (!c.operand("input", arguments[0], Use::kRead, Number(it.group_inputs), 1)) return false;
   if (!c.operand("output", arguments[1], Use::kWritten, Number(it.group_outputs), 1)) return false;
@@ -3388,6 +3460,9 @@ inline void run_cm_conv2d_pipelined(const void *layer, const intptr_t *arguments
 bool check_layer_of_cm_conv2d_pipelined(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_pipelined_layer *>(layer);
   if (!check(c, it)) return false;
+  if (!c.require(choose(Number(row_of(cm_triples_fn_rows, it.multiply).nibbles),
+      Number(it.tile_channels) >= ((((Number(it.window.output_channels) + 8) - 1) / 8) * 8), 1),
+      "cm_conv2d_pipelined", "4-bit weights need one pass over a tile")) return false;
   return true;
 }
 
@@ -3492,6 +3567,10 @@ inline void run_cm_conv2d_wide(const void *layer, const intptr_t *arguments) {
 bool check_layer_of_cm_conv2d_wide(Checker &c, const void *layer) {
   [[maybe_unused]] const auto &it = *static_cast<const cm_wide_conv2d_layer *>(layer);
   if (!check(c, it)) return false;
+  if (!c.require(choose(choose(Number(it.gemm != nullptr), Number(row_of(cm_wide_gemm_fn_rows,
+      it.gemm).nibbles), Number(row_of(cm_gemm_fn_rows, it.int8_gemm).nibbles)),
+      Number(it.tile_channels) >= Number(it.group_outputs), 1), "cm_conv2d_wide",
+      "4-bit weights need one pass over a tile")) return false;
   return true;
 }
 
@@ -6169,6 +6248,8 @@ const Function kFunctions[] = {
         check_arguments_of_cm_sum, 2, 0x0},
     {0x046024e2, nullptr, run_cm_gru, decode_cm_gru, check_layer_of_cm_gru,
         check_arguments_of_cm_gru, 5, 0x0},
+    {0x0e122792, nullptr, run_cm_linear_row_w4, decode_cm_linear_row_w4,
+        check_layer_of_cm_linear_row_w4, check_arguments_of_cm_linear_row_w4, 3, 0x0},
     {0x0ec222c0, nullptr, run_cm_softmax_s16_s16, decode_cm_softmax_s16_s16,
         check_layer_of_cm_softmax_s16_s16, check_arguments_of_cm_softmax_s16_s16, 2, 0x0},
     {0x101a0a55, nullptr, run_cm_log_softmax, decode_cm_log_softmax, check_layer_of_cm_log_softmax,

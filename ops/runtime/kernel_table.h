@@ -73,9 +73,10 @@ struct cm_gemm_fn_row {
   uint32_t id;
   const char *needs;
   cm_gemm_fn *run;
-  int32_t parameters, pixels, channels, depth_multiple, only_depth, work_per_depth, least_depth;
+  int32_t parameters, pixels, channels, depth_multiple, only_depth, work_per_depth, least_depth,
+      nibbles;
 };
-extern const cm_gemm_fn_row cm_gemm_fn_rows[22];
+extern const cm_gemm_fn_row cm_gemm_fn_rows[30];
 
 struct cm_finish_triples_fn_row {
   uint32_t id;
@@ -89,9 +90,9 @@ struct cm_triples_fn_row {
   uint32_t id;
   const char *needs;
   cm_triples_fn *run;
-  int32_t parameters, only_depth;
+  int32_t parameters, only_depth, nibbles;
 };
-extern const cm_triples_fn_row cm_triples_fn_rows[10];
+extern const cm_triples_fn_row cm_triples_fn_rows[11];
 
 struct cm_sliding_fn_row {
   uint32_t id;
@@ -106,9 +107,9 @@ struct cm_wide_gemm_fn_row {
   const char *needs;
   cm_wide_gemm_fn *run;
   int32_t parameters, pixels, channels, weight_bytes, sum_words, depth_multiple, only_depth,
-      work_per_depth;
+      work_per_depth, nibbles;
 };
-extern const cm_wide_gemm_fn_row cm_wide_gemm_fn_rows[23];
+extern const cm_wide_gemm_fn_row cm_wide_gemm_fn_rows[28];
 
 struct cm_filter_fn_row {
   uint32_t id;
@@ -202,9 +203,9 @@ struct cm_linear_units_fn_row {
   uint32_t id;
   const char *needs;
   cm_linear_units_fn *run;
-  int32_t parameters, only_steps;
+  int32_t parameters, only_steps, nibbles;
 };
-extern const cm_linear_units_fn_row cm_linear_units_fn_rows[3];
+extern const cm_linear_units_fn_row cm_linear_units_fn_rows[4];
 
 struct cm_dots_fn_row {
   uint32_t id;
@@ -238,7 +239,7 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[93];
+extern const Function kFunctions[94];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +

@@ -18,6 +18,7 @@ from cortex_m.tests.fused_cases import FUSED_FUNCTIONS, fused_cases
 from cortex_m.tests.helium_cases import HELIUM_FUNCTIONS, helium_cases
 from cortex_m.tests.interrupt_storm import run_in_a_storm
 from cortex_m.tests.layer_cases import assert_as_expected, run_on_board
+from cortex_m.tests.nibble_cases import nibble_cases
 from cortex_m.tests.one_pixel_cases import one_pixel_cases
 from cortex_m.tests.support import ONE_TARGET_PER_ISA, kernel_archive
 
@@ -29,7 +30,7 @@ def cases_for(isa):
     target = TARGETS[ONE_TARGET_PER_ISA[ISAS.index(isa)]]
     random = layer_cases.random_cases(0, target, 1150)
     cases = [*layer_cases.wide_cases(0, target), *random, *layer_cases.one_of_each(0, target)]
-    cases[:0] = one_pixel_cases(target)
+    cases[:0] = [*nibble_cases(target), *one_pixel_cases(target)]
     if isa == "helium":  # first, so that the tests that take only some cases take these
         return helium_cases() + cases
     return cases + fused_cases() if isa == "dsp" else cases
