@@ -1,7 +1,8 @@
 """Rules that compile a model into a `cc_library`, and test it on a simulated core."""
 
-load("@cortex_m_pip//:interpreter.bzl", "PYTHON")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load("//bazel/support:for_core.bzl", "to_every_core")
 load("//targets:cores.bzl", "CORES", "VARIANTS")
 
 _FolderInfo = provider("A compiled model.", fields = ["folder", "target"])
@@ -10,6 +11,8 @@ _COMPILER = {
     "_actions": attr.label(default = "//bazel/support:actions.py", allow_single_file = True),
     "_compiler": attr.label(default = "//:cortex_m", cfg = "exec"),
     "_packages": attr.label(default = "@cortex_m_pip//:files"),
+    "_python": attr.label(default = "@cortex_m_python//:usr/bin/python3", allow_single_file = True),
+    "_python_files": attr.label(default = "@cortex_m_python//:files"),
 }
 
 def _python_path(ctx, root_of):
@@ -41,11 +44,11 @@ def _compile(ctx):
     arguments += ctx.attr.options
     request = _request(ctx, {"arguments": arguments, "copies": {name: file.path for name, file in files.items()}, "folder": folder.path})
     ctx.actions.run(
-        executable = PYTHON,
+        executable = ctx.file._python,
         arguments = ["-sSP", ctx.file._actions.path, request.path],
         inputs = depset(
             [ctx.file._actions, request, ctx.file.model] + ctx.files.model_data + ctx.files.calibration + ctx.files.initial_files,
-            transitive = [ctx.attr._compiler[DefaultInfo].default_runfiles.files],
+            transitive = [ctx.attr._compiler[DefaultInfo].default_runfiles.files, ctx.attr._python_files.files],
         ),
         outputs = [folder] + files.values(),
         env = {
@@ -199,6 +202,10 @@ def cortex_m_model(
 def _quoted(text):
     return "'%s'" % text.replace("'", "'\\''")
 
+def _headers_and_archives(library):
+    linked = [each for group in library.linking_context.linker_inputs.to_list() for each in group.libraries]
+    return library.compilation_context.headers.to_list() + [each.static_library for each in linked if each.static_library]
+
 def _test(ctx):
     def in_runfiles(label):
         return "../" + label.workspace_name if label.workspace_name else "."
@@ -208,29 +215,38 @@ def _test(ctx):
     if ctx.file.labels:
         arguments += ["--labels", ctx.file.labels.short_path]
     limits = ["max_ram_bytes", "max_flash_bytes", "max_instructions", "min_accuracy"]
-    request = _request(ctx, {"arguments": arguments, "folder": folder.short_path, "limits": {key: getattr(ctx.attr, key) for key in limits}})
     tools = in_runfiles(ctx.attr._tools.label)
     core = ctx.attr.model[_FolderInfo].target
     if core in VARIANTS:
         core = VARIANTS[core]["like"]  # whose C library suits it
+    cmsis_nn = _headers_and_archives(ctx.split_attr.cmsis_nn[core][CcInfo]) if ctx.attr.cmsis_nn else []
+    request = _request(ctx, {
+        "arguments": arguments,
+        "cmsis_nn": [file.short_path for file in cmsis_nn],
+        "folder": folder.short_path,
+        "limits": {key: getattr(ctx.attr, key) for key in limits},
+    })
     command = [
         "PYTHONPATH=" + _python_path(ctx, in_runfiles),
         "CORTEX_M_ARM_GCC=%s/simulator/%s-gcc" % (tools, core),
-        "CORTEX_M_QEMU=" + tools + "/bin/qemu-system-arm",
-        PYTHON,
+        "CORTEX_M_QEMU=" + in_runfiles(ctx.attr._qemu.label) + "/usr/bin/qemu-system-arm",
+        ctx.file._python.short_path,
         "-sSPB",
         ctx.file._actions.short_path,
         request.short_path,
     ]
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(script, "#!/bin/sh\nexec env %s\n" % " ".join([_quoted(part) for part in command]), is_executable = True)
-    runfiles = ctx.runfiles([folder, ctx.file._actions, request] + ctx.files.inputs + ctx.files.labels + ctx.files._tools)
+    programs = ctx.files._tools + ctx.files._qemu + ctx.files._python_files
+    runfiles = ctx.runfiles([folder, ctx.file._actions, request] + ctx.files.inputs + ctx.files.labels + cmsis_nn + programs)
     return [DefaultInfo(executable = script, runfiles = runfiles.merge(ctx.attr._compiler[DefaultInfo].default_runfiles))]
 
 _cortex_m_test = rule(
     implementation = _test,
     test = True,
     attrs = {
+        # Only the model knows its core, so every core is analysed. Only that one's is built.
+        "cmsis_nn": attr.label(cfg = to_every_core, providers = [CcInfo]),
         "inputs": attr.label_list(allow_files = True, allow_empty = False),
         "labels": attr.label(allow_single_file = True),
         "max_flash_bytes": attr.int(),
@@ -239,6 +255,7 @@ _cortex_m_test = rule(
         "min_accuracy": attr.string(),
         "model": attr.label(providers = [_FolderInfo]),
         "options": attr.string_list(),
+        "_qemu": attr.label(default = "@cortex_m_qemu//:files"),
         "_tools": attr.label(default = "@cortex_m_tools//:files"),
     } | _COMPILER,
 )
@@ -271,6 +288,7 @@ def cortex_m_test(
       sample_rate: as for cortex_m_model. By default, that of the calibration data.
       value_range: likewise.
       **attributes: max_ram_bytes (arena and state), max_flash_bytes, max_instructions, and those of any test.
+        For a model with kernels = "cmsis-nn", also cmsis_nn: that library, as one cc_library or cc_import.
     """
     model = native.package_relative_label(model)
     options = _data_flags(columns, header, sample_rate, value_range)

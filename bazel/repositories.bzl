@@ -43,4 +43,4 @@ def cortex_m_repositories(register_c_toolchains = True):
         maybe(http_archive, name = name, url = url, sha256 = sha256, strip_prefix = prefix)
     tool_repositories()
     if register_c_toolchains:
-        native.register_toolchains("@cortex_m_tools//:all")
+        native.register_toolchains(str(Label("//bazel/toolchains:all")))

@@ -3,9 +3,11 @@
 import ctypes
 import hashlib
 import importlib.util
+import inspect
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -21,6 +23,8 @@ BACKEND_ID = "CortexMBackend"
 
 _GLUE = Path(__file__).with_name("runtime")
 _KERNELS = Path(__file__).parents[1] / "kernels"
+# The runtime's symbols are found when the library is loaded, which Apple's linker must be told.
+_LINK_FLAGS = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
 
 
 def executorch_include_flags() -> list[str]:
@@ -64,17 +68,17 @@ def build_library() -> Path:
             for path, output in zip(sources, objects, strict=True)
         ]
         list(pool.map(_compile, commands))
-        _compile([cxx, "-shared", *objects, "-o", f"{work}/library"])
+        _compile([cxx, "-shared", *_LINK_FLAGS, *objects, "-o", f"{work}/library"])
         os.replace(f"{work}/library", library)
     return library
 
 
 @cache
 def _library() -> ctypes.CDLL:
-    from executorch.extension.pybindings import _portable_lib, portable_lib  # noqa: F401, PLC0415
+    from executorch.extension.pybindings import portable_lib  # noqa: PLC0415
 
-    # The library takes the runtime's symbols from this extension.
-    ctypes.CDLL(_portable_lib.__file__, mode=ctypes.RTLD_GLOBAL)
+    # The library takes the runtime's symbols from the extension, whose name differs by version.
+    ctypes.CDLL(inspect.getfile(portable_lib.ExecuTorchModule), mode=ctypes.RTLD_GLOBAL)
     return ctypes.CDLL(os.path.abspath(os.environ.get("CORTEX_M_OPS_LIBRARY") or build_library()))
 
 

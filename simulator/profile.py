@@ -84,13 +84,13 @@ def _trace(target: Target, image: Path, with_registers: bool) -> Iterator[bytes]
     """The log, in pieces that each end with an executed block."""
     logged = "in_asm,exec,nochain" + (",cpu" if with_registers else "")
     last_line = b"XPSR" if with_registers else b"Trace"
-    command = [*board.qemu_command(target, image), "-d", logged, "-D", "/dev/stdout"]
+    command = [*board.qemu_command(target, image), "-d", logged]
     with subprocess.Popen(
         command,
         cwd=image.parent,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,  # the log
     ) as process:
         assert process.stdout is not None
         while piece := process.stdout.read(1 << 22):
@@ -99,7 +99,7 @@ def _trace(target: Target, image: Path, with_registers: bool) -> Iterator[bytes]
                 if not (line := process.stdout.readline()):
                     break
                 piece += line
-            yield piece
+            yield piece.replace(b"\r\n", b"\n")  # as Windows writes it
     if process.returncode:
         raise SimulationError("the simulation failed while it was being profiled")
 

@@ -22,6 +22,7 @@ INTERPRETER = [
 ]
 CPP = ["-std=c++17", "-fno-exceptions", "-fno-rtti"]
 # Hostile multipliers and biases do overflow sums. That gives wrong answers, and nothing worse.
+_MOST_REGIONS = 8
 _SANITIZE = ["-O1", "-fsanitize=address,alignment,integer-divide-by-zero", "-fno-sanitize-recover"]
 
 
@@ -56,16 +57,17 @@ def run_on_board(compiled, inputs, target, objects, folder):
 
 
 def schedule_of_layer(layer, draw, target, kernels):
-    """One call on some of its rows, with each operand in a region of its own, and no ports."""
+    """One call on some of its rows, with no ports. While they last, operands get a region each."""
     call = choose_call(layer, target, kernels)
     tiling, first = draw.pick(*call.tilings), draw.between(0, call.rows - 1) if call.readings else 0
     integers = {Slot.FIRST_ROW: first, Slot.ROWS: call.rows - first} if call.readings else {}
     regions, arguments = {}, []
     for item in call.arguments:
         if item is Slot.SCRATCH or isinstance(item, Value):
-            name = f"region{len(regions)}"
-            regions[name] = tiling.scratch_bytes if item is Slot.SCRATCH else item.nbytes
-            arguments.append(Address(name, 0))
+            name = f"region{min(len(regions), _MOST_REGIONS - 1)}"
+            start = -(-regions.get(name, 0) // 16) * 16
+            regions[name] = start + (tiling.scratch_bytes if item is Slot.SCRATCH else item.nbytes)
+            arguments.append(Address(name, start))
         else:
             arguments.append(integers.get(item))
     task = Task(call, 0, call.describe({}, tiling), tiling, {})

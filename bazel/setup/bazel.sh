@@ -1,13 +1,18 @@
 # Sourced by bazelw: puts the pinned Bazel at $cache/bazel-$version/bazel.
 
+# Prints a file's SHA-256, or fails.
+digest() { { sha256sum || shasum -a 256; } <"$1" 2>/dev/null | grep -o '^[0-9a-f]\{64\}'; }
+
 from_release() {
-  local machine url
+  local machine url expected actual
   machine=$(uname -m | sed 's/aarch64/arm64/')
   url=https://github.com/bazelbuild/bazel/releases/download/$version
   url+=/bazel-$version-$(uname -s | tr '[:upper:]' '[:lower:]')-$machine
-  curl -fsSL --connect-timeout 10 -o "$1/download" "$url" 2>/dev/null &&
-    [[ $(curl -fsSL "$url.sha256") == "$(sha256sum <"$1/download" | cut -d' ' -f1)"* ]] &&
-    chmod +x "$1/download" && mv "$1/download" "$1/bazel"
+  curl -fsSL --connect-timeout 10 -o "$1/download" "$url" 2>/dev/null || return
+  actual=$(digest "$1/download") || fail "Bazel's download cannot be checked: install sha256sum or shasum"
+  expected=$(curl -fsSL "$url.sha256") || fail "Bazel's checksum could not be downloaded"
+  [[ ${expected%% *} == "$actual" ]] || fail "Bazel's download does not match its checksum"
+  chmod +x "$1/download" && mv "$1/download" "$1/bazel"
 }
 
 from_conda_forge() {

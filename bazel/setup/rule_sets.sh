@@ -15,7 +15,7 @@ bazel_features bazel-features      tools/features  1.*'
 # Downloads and unpacks the packages, with private lists that leave the system's apt alone.
 unpack_debian_rule_sets() {
   local work=$1 mirror apt name package folder known arrived
-  mirror=$(apt-get update --print-uris | sed -n "s|^'\(.*/debian\)/dists/.*|\1|p" | sed -n 1p)
+  mirror=$(debian_mirror)
   [[ $mirror ]] || return
   mkdir -p "$work/lists/partial" "$work/archives/partial"
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror sid main" >"$work/sources.list"

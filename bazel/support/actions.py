@@ -17,10 +17,18 @@ def compile_model(arguments: list[str], folder: str, copies: dict[str, str]) -> 
     return status
 
 
-def test_model(arguments: list[str], folder: str, limits: dict[str, Any]) -> int:
+def test_model(
+    arguments: list[str], folder: str, limits: dict[str, Any], cmsis_nn: list[str]
+) -> int:
     with tempfile.TemporaryDirectory() as work:
         copy = shutil.copytree(folder, Path(work, "model"), copy_function=shutil.copyfile)
         copy.chmod(0o755)
+        for file in map(Path, cmsis_nn):
+            link = Path(work, "cmsis_nn", *(part for part in file.parts if part != ".."))
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file.absolute())
+        if cmsis_nn:
+            arguments = [*arguments, "--cmsis-nn", f"{work}/cmsis_nn"]
         if status := main(["run", str(copy), *arguments]):
             return status
         report = json.loads((copy / "report.json").read_text())

@@ -9,6 +9,15 @@ _to_platform = transition(
     outputs = ["//command_line_option:platforms"],
 )
 
+def _platform(core):
+    return Label("//bazel/platforms:" + core.replace("-", "_"))
+
+to_every_core = transition(
+    implementation = lambda _, __: {core: {"//command_line_option:platforms": str(_platform(core))} for core in CORES},
+    inputs = [],
+    outputs = ["//command_line_option:platforms"],
+)
+
 def _for_core(ctx):
     library = ctx.attr.library[0]
     (built,) = library[DefaultInfo].files.to_list()
@@ -30,5 +39,4 @@ def for_every_core(name, library, **common):
       **common: attributes for each target.
     """
     for core in CORES:
-        label = core.replace("-", "_")
-        for_core(name = name % label, library = library, platform = Label("//bazel/platforms:" + label), **common)
+        for_core(name = name % _platform(core).name, library = library, platform = _platform(core), **common)

@@ -10,5 +10,5 @@ if(CMAKE_CROSSCOMPILING)
   # Your vendor's start-up code and linker script go here. These suit QEMU's mps3-an547.
   target_sources(firmware PRIVATE startup.c)
   target_link_options(firmware PRIVATE
-    --specs=rdimon.specs -Wl,--gc-sections -Wl,--section-start=.vectors=0 -Wl,--undefined=vectors)
+    -nostartfiles -T${CMAKE_CURRENT_SOURCE_DIR}/board.ld -Wl,--gc-sections)
 endif()

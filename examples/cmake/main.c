@@ -23,6 +23,7 @@ int main(void) {
   for (int i = 1; i < MODEL_OUTPUT0_ELEMENTS; i++) {
     if (scores[i] > scores[best]) best = i;
   }
-  printf("class %d\n", best);
+  static const char *const names[] = {"class 0", "class 1", "class 2"};
+  puts(names[best]);
   return best == 1 ? 0 : 1;
 }

@@ -1,6 +1,4 @@
 /* helium/triples_helium.S in plain C, for hosts. */
-#include <string.h>
-
 #include "../include/cm_micro.h"
 
 #if !CM_ON_DEVICE
@@ -13,7 +11,7 @@ static void multiply(const cm_triples *tile) {
       const int8_t *pair = tile->weights + channel / 2 * (8 + 2 * depth);
       const int8_t *weights = pair + 8 + channel % 2 * 16;
       uint32_t sum;
-      memcpy(&sum, pair + channel % 2 * 4, sizeof sum);
+      __builtin_memcpy(&sum, pair + channel % 2 * 4, sizeof sum);
       for (int32_t k = 0; k < depth; k++) sum += (uint32_t)(patch[k] * weights[k + k / 16 * 16]);
       tile->sums[pixel * tile->channels + channel] = (int32_t)sum;
     }

@@ -133,6 +133,14 @@ def test_a_missing_tool(variable, advice, here, capsys, monkeypatch):
     assert f"apt install {advice}" in refusal(capsys, "run", "out")
 
 
+def test_an_old_qemu_is_refused(here, capsys, monkeypatch, tmp_path):
+    old = tmp_path / "qemu"
+    old.write_text("#!/bin/sh\necho QEMU emulator version 6.2.0\n")
+    old.chmod(0o755)
+    monkeypatch.setenv("CORTEX_M_QEMU", str(old))
+    assert "version 6.2, which is too old" in refusal(capsys, "run", "out")
+
+
 @pytest.mark.parametrize(
     ("statement", "message"),
     [

@@ -49,7 +49,8 @@ def test_getting_started_ends_in_running_firmware(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = follow("docs/getting-started.md")
     (tmp_path / "main.c").write_text(next(code for language, code in blocks if language == "c"))
-    shutil.copyfile(ROOT / "examples" / "cmake" / "startup.c", tmp_path / "startup.c")
+    for name in ("startup.c", "board.ld"):
+        shutil.copyfile(ROOT / "examples" / "cmake" / name, tmp_path / name)
     monkeypatch.setenv("PATH", os.pathsep.join([*tools, os.environ["PATH"]]))
     shell = subprocess.run(
         ["bash", "-ec", blocks[-1][1]], input=b"", capture_output=True, timeout=120

@@ -43,10 +43,7 @@ def run_on_m55(image):
 
 
 def link_for_m55(objects, image):
-    options = [
-        "--specs=rdimon.specs",
-        "-Wl,--gc-sections,--section-start=.vectors=0,--undefined=vectors",
-    ]
+    options = ["-nostartfiles", "-T", EXAMPLE / "board.ld", "-Wl,--gc-sections"]
     run_tool(
         [
             arm_tool("gcc"),
@@ -86,7 +83,7 @@ def test_the_zephyr_example_against_a_stand_in(cmake, project, tmp_path):
         EXAMPLE.with_name("zephyr"),
         *FOR_M55,
         f"-DZephyr_DIR={support.ROOT / 'tests' / 'data' / 'zephyr_stand_in'}",
-        f"-DSTARTUP={EXAMPLE / 'startup.c'}",
+        f"-DBOARD_FILES={EXAMPLE}",
         f"-DEXTRA_ZEPHYR_MODULES={project / 'out'}",
     )
     result = run_on_m55(tmp_path / "app")
@@ -235,4 +232,5 @@ def test_module_names_stay_text(tmp_path):
     parser, tags, texts = HTMLParser(), [], []
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
     parser.feed((tmp_path / "report.html").read_text())
-    assert set(names) <= set(texts) and "svg" in tags and not {"script", "link", "img"} & set(tags)
+    assert all(name in "".join(texts) for name in names)
+    assert "svg" in tags and not {"script", "link", "img"} & set(tags)

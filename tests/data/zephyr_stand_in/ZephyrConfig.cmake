@@ -6,10 +6,9 @@ add_library(zephyr_interface INTERFACE)
 target_compile_options(zephyr_interface INTERFACE
   -mcpu=cortex-m55 -mfloat-abi=hard -Os -ffreestanding -Wall -Werror $<$<COMPILE_LANGUAGE:C>:-std=c99>)
 
-add_executable(app ${STARTUP})
+add_executable(app ${BOARD_FILES}/startup.c)
 target_link_libraries(app PRIVATE zephyr_interface)
-target_link_options(app PRIVATE
-  --specs=rdimon.specs -Wl,--gc-sections,--section-start=.vectors=0,--undefined=vectors)
+target_link_options(app PRIVATE -nostartfiles -T${BOARD_FILES}/board.ld -Wl,--gc-sections)
 
 macro(zephyr_library_named name)
   set(current_library ${name})

@@ -1,8 +1,9 @@
-"""Links the machine's Arm GNU toolchain and QEMU into a repository, so that they are inputs."""
+"""The Arm GNU toolchain, pinned or the user's, with each part linked where a rule can name it."""
 
 load("//targets:cores.bzl", "CORES")
+load(":fetching.bzl", "FETCHING_VARIABLES", "HOST_LIBRARIES", "chosen_by_user", "fetch_pinned", "out_of_reach")
 
-_PROGRAMS = ["ar", "gcc", "nm", "objcopy", "objdump", "size", "strip"]
+_PROGRAMS = ["ar", "g++", "gcc", "nm", "objcopy", "objdump", "ranlib", "readelf", "size", "strip"]
 _HELPERS = ["as", "cc1", "cc1plus", "collect2", "ld"]
 _LIBRARIES = (
     "crt0.o crtbegin.o crtend.o crti.o crtn.o libc.a libg.a libgcc.a libm.a libnosys.a " +
@@ -15,10 +16,9 @@ load("{toolchain}", "arm_toolchain")
 
 package(default_visibility = ["//visibility:public"])
 
-# What the simulator runs. A missing program is left out, and reported when it is needed.
-filegroup(name = "programs", srcs = glob(["bin/*", "libexec/*"], allow_empty = True))
+filegroup(name = "programs", srcs = glob(["bin/*", "libexec/*", "{libraries}/*"], allow_empty = True))
 
-filegroup(name = "files", srcs = glob(["bin/*", "libexec/*", "include/**", "lib/**", "simulator/*"], allow_empty = True))
+filegroup(name = "files", srcs = [":programs"] + glob(["include/**", "lib/cortex-*/*", "simulator/*"]))
 """
 
 # A remote executor gets a copy of gcc, which cannot find its parts from where it lies.
@@ -27,10 +27,6 @@ root=$(dirname "$0")/..
 exec "$root/bin/arm-none-eabi-gcc" -B"$root/libexec/" -B"$root/lib/{core}/" -fno-use-linker-plugin \\
   -nostdinc {includes} "$@"
 """
-
-def _find(ctx, variable, name):
-    name = ctx.os.environ.get(variable, name)
-    return ctx.path(name) if "/" in name else ctx.which(name)
 
 def _link_printed(ctx, command, name):
     """Links the file whose path the command prints, if there is one."""
@@ -52,18 +48,17 @@ def _include_folders(ctx, command, linked):
         folders.append(linked[folder])
     return folders
 
-def _arm_tools(ctx):
-    build = _HEAD.format(toolchain = Label("//bazel/support:arm_toolchain.bzl"))
-    qemu = _find(ctx, "CORTEX_M_QEMU", "qemu-system-arm")
-    if qemu:
-        ctx.symlink(qemu, "bin/qemu-system-arm")
-    gcc = _find(ctx, "CORTEX_M_ARM_GCC", "arm-none-eabi-gcc")
-    if not gcc:
-        # buildifier: disable=print
-        print("arm-none-eabi-gcc was not found, so nothing can be built for a core: run bazelw")
-        ctx.file("BUILD.bazel", build)
-        return
+def _pinned_gcc(ctx):
+    source = fetch_pinned(ctx, "arm_gcc") or fail(out_of_reach("The Arm toolchain", "CORTEX_M_ARM_GCC"))
+    if source == "debian":
+        # Installing the packages would make these links.
+        ctx.symlink("usr/include/newlib", "usr/lib/arm-none-eabi/include")
+        ctx.symlink("usr/lib/arm-none-eabi/newlib", "usr/lib/arm-none-eabi/lib")
+    return ctx.path("usr/bin/arm-none-eabi-gcc")
 
+def _arm_tools(ctx):
+    build = _HEAD.format(toolchain = Label("//bazel/tools:arm_toolchain.bzl"), libraries = HOST_LIBRARIES)
+    gcc = chosen_by_user(ctx, "CORTEX_M_ARM_GCC") or _pinned_gcc(ctx)
     for program in _PROGRAMS:
         ctx.symlink(str(gcc).rpartition("gcc")[0] + program, "bin/arm-none-eabi-" + program)
     for helper in _HELPERS:
@@ -81,8 +76,4 @@ def _arm_tools(ctx):
             ctx.symlink("bin/arm-none-eabi-" + program, "simulator/%s-%s" % (core, program))
     ctx.file("BUILD.bazel", build)
 
-arm_tools = repository_rule(
-    implementation = _arm_tools,
-    environ = ["CORTEX_M_ARM_GCC", "CORTEX_M_QEMU"],
-    local = True,
-)
+arm_tools = repository_rule(implementation = _arm_tools, environ = ["CORTEX_M_ARM_GCC"] + FETCHING_VARIABLES)

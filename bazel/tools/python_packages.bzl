@@ -5,9 +5,12 @@ depends on cortex_m picks that version. This also keeps compiled bytecode, which
 import torch to a third.
 """
 
+load(":fetching.bzl", "checked")
+load(":python.bzl", "precompile")
+
 _BUILD = """
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
-load("@rules_python//python:defs.bzl", "py_library", "py_runtime", "py_runtime_pair")
+load("@rules_python//python:defs.bzl", "py_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -27,13 +30,9 @@ cc_library(
     includes = [_INCLUDE, _INCLUDE + "/executorch/runtime/core/portable_type/c10"],
 )
 
-py_runtime(name = "runtime", interpreter_path = %r, python_version = "PY3")
-
-py_runtime_pair(name = "runtimes", py3_runtime = ":runtime")
-
 toolchain(
     name = "toolchain",
-    toolchain = ":runtimes",
+    toolchain = "@cortex_m_python//:runtimes",
     toolchain_type = "@bazel_tools//tools/python:toolchain_type",
 )
 """
@@ -41,49 +40,56 @@ toolchain(
 # Only the CUDA build of torch needs these, and they are several gigabytes.
 _FOR_CUDA = ["cuda-", "nvidia-", "triton"]
 
+_TORCH_FOR_CPU = "https://download.pytorch.org/whl/cpu"
+_TAKING_CUDA = (
+    "Installing the CUDA build of torch, which takes about 5 GB. The CPU build was not found in pip's " +
+    "sources or on PyTorch's site, or the lock has no hash of it for this machine and Python."
+)
+
 # Folders that nothing imports, and that every sandbox would otherwise link file by file.
 _UNUSED = ["bin", "coremltools", "pandas/tests", "torch/include", "torch/test"]
 
-def _checked(result, action):
-    if result.return_code:
-        fail("%s failed:\n%s" % (action, result.stderr))
-    return result.stdout.strip()
-
-def _pip_install(ctx, python, requirements):
+def _pip_install(ctx, python, requirements, options = []):
     ctx.file("requirements.txt", "\n".join(requirements))
-    options = ["--quiet", "--no-deps", "--require-hashes", "--no-compile", "--target=site-packages"]
-    return ctx.execute([python, "-m", "pip", "install", "-r", "requirements.txt"] + options, timeout = 3600)
+    usual = ["--quiet", "--no-deps", "--require-hashes", "--no-compile", "--use-pep517", "--target=site-packages"]
+    return ctx.execute([python, "-I", "-m", "pip", "install", "-r", "requirements.txt"] + usual + options, timeout = 3600)
+
+def _installed_for_cpu(ctx, python, torch):
+    # Ask for it by name. When it checks hashes, pip prefers an index's file to a local one.
+    by_name = [line.replace(" ", "+cpu ", 1) for line in torch]
+    for options in [[], ["--index-url", _TORCH_FOR_CPU, "--retries=1"]]:
+        if _pip_install(ctx, python, by_name, options).return_code == 0:
+            return True
+    return False
 
 def _install(ctx, python, requirements):
     torch = [line for line in requirements if line.startswith("torch==")]
     for_cuda = [line for line in requirements if any([line.startswith(p) for p in _FOR_CUDA])]
-    left = [line for line in requirements if line not in torch + for_cuda]
 
-    # Ask for the CPU build by name. When it checks hashes, pip prefers an index's file to a local one.
-    if torch and _pip_install(ctx, python, [line.replace(" ", "+cpu ", 1) for line in torch]).return_code:
-        left = requirements
-    _checked(_pip_install(ctx, python, left), "pip install")
+    # Elsewhere the usual build is the one for CPUs.
+    if torch and ctx.os.name == "linux":
+        if _installed_for_cpu(ctx, python, torch):
+            requirements = [line for line in requirements if line not in torch + for_cuda]
+        else:
+            # buildifier: disable=print
+            print(_TAKING_CUDA)
+    checked(_pip_install(ctx, python, requirements), "pip install")
 
 def _python_packages(ctx):
-    wanted = ctx.os.environ.get("CORTEX_M_PYTHON", "python3")
-    found = wanted if "/" in wanted else ctx.which(wanted)
-    if not found:
-        fail("%s was not found: install Python 3.11 to 3.13, or set CORTEX_M_PYTHON" % wanted)
-    python = _checked(ctx.execute([found, "-c", "import sys; print(sys.executable)"]), wanted)
-
+    python = ctx.path(ctx.attr.python)
     ctx.report_progress("Installing Python packages")
     _install(ctx, python, ctx.read(ctx.attr.lock).replace("\\\n", " ").splitlines())
     for folder in _UNUSED:
         ctx.delete("site-packages/" + folder)
-
-    # Bytecode without timestamps is the same on every machine. A few files are not meant to compile.
     ctx.report_progress("Compiling Python packages")
-    ctx.execute([python, "-m", "compileall", "-qq", "-j0", "-x", "/tests?/", "--invalidation-mode=unchecked-hash", "site-packages"])
-    ctx.file("BUILD.bazel", _BUILD % python)
-    ctx.file("interpreter.bzl", "PYTHON = %r\n" % python)
+    precompile(ctx, python, "site-packages")
+    ctx.file("BUILD.bazel", _BUILD)
 
 python_packages = repository_rule(
     implementation = _python_packages,
-    attrs = {"lock": attr.label(doc = "Requirements with hashes, as pip reads them.")},
+    attrs = {
+        "lock": attr.label(doc = "Requirements with hashes, as pip reads them."),
+        "python": attr.label(doc = "The interpreter that they are for."),
+    },
     environ = ["CORTEX_M_PYTHON"],
 )

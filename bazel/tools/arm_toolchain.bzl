@@ -48,7 +48,7 @@ _arm_config = rule(
 )
 
 def arm_toolchain(name, c_includes, cxx_includes):
-    """Defines the toolchain of the core called `name`.
+    """Defines NAME_cc, the `cc_toolchain` of the core called `name`.
 
     Args:
       name: a key of CORES.
@@ -72,10 +72,4 @@ def arm_toolchain(name, c_includes, cxx_includes):
         objcopy_files = ":programs",
         strip_files = ":programs",
         toolchain_config = name + "_config",
-    )
-    native.toolchain(
-        name = name,
-        target_compatible_with = [Label("//bazel/platforms:is_" + name.replace("-", "_"))],
-        toolchain = name + "_cc",
-        toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
     )
