@@ -232,7 +232,7 @@ class _WithoutData(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         data: Any = Tensor.data
-        stand_ins = {data.__get__: Tensor.detach, data.__set__: Tensor.copy_}
+        stand_ins: dict[Any, Any] = {data.__get__: Tensor.detach, data.__set__: Tensor.copy_}
         return stand_ins.get(func, func)(*args, **(kwargs or {}))
 
 

@@ -1,6 +1,7 @@
 """For `to_edge_transform_and_lower`."""
 
 import warnings
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -45,7 +46,13 @@ class CortexMPartitioner(Partitioner):
     ) -> None:
         super().__init__()
         check_library(kernels)
-        options = Options(find_target(target).name, kernels, checked_budget(ram_budget))
+        budget = checked_budget(ram_budget)
+        if isinstance(budget, Mapping):
+            raise CompileError(
+                "a partition's arena is one block of ExecuTorch's temporary memory, so ram_budget "
+                "must be a number here; `compile` takes regions"
+            )
+        options = Options(find_target(target).name, kernels, budget)
         self.delegation_spec = DelegationSpec(CortexMBackend.__name__, options.as_specs())
         self.left_out: list[LeftOut] = []
         self._weights: dict[str, Tensor] = {}

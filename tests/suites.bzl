@@ -7,7 +7,7 @@ def helper(name, deps = [], data = []):
     """A module that tests share, as a library of its own name."""
     py_library(name = name, testonly = True, srcs = [name + ".py"], data = data, deps = deps)
 
-def suite(name, folder, files, deps = [], quick = False, timeout = "moderate", **attributes):
+def suite(name, folder, files, deps = [], quick = False, **attributes):
     """Several files share a target, since importing torch takes longer than most of them do.
 
     Args:
@@ -15,14 +15,13 @@ def suite(name, folder, files, deps = [], quick = False, timeout = "moderate", *
       folder: where its files are.
       files: their names, without "test_" and ".py".
       deps: what they import, beyond the compiler and support.py.
-      quick: whether it has the tag "quick".
-      timeout: "moderate" is five minutes, and "long" fifteen.
+      quick: whether it has the tag "quick". It then has five minutes, and otherwise fifteen.
       **attributes: those of any test.
     """
     sources = ["%s/test_%s.py" % (folder, file) for file in files]
     pytest_suite(
         name = name,
-        timeout = timeout,
+        timeout = "moderate" if quick else "long",
         srcs = sources + native.glob([folder + "/conftest.py"], allow_empty = True),
         deps = deps + [":support"],
         tags = ["quick"] if quick else [],

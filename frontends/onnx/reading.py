@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
-from google.protobuf.message import DecodeError
-from torch import Tensor
-
 import onnx
 import onnx.inliner
-from cortex_m.errors import CompileError, first_line
+import torch
+from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, external_data_helper
+from torch import Tensor
+
+from cortex_m.errors import CompileError, first_line
 
 OLDEST_OPSET = 8
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 # Every float is computed as float32, and torch computes little in the wider unsigned types.
-_TYPES = {
+_TYPES: dict[int, torch.dtype] = {
     TensorProto.BOOL: torch.bool,
     TensorProto.INT8: torch.int8,
     TensorProto.UINT8: torch.uint8,
@@ -33,7 +33,7 @@ _TYPES = {
     TensorProto.DOUBLE: torch.float32,
 }
 # Constants of these types are widened, and remember their limits.
-_FOUR_BITS = {TensorProto.INT4: (-8, 7), TensorProto.UINT4: (0, 15)}
+_FOUR_BITS: dict[int, tuple[int, int]] = {TensorProto.INT4: (-8, 7), TensorProto.UINT4: (0, 15)}
 _LIMITS = "cm_limits"
 
 

@@ -118,3 +118,8 @@ def test_bad_options_and_a_budget_that_cannot_be_met():
     calls = support.noise_calls([(1, 64)], 4, 0)
     with pytest.raises(cortex_m.CompileError, match="budget"):
         lowered(support.converted(nn.Linear(64, 4), calls), calls[0], ram_budget=8)
+
+
+def test_regions_are_refused():
+    with pytest.raises(cortex_m.CompileError, match="must be a number here"):
+        CortexMPartitioner(ram_budget={"dtcm": 4096, "sram": 4096})
