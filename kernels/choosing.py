@@ -8,8 +8,8 @@ from cortex_m.kernels.calls import Call, Cost, Tiling
 from cortex_m.kernels.registry import NATIVE, candidates
 from cortex_m.targets import Target
 
-# Estimates this close are a tie, which goes to the kernel listed first: the fewer different ones
-# that a model's layers take, the less flash it needs.
+# Estimates this close are a tie, which goes to a kernel with no scratch, and then to the one listed
+# first: the fewer different ones that a model's layers take, the less flash it needs.
 _TIE = 0.05
 
 
@@ -37,7 +37,8 @@ def fastest_call(layer: Layer, target: Target, has_room: bool = True) -> Call:
     """Of our kernels that need no spare flash, each with its largest tiles."""
     calls = [call for call in our_calls(layer, target, has_room) if not call.needs_flash]
     least = min(call.least_cycles for call in calls)
-    return next(call for call in calls if call.least_cycles <= least * (1 + _TIE))
+    tied = [call for call in calls if call.least_cycles <= least * (1 + _TIE)]
+    return min(tied, key=lambda call: any(tiling.scratch_bytes for tiling in call.tilings))
 
 
 def choose_call(layer: Layer, target: Target, library: str = NATIVE, has_room: bool = True) -> Call:

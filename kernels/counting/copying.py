@@ -50,6 +50,8 @@ def copy_counts(target: Target, planes: float, rows: float, size: int, offsets: 
         widths: tuple[int, ...] = (16, 8, 4, 1) if is_aligned else (8, 4, 1)
         if target.needs_alignment:
             widths = widths if is_aligned else (1,)
+        elif size == 9 and not is_aligned:
+            widths = (9,)
         elif size + long_steps * 16 > 4 and size % 4 > 1:  # one more word ends the run
             size += 4 - size % 4
         columns, counts = _scalar_columns(runs, size, widths)

@@ -20,9 +20,10 @@
   .endif
 .endm
 
-/* Two deep. Every instruction is 32 bits wide. */
+/* Two deep. Every instruction is 32 bits wide. With single issue, the `last` also loads the
+ * loop's end, so that the comparison need not wait for it. */
     .equ STEP_BYTES, 56 + LANDING_PAD_BYTES
-.macro STEP dual, first
+.macro STEP dual, first, last=0
   .if \dual
     PRODUCT \first, r1, r8, r10
     ldr     r11, [lr], #4
@@ -51,6 +52,9 @@
     sxtb16  r11, r11
     PRODUCT \first, r0, r8, r10
     PRODUCT \first, r4, r9, r10
+    .if \last
+    ldr.w   r10, [sp, #WIDENED_END]
+    .endif
     PRODUCT \first, r2, r8, r11
     PRODUCT \first, r6, r9, r11
   .endif
@@ -69,13 +73,22 @@
     .equ ARGUMENTS, 52
     .equ FRAME, 56
 
-.macro WIDEN first, second
+/* With dual issue a result is best stored at once, for which the M33 would wait. */
+.macro WIDEN dual, first, second
     sxtb16  r4, \first
     sxtb16  r5, \second
+  .if \dual
     str     r5, [r3, #4]
+  .endif
     sxtb16  \first, \first, ror #8
+  .if \dual
     str     \first, [r3, #8]
+  .endif
     sxtb16  \second, \second, ror #8
+  .if !\dual
+    str     r5, [r3, #4]
+    str     \first, [r3, #8]
+  .endif
     str     \second, [r3, #12]
     str     r4, [r3], #16
 .endm
@@ -185,7 +198,7 @@ FUNCTION \name
     strd    r2, r3, [sp, #WIDENED]
     lsrs    r1, r1, #1
     subs    r1, r1, #1
-    FIND_ENTRY r2, r1, 4, STEP_BYTES, 6f
+    FIND_ENTRY r2, r1, 4, STEP_BYTES, (5f+16*STEP_BYTES)
     str     r2, [sp, #LOOP_ENTRY]
     ldr     r1, [r0, #FUSED_PATCHES]
     ldr     r2, [r0, #FUSED_OUTPUT]
@@ -212,15 +225,15 @@ FUNCTION \name
     bpl     2f
     ldr     r6, [r1], #4
     ldr     r7, [r0], #4
-    WIDEN   r6, r7
+    WIDEN   \dual, r6, r7
     cmp     r1, r2
     beq     3f
 2:  ldr     r6, [r1], #4
     ldr     r7, [r0], #4
     ldr     r8, [r1], #4
     ldr     r9, [r0], #4
-    WIDEN   r6, r7
-    WIDEN   r8, r9
+    WIDEN   \dual, r6, r7
+    WIDEN   \dual, r8, r9
     cmp     r1, r2
     bne     2b
 
@@ -234,12 +247,18 @@ FUNCTION \name
     STEP    \dual, 1
     ldr     pc, [sp, #LOOP_ENTRY]
 5:
-  .rept 16
+  .rept 15
     LANDING_PAD
     STEP    \dual, 0
   .endr
-6:  ldr     r11, [sp, #WIDENED_END]
+    LANDING_PAD
+    STEP    \dual, 0, last=1
+  .if \dual
+    ldr     r11, [sp, #WIDENED_END]
     cmp     r12, r11
+  .else
+    cmp     r12, r10
+  .endif
     bne     5b
   .if \dual
     sub     lr, lr, #4

@@ -6,16 +6,17 @@
 /* r0 to, r1 from, r2 pixel stride, r3 rows left, r4 whether a row ends in padding, r5 padding,
  * r6 r7 what is left of a row of each, r8 where a row starts, r9 where its whole pairs do */
 
+/* No result is stored by the next instruction, for which the M33 would wait. */
 .macro PAIR left, right
     pkhbt   r12, \left, \right, lsl #16
     pkhtb   r11, \right, \left, asr #16
     sxtb16  r10, r12
-    str     r10, [r0], #16
     sxtb16  r12, r12, ror #8
-    str     r12, [r0, #-12]
+    str     r10, [r0], #16
     sxtb16  r10, r11
-    str     r10, [r0, #-8]
+    str     r12, [r0, #-12]
     sxtb16  r11, r11, ror #8
+    str     r10, [r0, #-8]
     str     r11, [r0, #-4]
 .endm
 

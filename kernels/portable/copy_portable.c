@@ -21,7 +21,8 @@ CM_INLINE void copy_column(int8_t *to, const int8_t *from, const cm_block *block
         *out = *in;
       } else if (!aligned) {
         ((loose_word *)out)[0] = ((const loose_word *)in)[0];
-        if (width == 8) ((loose_word *)out)[1] = ((const loose_word *)in)[1];
+        if (width >= 8) ((loose_word *)out)[1] = ((const loose_word *)in)[1];
+        if (width == 9) out[8] = in[8];
       } else if (width == 16) {
         *(four_words *)out = *(const four_words *)in;
       } else {
@@ -58,6 +59,10 @@ CM_KERNEL void cm_copy_block(int8_t *to, const int8_t *from, const cm_block *blo
     for (; bytes - done >= 4; done += 4) copy_column(to + done, from + done, block, 4, 1);
   }
 #ifdef __ARM_FEATURE_UNALIGNED
+  if (done == 0 && bytes == 9) { /* three pixels of a colour picture */
+    copy_column(to, from, block, 9, 0);
+    return;
+  }
   for (; bytes - done >= 8; done += 8) copy_column(to + done, from + done, block, 8, 0);
   for (; bytes - done >= 4; done += 4) copy_column(to + done, from + done, block, 4, 0);
   if (bytes > 4 && bytes - done > 1) { /* one word, over bytes already copied, ends the run */
