@@ -15,6 +15,9 @@ from cortex_m.schedule.flash_budget import FlashBudgetError
 _SCALE_BYTES = 5  # a channel's multiplier and shift
 _LEAST_SAVING = 256  # bytes: a smaller one may not pay for a micro-kernel
 _FIRST_STRIDE = 64  # bytes
+# A model that only just fits has given up its fast kernels. It may take this many times the cycles
+# that it would with every layer narrowed, or else more are, to make room for a kernel.
+_SLOWEST, _KERNEL_BYTES = 1.25, 1024
 _LEVELS = 512  # of the saving that is needed, which the choice tells apart
 
 Narrowed = list[LayerWeights]
@@ -106,7 +109,7 @@ def _fewest(
     # All of them go first, so that a refusal's smallest budget is the same whatever was asked for.
     every = [layer for saving in savings for layer in saving.layers]
     try:
-        lower(every)
+        most_cycles = _SLOWEST * lower(every).schedule.estimated_cycles
     except FlashBudgetError as refusal:
         if without.smallest <= refusal.smallest:
             raise without from None
@@ -117,7 +120,12 @@ def _fewest(
     needed, stride = without.excess, _FIRST_STRIDE
     while chosen := quietest(savings, needed):
         try:
-            return list(chosen.layers), lower(list(chosen.layers))
+            lowered = lower(list(chosen.layers))
         except FlashBudgetError as refusal:
-            needed, stride = chosen.bytes + max(refusal.excess, stride), 2 * stride
+            missing = refusal.excess
+        else:
+            if lowered.schedule.estimated_cycles <= most_cycles:
+                return list(chosen.layers), lowered
+            missing = _KERNEL_BYTES
+        needed, stride = chosen.bytes + max(missing, stride), 2 * stride
     return every, lower(every)
