@@ -16,6 +16,8 @@ from cortex_m.cli.main import main
 from cortex_m.docs import operator_table
 from cortex_m.simulator.tools import arm_tool, qemu
 from cortex_m.tests.support import BUILT, ROOT
+from cortex_m.tests.tflite_cases import dense
+from cortex_m.tests.tflite_files import File
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,10 +33,31 @@ def follow(page):
     return blocks
 
 
-def test_the_readmes_code_runs_in_an_empty_folder(tmp_path, monkeypatch):
+def write_clips(clips):
+    os.mkdir("clips")
+    for number, samples in enumerate(clips):
+        with wave.open(f"clips/{number}.wav", "wb") as file:
+            file.setparams((1, 2, 16000, 0, "NONE", ""))
+            file.writeframes(samples.numpy().tobytes())
+
+
+class Loudness(torch.nn.Module):
+    def forward(self, audio):
+        window = torch.hann_window(256)
+        spectrum = torch.stft(audio, 256, 160, window=window, center=False, return_complex=True)
+        return torch.log(spectrum.abs() + 1e-3).mean(2)
+
+
+def test_the_readmes_code_runs_beside_a_users_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    file = File(seed=0)
+    (tmp_path / "model.tflite").write_bytes(file.finish(dense(file, file.input([1, 8]), 4)))
+    torch.export.save(torch.export.export(Loudness(), (torch.zeros(1, 896),)), "wake.pt2")
+    write_clips((torch.randn(12, 896) * torch.logspace(1, 3.5, 12)[:, None]).short())
     follow("README.md")
-    assert "measured" in (tmp_path / "out" / "report.json").read_text()
+    assert "measured" in cortex_m.load("out").report
+    assert cortex_m.load("imported").report["target"] == "cortex-m4"
+    assert cortex_m.load("wake").report["inputs"][0]["shape"] == [1, 160]
 
 
 def test_the_architectures_model_has_the_phases_that_it_names(tmp_path, monkeypatch):
@@ -111,12 +134,8 @@ void on_wake_word(void) { printf("%d ", calls - 1); }
 def test_wav_files_become_a_wake_word_loop(tmp_path, monkeypatch):
     """The untrained model gets a bias that makes it answer to the louder half of the clips."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "clips").mkdir()
     clips = (torch.randn(12, 8000) * torch.tensor([30, 3000]).repeat(6)[:, None]).short()
-    for number, samples in enumerate(clips):
-        with wave.open(f"clips/{number}.wav", "wb") as file:
-            file.setparams((1, 2, 16000, 0, "NONE", ""))
-            file.writeframes(samples.numpy().tobytes())
+    write_clips(clips)
 
     def centred(model, data, **options):
         with torch.no_grad():
