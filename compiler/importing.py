@@ -36,8 +36,8 @@ class _Format:
             importlib.import_module(self.library)
         except ModuleNotFoundError as error:
             raise CompileError(
-                f"reading a .{self.name} file needs the package {error.name}; install it with\n"
-                f'  pip install "cortex-m[{self.name}]"'
+                f"reading a .{self.name} file needs the package {error.name}; install it from "
+                f'this project\'s checkout, with\n  pip install "/path/to/checkout[{self.name}]"'
             ) from None
         return importlib.import_module(f"cortex_m.frontends.{self.name}").import_model(file)
 

@@ -48,7 +48,7 @@ def test_a_foreign_file_is_told_how_to_convert(kind, tmp_path):
 def test_a_missing_extra_gives_the_install_line(extra, library, start, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     (tmp_path / "model.bin").write_bytes(start)
-    with pytest.raises(cortex_m.CompileError, match=rf'pip install "cortex-m\[{extra}\]"'):
+    with pytest.raises(cortex_m.CompileError, match=rf'pip install "/path/to/checkout\[{extra}\]"'):
         cortex_m.compile(tmp_path / "model.bin")
 
 
