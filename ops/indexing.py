@@ -1,4 +1,4 @@
-"""Positions that depend on the data: finding them, and reading at them."""
+"""Positions that depend on the data: finding them, and reading and writing at them."""
 
 from dataclasses import dataclass
 
@@ -15,11 +15,22 @@ FLAGS, WHOLE_NUMBERS = Quantization(1.0, 0), Quantization(1.0, 0, torch.int16)
 LONGEST_AXIS = 1 << 15
 
 
+def _inside(positions: Tensor, count: int) -> Tensor:
+    positions = positions.long()
+    return torch.where(positions < 0, positions + count, positions).clamp(0, count - 1)
+
+
 def taken(x: Tensor, positions: Tensor) -> Tensor:
     """`x` is [..., count, inner], and `positions` [..., picks]."""
-    count, positions = x.shape[-2], positions.long()
-    inside = torch.where(positions < 0, positions + count, positions).clamp(0, count - 1)
-    return x.take_along_dim(inside[..., None], -2)
+    return x.take_along_dim(_inside(positions, x.shape[-2])[..., None], -2)
+
+
+def written(x: Tensor, positions: Tensor, values: Tensor, dim: int) -> Tensor:
+    """As `scatter`, but in order, and the positions broadcast."""
+    inside = _inside(positions, x.shape[dim])
+    for position, value in zip(inside.split(1, dim), values.split(1, dim), strict=True):
+        x = x.scatter(dim, position.expand(value.shape), value)
+    return x.contiguous()
 
 
 def ranked(x: Tensor, count: int) -> Tensor:
@@ -58,6 +69,47 @@ class Take(Operator):
 
 
 @dataclass(frozen=True)
+class Put(Operator):
+    """[outer, count, inner], with values [outer, picks, inner] at positions [outer, picks].
+
+    One row of positions may serve for all.
+    """
+
+    name = "put"
+    operands = ("input", "positions", "values")
+    axes = Axes.THREE
+    written_as = (
+        "`x[i] = y`, `x[i : i + n] = y`, `index_copy` and `scatter` at positions from the data"
+    )
+    notes = (
+        "Writes in place where it can, as into a cache of keys. Positions are as for `take`, and "
+        "of equal ones the last wins."
+    )
+
+    def result_types(self, x: Value, positions: Value, values: Value) -> list[TensorType]:
+        (outer, count, inner), (rows, picks) = x.shape, positions.shape
+        require(count <= LONGEST_AXIS, f"its axis is longer than {LONGEST_AXIS:,}")
+        require(rows in (1, outer), "its positions do not suit it")
+        require(positions.dtype == torch.int16, "its positions must be int16")
+        fits = (values.shape, values.dtype) == ((outer, picks, inner), x.dtype)
+        require(fits, "its values do not suit it")
+        return [x.type]
+
+    def reference(self, x: Tensor, positions: Tensor, values: Tensor) -> Tensor:
+        (samples,) = torch.broadcast_shapes(*(t.shape[:1] for t in (x, positions, values)))
+        x, values = (t.expand(samples, *t.shape[1:]) for t in (x, values))
+        return written(x, positions[..., None], values, 2)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        outer, inner, picks = draw.size(4), draw.pick(1, draw.size(40)), draw.size(60)
+        count, dtype = draw.size(LONGEST_AXIS // 2 // (outer * inner)), draw.element_type()
+        positions = Value((draw.pick(1, outer), picks), torch.int16)
+        values = Value((outer, picks, inner), dtype)
+        return Layer.of(cls(), Value((outer, count, inner), dtype), positions, values)
+
+
+@dataclass(frozen=True)
 class Ranking(Operator):
     """The positions of the `picks` largest in each row, from the largest down."""
 
@@ -89,6 +141,17 @@ float_take = define(
     "float_take(Tensor input, Tensor positions) -> Tensor",
     taken,
     lambda x, positions: x.new_empty(*positions.shape, x.shape[2]),
+)
+float_put = define(
+    "float_put(Tensor input, Tensor positions, Tensor values, int dim) -> Tensor",
+    written,
+    lambda x, *_: x.new_empty(x.shape),
+)
+# What is masked becomes the least there is. With `strictly`, all else stays above that.
+float_lowered = define(
+    "float_lowered(Tensor input, Tensor mask, bool strictly) -> Tensor",
+    lambda x, mask, _: x.masked_fill(mask, (x.min() - (x.max() - x.min()) / 128).detach()),
+    lambda x, *_: x.new_empty(x.shape),
 )
 float_ranking = define(
     "float_ranking(Tensor input, int picks) -> Tensor",

@@ -36,6 +36,24 @@ CM_KERNEL void cm_wide_span_tflite_square_s16_s16_s16(const void *parameters, co
   add(parameters, a, b, output, count, 2, 0, 1);
 }
 
+CM_KERNEL void cm_span_tflite_div(const void *parameters, const int8_t *a, const int8_t *b,
+                                  int8_t *output, int32_t count) {
+  const cm_tflite_div_parameters p = *(const cm_tflite_div_parameters *)parameters;
+  for (int32_t i = 0; i < count; i++) {
+    const int32_t above = a[i] - p.a_zero_point, below = b[i] - p.b_zero_point;
+    const int32_t dividend = below < 0 ? -above : above;
+    const uint32_t divisor = (uint32_t)cm_max(below < 0 ? -below : below, 1);
+    const int32_t octaves = 31 - __builtin_clz(divisor);
+    const int32_t headroom = __builtin_clz((uint32_t)(dividend ^ dividend >> 31) << 1 | 1);
+    const int32_t inverse = p.reciprocals[(divisor << (7 - octaves)) - 128];
+    const int32_t quotient = cm_multiply((int32_t)((uint32_t)dividend << headroom), inverse);
+    cm_scaling to = p.output;
+    const int32_t shift = to.shift - octaves - headroom;
+    to.shift = cm_max(shift, -31);
+    output[i] = (int8_t)cm_to_output(shift < -31 ? 0 : quotient, &to);
+  }
+}
+
 CM_INLINE cm_lanes sloped(cm_lanes stored, cm_lanes factor, const cm_tflite_slopes *p) {
   const cm_scaling *to = &p->output;
   const cm_lanes x = stored - p->input_zero_point;

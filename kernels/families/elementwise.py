@@ -224,10 +224,13 @@ DEQUANTIZE = Function(
 # ---- From layers to calls ----
 
 
+_SCALAR_SPANS = ("cm_span_tflite_div",)
+
+
 def span_counts(target: Target, span: Routine, spans: float, elements: float) -> Counts:
     """Of `spans` calls, each on that many elements."""
     lanes = 1
-    if target.isa == "helium":
+    if target.isa == "helium" and span.name not in _SCALAR_SPANS:
         lanes = 16 if span in (SPAN_MIN, SPAN_MAX, SPAN_LOOKUP) else 8 if span.isa else 4
     name = span.short_name
     return {f"{name}.call": spans, f"{name}.step": spans * -(-elements // lanes)}

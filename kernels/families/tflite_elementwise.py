@@ -11,6 +11,7 @@ from cortex_m.kernels.families.shared import MULTIPLIER, SCALING, SHIFT
 from cortex_m.kernels.formulas import it
 from cortex_m.kernels.interface import (
     INT16,
+    INT32,
     VOID,
     Array,
     Function,
@@ -22,16 +23,19 @@ from cortex_m.kernels.interface import (
     Structure,
     Writes,
     count,
+    int8_value,
     int16_value,
 )
 from cortex_m.kernels.registry import kernel
 from cortex_m.ops.tflite.elementwise import (
     LARGEST_SIGMOID_MULTIPLIER,
     TfliteAdd,
+    TfliteDiv,
     TfliteInt32,
     TfliteLeaky,
     TflitePRelu,
     TfliteSigmoid,
+    byte_reciprocals,
     sigmoid_knots,
 )
 from cortex_m.targets import Target
@@ -44,6 +48,15 @@ ADD_PARAMETERS = Structure(
     "cm_tflite_add_parameters",
     [Inline("a", ADDEND), Inline("b", ADDEND), Inline("output", SCALING)],
     note="An operand's sign applies after it is rounded.",
+)
+DIV_PARAMETERS = Structure(
+    "cm_tflite_div_parameters",
+    [
+        Array("reciprocals", INT32, 128, low=0, note="128 / (128 + i) in Q31"),
+        int8_value("a_zero_point"),
+        int8_value("b_zero_point"),
+        Inline("output", SCALING),
+    ],
 )
 SLOPES = Structure(
     "cm_tflite_slopes",
@@ -67,6 +80,9 @@ SIGMOID_PARAMETERS = Structure(
 SPAN_ADD, SPAN_SQUARE, SPAN_PRELU = (
     Routine(f"cm_span_tflite_{name}", SPAN_FN, {"reads_b": 1}, parameters=given, sources=_SOURCES)
     for name, given in (("add", ADD_PARAMETERS), ("square", ADD_PARAMETERS), ("prelu", SLOPES))
+)
+SPAN_DIV = Routine(
+    "cm_span_tflite_div", SPAN_FN, {"reads_b": 1}, parameters=DIV_PARAMETERS, sources=_SOURCES
 )
 ADD, SQUARE = (
     wide_spans(f"tflite_{name}", [(2, 2, 2)], ADD_PARAMETERS, _SOURCES)
@@ -94,7 +110,7 @@ INT32_LAYER = Structure(
     ],
     requires=[Requires((it.input_bytes != 3) & (it.output_bytes != 3), "no type has 3 bytes")],
 )
-INT32 = Function(
+TO_OR_FROM_INT32 = Function(
     "cm_tflite_int32",
     INT32_LAYER,
     [
@@ -115,6 +131,12 @@ def _add(op: TfliteAdd, layer: Layer, target: Target) -> Call | None:
     if is_narrow(layer):
         return walk_call(layer, target, SPAN_SQUARE if op.squares else SPAN_ADD, fields)
     return wide_walk_call(layer, target, SQUARE if op.squares else ADD, fields)
+
+
+@kernel(TfliteDiv)
+def _div(op: TfliteDiv, layer: Layer, target: Target) -> Call:
+    fields = asdict(op) | {"reciprocals": byte_reciprocals().numpy()}
+    return walk_call(layer, target, SPAN_DIV, fields)
 
 
 @kernel(TfliteLeaky)
@@ -151,4 +173,4 @@ def _int32(op: TfliteInt32, layer: Layer, target: Target) -> Call:
     }
     steps = lane_steps(target, layer.input.count)
     counts: Counts = {"tflite_int32.call": 1, "tflite_int32.step": steps}
-    return whole_call(layer, INT32, fields, fixed_cost(target, counts))
+    return whole_call(layer, TO_OR_FROM_INT32, fields, fixed_cost(target, counts))

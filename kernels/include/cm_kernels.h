@@ -438,6 +438,21 @@ typedef struct {
 
 void cm_take(const cm_take_layer *layer, const void *input, const int16_t *positions, void *output);
 
+/* Replaces rows of [outer][count] with those of [outer][picks]. */
+typedef struct {
+  int32_t outer;
+  int32_t count;
+  int32_t picks;
+  int32_t row_bytes;
+  int32_t input_stride; /* from one row to the next */
+  int32_t output_stride;
+  int32_t positions_stride; /* from one table's positions to the next's, in elements */
+} cm_put_layer;
+
+/* `output` may be `input`, which is then not copied. */
+void cm_put(const cm_put_layer *layer, const void *input, const int16_t *positions,
+            const void *values, void *output);
+
 /* Finds the positions of the `picks` largest in each row of [rows][count]. */
 typedef struct {
   int32_t rows;

@@ -489,6 +489,15 @@ typedef struct {
 
 cm_span_fn cm_span_tflite_prelu; /* takes cm_tflite_slopes */
 
+typedef struct {
+  const int32_t *reciprocals; /* 128 / (128 + i) in Q31 */
+  int32_t a_zero_point;
+  int32_t b_zero_point;
+  cm_scaling output;
+} cm_tflite_div_parameters;
+
+cm_span_fn cm_span_tflite_div; /* takes cm_tflite_div_parameters */
+
 /* sums[pixel][channel] = patches[pixel] . weights[channel]. A micro-kernel rounds `pixels` and
  * `channels` up to its tile, and reads and writes that far. */
 typedef struct {

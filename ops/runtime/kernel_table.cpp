@@ -39,6 +39,7 @@ const cm_span_fn_row cm_span_fn_rows[] = {
     {0x315be8db, nullptr, cm_span_add_short, 1, 1, 1},
     {0x378572b5, nullptr, cm_span_min, 0, 1, 0},
     {0x819fb445, nullptr, cm_span_add_long, 1, 1, 1},
+    {0x88c383b9, nullptr, cm_span_tflite_div, 8, 1, 0},
     {0xa1f22a4c, nullptr, cm_span_tflite_prelu, 7, 1, 0},
     {0xbe2245cf, nullptr, cm_span_prelu, 4, 0, 0},
     {0xcbeb304d, nullptr, cm_span_tflite_add, 6, 1, 0},
@@ -1473,6 +1474,22 @@ bool check(Checker &c, const cm_tflite_slopes &it) {
   return true;
 }
 
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_tflite_div_parameters &it) {
+  it.reciprocals = d.array<int32_t>(words[0]);
+  it.a_zero_point = words[1];
+  it.b_zero_point = words[2];
+  fill(d, words + 3, it.output);
+}
+
+bool check(Checker &c, const cm_tflite_div_parameters &it) {
+  if (!c.in_range("a_zero_point", it.a_zero_point, -128, 127)) return false;
+  if (!c.in_range("b_zero_point", it.b_zero_point, -128, 127)) return false;
+  if (!c.array("reciprocals", it.reciprocals, 128 * 4, 4)) return false;
+  if (!c.elements("reciprocals", it.reciprocals, 128, 0, INT64_MAX)) return false;
+  if (!check(c, it.output)) return false;
+  return true;
+}
+
 void fill([[maybe_unused]] Decoder &d, const Word *words, cm_elementwise_layer &it) {
   fill(d, words + 0, it.walk);
   it.span = or_zero(d.named(cm_span_fn_rows, words[6])).run;
@@ -1491,6 +1508,8 @@ void fill([[maybe_unused]] Decoder &d, const Word *words, cm_elementwise_layer &
       d.structures<cm_tflite_add_parameters>(words[7], 13, fill);
   if (row_of(cm_span_fn_rows, it.span).parameters == 7) it.parameters =
       d.structures<cm_tflite_slopes>(words[7], 10, fill);
+  if (row_of(cm_span_fn_rows, it.span).parameters == 8) it.parameters =
+      d.structures<cm_tflite_div_parameters>(words[7], 8, fill);
 }
 
 bool check(Checker &c, const cm_elementwise_layer &it) {
@@ -1524,6 +1543,10 @@ bool check(Checker &c, const cm_elementwise_layer &it) {
       return false;
   if (row_of(cm_span_fn_rows, it.span).parameters == 7 && !check(c, *static_cast<const
       cm_tflite_slopes *>(it.parameters))) return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 8 && !c.is_given("parameters", it.parameters))
+      return false;
+  if (row_of(cm_span_fn_rows, it.span).parameters == 8 && !check(c, *static_cast<const
+      cm_tflite_div_parameters *>(it.parameters))) return false;
   return true;
 }
 
@@ -2166,6 +2189,29 @@ bool check(Checker &c, const cm_take_layer &it) {
   if (!c.in_range("count", it.count, 1, 32768)) return false;
   if (!c.in_range("picks", it.picks, 1, 268435456)) return false;
   if (!c.in_range("row_bytes", it.row_bytes, 1, 268435456)) return false;
+  return true;
+}
+
+void fill([[maybe_unused]] Decoder &d, const Word *words, cm_put_layer &it) {
+  it.outer = words[0];
+  it.count = words[1];
+  it.picks = words[2];
+  it.row_bytes = words[3];
+  it.input_stride = words[4];
+  it.output_stride = words[5];
+  it.positions_stride = words[6];
+}
+
+bool check(Checker &c, const cm_put_layer &it) {
+  if (!c.in_range("outer", it.outer, 1, 268435456)) return false;
+  if (!c.in_range("count", it.count, 1, 32768)) return false;
+  if (!c.in_range("picks", it.picks, 1, 268435456)) return false;
+  if (!c.in_range("row_bytes", it.row_bytes, 1, 268435456)) return false;
+  if (!c.in_range("input_stride", it.input_stride, 0, 268435456)) return false;
+  if (!c.in_range("output_stride", it.output_stride, 1, 268435456)) return false;
+  if (!c.in_range("positions_stride", it.positions_stride, 0, 268435456)) return false;
+  if (!c.require(Number(it.output_stride) >= Number(it.row_bytes), "cm_put_layer", "rows overlap"))
+      return false;
   return true;
 }
 
@@ -4480,6 +4526,37 @@ bool check_arguments_of_cm_take(Checker &c, const void *layer, Argument *argumen
   return c.apart(arguments, 3, false);
 }
 
+const void *decode_cm_put(Decoder &d, uint32_t record) {
+  return d.structures<cm_put_layer>(record, 7, fill);
+}
+
+inline void run_cm_put(const void *layer, const intptr_t *arguments) {
+  cm_put(static_cast<const cm_put_layer *>(layer), reinterpret_cast<const void *>(arguments[0]),
+      reinterpret_cast<const int16_t *>(arguments[1]), reinterpret_cast<const void *>(arguments[2]),
+      reinterpret_cast<void *>(arguments[3]));
+}
+
+bool check_layer_of_cm_put(Checker &c, const void *layer) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_put_layer *>(layer);
+  if (!check(c, it)) return false;
+  return true;
+}
+
+bool check_arguments_of_cm_put(Checker &c, const void *layer, Argument *arguments) {
+  [[maybe_unused]] const auto &it = *static_cast<const cm_put_layer *>(layer);
+  const Number t1 = Number(it.outer) * Number(it.count);
+  if (!c.operand("input", arguments[0], Use::kRead, choose(t1 > 0, ((t1 - 1) *
+      Number(it.input_stride)) + Number(it.row_bytes), 0), 1)) return false;
+  if (!c.operand("positions", arguments[1], Use::kRead, 2 * choose(Number(it.outer) > 0,
+      ((Number(it.outer) - 1) * Number(it.positions_stride)) + Number(it.picks), 0), 2)) return
+      false;
+  if (!c.operand("values", arguments[2], Use::kRead, (Number(it.outer) * Number(it.picks)) *
+      Number(it.row_bytes), 1)) return false;
+  if (!c.operand("output", arguments[3], Use::kWritten, choose(t1 > 0, ((t1 - 1) *
+      Number(it.output_stride)) + Number(it.row_bytes), 0), 1)) return false;
+  return c.apart(arguments, 4, true);
+}
+
 const void *decode_cm_ranking_s8(Decoder &d, uint32_t record) {
   return d.structures<cm_ranking_layer>(record, 3, fill);
 }
@@ -6300,6 +6377,8 @@ const Function kFunctions[] = {
         check_layer_of_cm_avg_pool2d_runs, check_arguments_of_cm_avg_pool2d_runs, 4, 0xc},
     {0x516aa6a3, nullptr, run_cm_depthwise_planes, decode_cm_depthwise_planes,
         check_layer_of_cm_depthwise_planes, check_arguments_of_cm_depthwise_planes, 5, 0x18},
+    {0x529a3be3, nullptr, run_cm_put, decode_cm_put, check_layer_of_cm_put,
+        check_arguments_of_cm_put, 4, 0x0},
     {0x5388b7c0, nullptr, run_cm_sum_s16, decode_cm_sum_s16, check_layer_of_cm_sum_s16,
         check_arguments_of_cm_sum_s16, 2, 0x0},
     {0x5a640069, nullptr, run_cm_tflite_softmax_16, decode_cm_tflite_softmax_16,

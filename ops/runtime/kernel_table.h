@@ -67,7 +67,7 @@ struct cm_span_fn_row {
   cm_span_fn *run;
   int32_t parameters, reads_b, adds;
 };
-extern const cm_span_fn_row cm_span_fn_rows[14];
+extern const cm_span_fn_row cm_span_fn_rows[15];
 
 struct cm_gemm_fn_row {
   uint32_t id;
@@ -239,7 +239,7 @@ struct cm_wide_rescale_fn_row {
 };
 extern const cm_wide_rescale_fn_row cm_wide_rescale_fn_rows[6];
 
-extern const Function kFunctions[94];
+extern const Function kFunctions[95];
 constexpr size_t kMostArguments = 9;
 constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_cmsis_nn_softmax_layer>, pooled<cm_conv2d_layer> +
@@ -249,30 +249,31 @@ constexpr size_t kMostDecodedBytes = std::max({pooled<cm_cmsis_nn_layer>,
     pooled<cm_squares_layer>, pooled<cm_depthwise_by_channel_layer>,
     pooled<cm_wide_depthwise_layer>, pooled<cm_elementwise_layer> +
     std::max({pooled<cm_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_prelu_parameters>,
-    pooled<cm_fused_mul_parameters>, pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>}),
-    pooled<cm_requantize_layer>, pooled<cm_quantize_layer>, pooled<cm_wide_elementwise_layer> +
-    std::max({pooled<cm_affine_parameters>, pooled<cm_wide_add_parameters>,
-    pooled<cm_mul_parameters>, pooled<cm_wide_prelu_parameters>, pooled<cm_segments>,
-    pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>,
+    pooled<cm_fused_mul_parameters>, pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>,
+    pooled<cm_tflite_div_parameters>}), pooled<cm_requantize_layer>, pooled<cm_quantize_layer>,
+    pooled<cm_wide_elementwise_layer> + std::max({pooled<cm_affine_parameters>,
+    pooled<cm_wide_add_parameters>, pooled<cm_mul_parameters>, pooled<cm_wide_prelu_parameters>,
+    pooled<cm_segments>, pooled<cm_tflite_add_parameters>, pooled<cm_tflite_slopes>,
     pooled<cm_tflite_sigmoid_parameters>}), pooled<cm_sum_of_squares_layer>,
     pooled<cm_enlarge_layer>, pooled<cm_conv2d_fused_layer> + std::max({pooled<cm_add_parameters>}),
     pooled<cm_depthwise_fused_layer>, pooled<cm_matmul_fused_layer>,
     pooled<cm_paired_recurrent_layer>, pooled<cm_conv2d_winograd_layer> +
-    std::max({pooled<cm_add_parameters>}), pooled<cm_take_layer>, pooled<cm_ranking_layer>,
-    pooled<cm_linear_units_layer>, pooled<cm_matmul_layer>, pooled<cm_pipelined_matmul_layer>,
-    pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}), pooled<cm_gather_layer>,
-    pooled<cm_wide_gather_layer>, pooled<cm_softmax_layer>, pooled<cm_tabled_softmax_layer>,
-    pooled<cm_layer_norm_layer>, pooled<cm_wide_softmax_layer>, pooled<cm_wide_log_softmax_layer>,
-    pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>, pooled<cm_reduce_layer>,
-    pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>, pooled<cm_wide_resize_layer>,
-    pooled<cm_recurrent_layer>, pooled<cm_packed_recurrent_layer>, pooled<cm_fine_recurrent_layer>,
-    pooled<cm_wide_matmul_layer>, pooled<cm_wide_recurrent_layer>, pooled<cm_spectrum_layer> + 9 *
-    std::max({pooled<cm_fourier_stage>}), pooled<cm_spectrogram_layer> + 9 *
-    std::max({pooled<cm_fourier_stage>}) + std::max({pooled<cm_bands>}),
-    pooled<cm_inverse_spectrum_layer> + 9 * std::max({pooled<cm_fourier_stage>}),
-    pooled<cm_tflite_int32_layer>, pooled<cm_tflite_softmax_16_layer>,
-    pooled<cm_tflite_softmax_8_layer>, pooled<cm_tflite_l2_norm_layer>,
-    pooled<cm_tflite_matmul_16_layer>, pooled<cm_tflite_lstm_layer>});
+    std::max({pooled<cm_add_parameters>}), pooled<cm_take_layer>, pooled<cm_put_layer>,
+    pooled<cm_ranking_layer>, pooled<cm_linear_units_layer>, pooled<cm_matmul_layer>,
+    pooled<cm_pipelined_matmul_layer>, pooled<cm_copy_layer> + 8 * std::max({pooled<cm_loop>}),
+    pooled<cm_gather_layer>, pooled<cm_wide_gather_layer>, pooled<cm_softmax_layer>,
+    pooled<cm_tabled_softmax_layer>, pooled<cm_layer_norm_layer>, pooled<cm_wide_softmax_layer>,
+    pooled<cm_wide_log_softmax_layer>, pooled<cm_wide_layer_norm_layer>, pooled<cm_pool_layer>,
+    pooled<cm_reduce_layer>, pooled<cm_resize_layer>, pooled<cm_wide_sum_layer>,
+    pooled<cm_wide_resize_layer>, pooled<cm_recurrent_layer>, pooled<cm_packed_recurrent_layer>,
+    pooled<cm_fine_recurrent_layer>, pooled<cm_wide_matmul_layer>, pooled<cm_wide_recurrent_layer>,
+    pooled<cm_spectrum_layer> + 9 * std::max({pooled<cm_fourier_stage>}),
+    pooled<cm_spectrogram_layer> + 9 * std::max({pooled<cm_fourier_stage>}) +
+    std::max({pooled<cm_bands>}), pooled<cm_inverse_spectrum_layer> + 9 *
+    std::max({pooled<cm_fourier_stage>}), pooled<cm_tflite_int32_layer>,
+    pooled<cm_tflite_softmax_16_layer>, pooled<cm_tflite_softmax_8_layer>,
+    pooled<cm_tflite_l2_norm_layer>, pooled<cm_tflite_matmul_16_layer>,
+    pooled<cm_tflite_lstm_layer>});
 
 /* clang-format on */
 /* End of generated text. */

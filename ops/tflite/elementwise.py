@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from cortex_m.ir import Independent, Layer, Operator, ScaleRule, TensorType, Value, require
-from cortex_m.ops.arithmetic import Scaling, fixed_point, round_right, scale
+from cortex_m.ops.arithmetic import Scaling, fixed_point, multiply, round_right, scale
 from cortex_m.ops.drawing import Draw
 from cortex_m.ops.elementwise import ADD_LEFT_SHIFT, Addend, Binary, draw_operands, require_centred
+from cortex_m.ops.normalization import reciprocal
 
 # How far operands are raised before they are brought to one scale.
 SUM_RAISED_BITS = {torch.int8: ADD_LEFT_SHIFT, torch.int16: 15}
@@ -57,6 +58,51 @@ class TfliteAdd(Binary):
         )
         output = draw.scaling_to(dtype, 1 << (29 if dtype == torch.int16 else 26))
         return Layer.of(cls(a, b, output, squares), *draw_operands(draw, dtype, dtype))
+
+
+@cache
+def byte_reciprocals() -> Tensor:
+    """128 / (128 + i) in Q31, for i below 128."""
+    return reciprocal(torch.arange(128) << 24).to(torch.int32)
+
+
+def _bit_length(x: Tensor) -> Tensor:
+    return torch.frexp(x.float()).exponent.long()
+
+
+@dataclass(frozen=True)
+class TfliteDiv(Binary):
+    """Of int8. A divisor of zero counts as one step."""
+
+    name = "tflite_div"
+
+    a_zero_point: int
+    b_zero_point: int
+    output: Scaling
+
+    @property
+    def zero_points(self) -> tuple[int | None, ...]:
+        return self.a_zero_point, self.b_zero_point, self.output.zero_point
+
+    def result_types(self, a: Value, b: Value) -> list[TensorType]:
+        require(a.dtype == b.dtype == torch.int8, "its operands must be int8")
+        return [TensorType(self.result_shape(a, b), torch.int8)]
+
+    def reference(self, a: Tensor, b: Tensor) -> Tensor:
+        dividend, divisor = a.long() - self.a_zero_point, b.long() - self.b_zero_point
+        dividend, divisor = dividend.where(divisor >= 0, -dividend), divisor.abs().clamp(min=1)
+        headroom = 31 - _bit_length(dividend.where(dividend >= 0, ~dividend))
+        octaves, to = _bit_length(divisor) - 1, self.output
+        inverse = byte_reciprocals().long()[(divisor << 7 - octaves) - 128]
+        quotient = multiply(dividend << headroom, inverse)
+        scaled = scale(quotient, to.multiplier, to.shift - octaves - headroom)
+        return (scaled + to.zero_point).clamp(*to.clamp).to(torch.int8)
+
+    @classmethod
+    def example(cls, draw: Draw) -> Layer:
+        gain, zero_point = 2 ** draw.random.uniform(-3, draw.pick(8, 8, 30)), draw.zero_point()
+        output = Scaling(*fixed_point(gain), zero_point, *draw.clamp(zero_point))
+        return Layer.of(cls(draw.zero_point(), draw.zero_point(), output), *draw_operands(draw))
 
 
 @dataclass(frozen=True)
