@@ -191,7 +191,6 @@ def _broadcast(f, shape):
 
 
 @case("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "MINIMUM", "MAXIMUM")
-@case("DIV", types=["float32"])
 def binary(kind, f):
     shape = f.shape()
     a = f.input(f.pick(shape, shape, _broadcast(f, shape)))
@@ -202,6 +201,30 @@ def binary(kind, f):
         return f.op(kind, f.pick([a, b], [b, a]), y)
     return f.op(
         kind, f.pick([a, b], [b, a]), y, kind.title(), fusedActivationFunction=_activation(f)
+    )
+
+
+@case("DIV", types=NOT_WIDE)
+def division(kind, f):
+    """TensorFlow Lite Micro's result is undefined for a divisor of zero, and for a tiny gain."""
+    shape = f.shape()
+    a = f.input(f.pick(shape, shape, _broadcast(f, shape)))
+    b = f.pick(f.input, f.constant)(_broadcast(f, shape), zero_point=f.size(20, -20))
+    if not f.is_float:
+        side = f.pick(1, -1)
+        limit = f.tensor([1], like=b, data=[b.zero_point + side])
+        b = f.op("MAXIMUM" if side > 0 else "MINIMUM", [b, limit], f.tensor(b.shape, like=b))
+    scale = None if f.is_float else a.scale / b.scale / f.random.uniform(64, 200)
+    y = f.tensor(np.broadcast_shapes(a.shape, b.shape), scale=scale)
+    return f.op(kind, [a, b], y, "Div", fusedActivationFunction=_activation(f))
+
+
+@case("ADD_N", types=NOT_WIDE)
+def sum_of_several(kind, f):
+    x = f.input(f.shape())
+    others = [f.pick(f.input, f.constant)(x.shape, like=x) for _ in range(f.size(3))]
+    return f.op(
+        kind, [x, *others], f.tensor(x.shape, scale=x.scale and x.scale * f.size(40, 5) / 7)
     )
 
 
@@ -389,6 +412,47 @@ def move(kind, f):
         "GATHER_ND": ([[[1, 0], [0, 0], [1, 0]]], [3, width, channels], {}),
     }[kind]
     return f.op(kind, [x, *map(f.ints, settings)], f.tensor(shape, like=x), **options)
+
+
+def _positions(f, shape, count):
+    """From the data, and below `count`."""
+    if f.pick(True, False):
+        return f.op(
+            "ARG_MAX",
+            [f.input([*shape, count], "int8"), f.ints([len(shape)])],
+            f.tensor(shape, "int32"),
+            "ArgMax",
+            outputType=schema.TensorType.INT32,
+        )
+    x = f.input(shape, "int8", (count - 0.1) / 255, -128)
+    real = f.op("DEQUANTIZE", [x], f.tensor(shape, "float32"))
+    return f.op("CAST", [real], f.tensor(shape, "int32"))
+
+
+@case("GATHER at computed positions", types=["int8"])
+def gather(_, f):
+    x = f.pick(f.input, f.constant)(f.shape(2))
+    axis = f.size(len(x.shape) - 1, 0)
+    batch, picks = f.pick(0, f.size(axis, 0)), f.shape(1, 2)
+    positions = _positions(f, x.shape[:batch] + picks, x.shape[axis])
+    y = f.tensor(x.shape[:axis] + picks + x.shape[axis + 1 :], like=x)
+    return f.op("GATHER", [x, positions], y, "Gather", axis=axis, batchDims=batch)
+
+
+@case("EMBEDDING_LOOKUP", types=["int8"])
+def embedding(kind, f):
+    table, picks = f.constant([f.size(100), *f.shape(1, 2)]), f.size(9)
+    y = f.tensor([picks, *table.shape[1:]], like=table)
+    return f.op(kind, [_positions(f, [picks], table.shape[0]), table], y)
+
+
+@case("CAST", types=INTEGERS)
+def cast(kind, f):
+    x = f.input(f.shape())
+    if f.dtype == "int8" and f.pick(True, False):
+        real = f.op(kind, [x], f.tensor(x.shape, "float32"))
+        return f.op("QUANTIZE", [real], f.tensor(x.shape, scale=f.random.uniform(0.5, 2)))
+    return f.op(kind, [x], f.tensor(x.shape, f.pick("int16", "int32"), 1.0, 0))
 
 
 @case("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", types=NOT_WIDE)

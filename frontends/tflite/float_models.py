@@ -153,6 +153,11 @@ class _WithVariables(nn.Module):
         return results[:-count]
 
 
+def input_type(operand: Operand) -> torch.dtype:
+    are_positions = operand.dtype in floats.POSITION_TYPES and not operand.is_quantised
+    return torch.int64 if are_positions else torch.float32
+
+
 def float_module(
     model: Model, shapes: Mapping[Operand, Shape], constants: Mapping[Operand, Tensor]
 ) -> nn.Module:
@@ -160,7 +165,7 @@ def float_module(
     walk = _FloatWalk(model)
     walk.values |= constants
     for position, (operand, shape) in enumerate(shapes.items()):
-        walk.values[operand] = walk.recorder.input(f"input_{position}", shape)
+        walk.values[operand] = walk.recorder.input(f"input_{position}", shape, input_type(operand))
     with walk.recorder, torch.no_grad():
         results = walk.run()
     module = walk.recorder.finish([*results, *walk.last_values()])

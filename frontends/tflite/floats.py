@@ -17,6 +17,7 @@ from cortex_m.ops.geometry import Sliding
 
 # Each takes the operation, and its operands in order.
 CONVERTERS: dict[str, Callable[..., Any]] = {}
+POSITION_TYPES = (torch.int32, torch.int64)
 # The attribute by which an NHWC tensor knows the same tensor in NCHW. A chain of layers and
 # functions then has no permutation within it, and the quantiser's rewrites see through it.
 _TWIN = "cm_channels_first"
@@ -145,11 +146,11 @@ def _unchanged(op: Operation, x: Tensor) -> Tensor:
 @converts("CAST")
 def _cast(op: Operation, x: Tensor) -> Tensor:
     assert op.output.dtype is not None
-    if is_constant(x):
+    if is_constant(x) or op.output.dtype in POSITION_TYPES:
         return x.to(op.output.dtype)
     if not op.output.dtype.is_floating_point:
-        raise NotConvertible("an activation can be cast only to float")
-    return x
+        raise NotConvertible("an activation can be cast only to float, int32 or int64")
+    return x.float()
 
 
 @converts(*movement.MOVES)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cortex_m.errors import CompileError, first_line
 from cortex_m.frontends.imported import Imported, ImportedGraph, ImportedModule, ModelFile
-from cortex_m.frontends.tflite.float_models import float_module
+from cortex_m.frontends.tflite.float_models import float_module, input_type
 from cortex_m.frontends.tflite.integer import integer_graph
 from cortex_m.frontends.tflite.reading import (
     Inconsistent,
@@ -91,7 +91,7 @@ def _imported(model: Model, file: ModelFile) -> Imported:
     ports = [names[x] for x in shapes], _names(model.main.outputs, "output")
     if _is_integer(model):
         return ImportedGraph(integer_graph(model, shapes, constants), *ports, ".tflite")
-    example = tuple(map(torch.zeros, shapes.values()))
+    example = tuple(torch.zeros(shape, dtype=input_type(x)) for x, shape in shapes.items())
     return ImportedModule(
         float_module(model, shapes, constants), example, *ports, is_row_major=True
     )

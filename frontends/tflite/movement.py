@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from ai_edge_litert.schema_py_generated import MirrorPadMode
 from torch import Tensor
 
+from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.tflite.geometry import axis_of, broadcast_shape, integers, resized_shape
 from cortex_m.frontends.tflite.reading import Operation, bounded, expect
 from cortex_m.frontends.values import NotConvertible
@@ -21,6 +22,8 @@ from cortex_m.ir.values import round_half_away
 MOVES: dict[str, Callable[..., Any]] = {}
 # These take the value to pad with, after the tensor.
 PADS: dict[str, Callable[..., Tensor]] = {}
+# Moves whose indices need not be constant.
+GATHERS = ("GATHER", "EMBEDDING_LOOKUP")
 JOINS = ("CONCATENATION", "PACK")
 
 
@@ -149,12 +152,15 @@ def _selected(x: Tensor, axis: int, positions: list[int]) -> Tensor:
     return x.index_select(axis, torch.tensor(positions, dtype=torch.int64))
 
 
-@_listed_in(MOVES, "GATHER", "EMBEDDING_LOOKUP")
+@_listed_in(MOVES, *GATHERS)
 def _gather(op: Operation, x: Tensor, indices: Any) -> Tensor:
     if op.option("batchDims", 0):
         raise NotConvertible("it must have no batch dimensions")
     axis = axis_of(op.option("axis", 0), x.dim())
-    picked = _selected(x, axis, integers(indices))
+    if isinstance(indices, Tensor) and not is_constant(indices):
+        picked = x.index_select(axis, indices.reshape(-1).long())
+    else:
+        picked = _selected(x, axis, integers(indices))
     return picked.reshape([*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]])
 
 

@@ -92,3 +92,42 @@ def test_the_device_and_the_pte_have_the_same_bits(dtype, seed, target, tmp_path
     compiled, expected = compiled_from(data, tmp_path, target=target), run_tflm(data, inputs)
     assert_same(support.run_on_qemu(compiled, as_tensors(inputs)).outputs, expected)
     assert_same(support.run_pte(compiled.pte, as_tensors(inputs)), expected)
+
+
+def test_division_on_every_pair(tmp_path):
+    """Where TensorFlow Lite Micro shifts by more than 31 bits, the quotient rounds to zero."""
+    for gain in (0.7, 9, 50, 1000):
+        f = File()
+        a, b = f.input([1 << 16], scale=0.125), f.input([1 << 16])
+        y = f.tensor(a.shape, scale=a.scale / b.scale / gain)
+        data = f.finish(f.op("DIV", [a, b], y, "Div"))
+        dividends, divisors = (x.reshape(1, -1) for x in np.mgrid[-128:128, -128:128])
+        above, below = dividends - a.zero_point, divisors - b.zero_point
+        nearest = np.where(below, below, 1)
+        (expected,) = run_tflm(
+            data, [x.astype("int8") for x in (dividends, nearest + b.zero_point)]
+        )
+        expected[abs(gain * above / nearest) < 0.499] = y.zero_point
+        inputs = as_tensors(x.astype("int8") for x in (dividends, divisors))
+        compiled = compiled_from(data, tmp_path)
+        assert_same(compiled.run_integers(inputs), [expected])
+        assert_same(support.run_pte(compiled.pte, inputs), [expected])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("given", ["int32", "float32"])
+def test_tokens_as_an_input(dtype, given, tmp_path):
+    """Keras's embedding takes floats, and casts them."""
+    f = File(dtype=dtype)
+    ids, table = f.input([1, 5], given), f.constant([1000, 6])
+    if given == "float32":
+        ids = f.op("CAST", [ids], f.tensor(ids.shape, "int32"))
+    data = f.finish(f.op("GATHER", [table, ids], f.tensor([1, 5, 6], like=table), "Gather"))
+    tokens = f.random.randint(0, 1000, (16, 1, 5)).astype(given)
+    compiled = compiled_from(data, tmp_path, tokens if f.is_float else None)
+    (found,) = support.assert_all_agree(compiled, [(x,) for x in torch.from_numpy(tokens)])
+    (expected,) = as_tensors(run_tflm(data, [tokens]))
+    if f.is_float:
+        assert support.decibels(expected, found) > 35
+    else:
+        assert torch.equal(compiled.decode([expected])[0], found)

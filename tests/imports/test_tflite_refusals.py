@@ -21,7 +21,7 @@ def test_one_error_lists_every_unsupported_operator(dtype, tmp_path):
     y = f.input([1, 8])
     for kind in ("SignalRfft", "LOCAL_RESPONSE_NORMALIZATION", "WHILE", "SignalRfft"):
         y = dense(f, f.op(kind, [y], f.tensor([1, 8])), 8)
-    y = f.op("GATHER", [y, f.input([2], "int32")], f.tensor([1, 2], like=y), "Gather", axis=1)
+    y = f.op("TILE", [y, f.input([2], "int32")], f.tensor([1, 16], like=y))
     with pytest.raises(cortex_m.CompileError, match="5 operators cannot run") as caught:
         compiled_from(f.finish(y), tmp_path)
     message = str(caught.value)

@@ -3,6 +3,7 @@
 from cortex_m.frontends.tflite.integer import (
     activations,
     elementwise,
+    indexing,
     joining,
     reduction,
     sequence,
@@ -13,6 +14,7 @@ from cortex_m.frontends.tflite.integer.ports import integer_graph
 __all__ = [
     "activations",
     "elementwise",
+    "indexing",
     "integer_graph",
     "joining",
     "reduction",

@@ -67,7 +67,9 @@ class Context(Builder):
             x = Stored.of(Value(tuple(x.shape), given.dtype, given, x.contiguous()))
         expect(isinstance(x, Stored) and x.index.numel(), "an operand is empty, or is no tensor")
         if x.is_index:
-            raise NotConvertible("the result of ARG_MAX or ARG_MIN can only be an output")
+            raise NotConvertible(
+                "int32 or int64 from a CAST, ARG_MAX or ARG_MIN can only be indices or an output"
+            )
         return x
 
     def alike(self, op: Operation, *operands: Any, types: Any = ()) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Operators of two operands, which broadcast."""
+"""Operators of two operands, which broadcast, and sums of more."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,15 +9,21 @@ from cortex_m.frontends.broadcasting import broadcast_in_order
 from cortex_m.frontends.tflite.geometry import broadcast_shape
 from cortex_m.frontends.tflite.integer.context import Context, converts, every_byte
 from cortex_m.frontends.tflite.integer.scales import fused_clamp, multiplier_of, scaling
-from cortex_m.frontends.tflite.reading import Operation
+from cortex_m.frontends.tflite.reading import Operation, expect
 from cortex_m.frontends.values import Stored
 from cortex_m.ir import Operator, Quantization
-from cortex_m.ops.elementwise import Add, Addend, Maximum, Minimum, Mul
+from cortex_m.ops.arithmetic import fixed_point
+from cortex_m.ops.elementwise import ADD_LEFT_SHIFT, Add, Addend, Maximum, Minimum, Mul
+from cortex_m.ops.indexing import WHOLE_NUMBERS
+from cortex_m.ops.movement import Cat
+from cortex_m.ops.pooling import Sum
 from cortex_m.ops.tflite.elementwise import (
     SQUARE_RAISED_BITS,
     SUM_RAISED_BITS,
     Slopes,
     TfliteAdd,
+    TfliteDiv,
+    TfliteInt32,
     TflitePRelu,
 )
 
@@ -79,6 +85,37 @@ def _mul(context: Context, op: Operation, first: Any, second: Any) -> Stored:
     zero_points = a.quantization.zero_point, b.quantization.zero_point
     mul = Mul(*zero_points, scaling(gain, to, fused_clamp(op, to)), to.dtype)
     return _combined(context, mul, a, b, to)
+
+
+@converts("DIV")
+def _div(context: Context, op: Operation, first: Any, second: Any) -> Stored:
+    a, b, to = context.alike(op, first, second, types=[torch.int8])
+    gain = a.quantization.scale / (b.quantization.scale * to.scale)
+    zero_points = a.quantization.zero_point, b.quantization.zero_point
+    div = TfliteDiv(*zero_points, scaling(gain, to, fused_clamp(op, to)))
+    return _combined(context, div, a, b, to)
+
+
+@converts("ADD_N")
+def _add_n(context: Context, op: Operation, *operands: Any) -> Stored:
+    """TensorFlow Lite Micro starts its sum from a stored 0, not from the zero point."""
+    *parts, to = context.alike(op, *operands, types=[torch.int8])
+    given, shape = parts[0].quantization, parts[0].shape
+    are_alike = all((x.quantization, x.shape) == (given, shape) for x in parts)
+    expect(are_alike, "its operands differ in shape or scale")
+    start = torch.zeros(shape, dtype=torch.int8)
+    parts.append(context.tensor(op.operand(0), start))
+    stacked = context.emit(Cat(1), *(context.place(x, None, (1, 1, -1)) for x in parts))
+    steps = Sum(given.zero_point, scaling(1, WHOLE_NUMBERS), torch.int16)
+    total = context.emit(steps, stacked, to=WHOLE_NUMBERS)
+    raised = 1 << ADD_LEFT_SHIFT - 1
+    total = context.emit(
+        TfliteInt32(0, *fixed_point(raised), 0, torch.int32),
+        context.reshape(total, shape),
+        to=Quantization(given.scale / raised, 0, torch.int32),
+    )
+    gain = multiplier_of(given.scale / (raised * to.scale))
+    return Stored.of(context.emit(TfliteInt32(0, *gain, to.zero_point, to.dtype), total, to=to))
 
 
 @converts("MINIMUM", "MAXIMUM")

@@ -27,8 +27,8 @@ def _with_index(x: Stored | Real | Tensor, index: Tensor) -> Stored | Real | Ten
     return x.with_index(index)
 
 
-@converts(*movement.MOVES)
-def _move(context: Context, op: Operation, *operands: Any) -> Any:
+@converts(*movement.MOVES.keys() - movement.GATHERS)
+def move(context: Context, op: Operation, *operands: Any) -> Any:
     settings = list(operands)
     x = settings.pop(movement.moved_position(op))
     expect(isinstance(x, Stored | Real | Tensor), "it has no tensor to move")

@@ -19,6 +19,7 @@ from cortex_m.frontends.tflite.walking import Handle, Walk
 from cortex_m.frontends.values import NotConvertible, Stored
 from cortex_m.ir import Graph, InvalidGraph, Port, Quantization, State, Value
 from cortex_m.ops.arithmetic import fixed_point
+from cortex_m.ops.indexing import WHOLE_NUMBERS
 from cortex_m.ops.movement import Reshape
 from cortex_m.ops.tflite.elementwise import TfliteInt32
 
@@ -77,6 +78,8 @@ class _IntegerWalk(Walk):
             if reached.intersection(op.inputs):
                 if op.kind == "QUANTIZE":
                     return quantization_of(op.output)
+                if op.kind == "CAST" and op.output.dtype != torch.float32:
+                    return WHOLE_NUMBERS
                 reached.update(op.outputs if op.kind in MOVES else [])
         return _PLAIN
 
