@@ -151,6 +151,53 @@ class Transformer(nn.Module):
         return self.classifier(self.encoder(self.embed(x) + self.position).mean(1))
 
 
+class CachedBlock(nn.Module):
+    """Attention over the tokens so far, whose keys and values it keeps, and then two layers."""
+
+    keys: Tensor
+    values: Tensor
+
+    def __init__(self, width: int, heads: int, context: int) -> None:
+        super().__init__()
+        self.attend = nn.Sequential(nn.RMSNorm(width), nn.Linear(width, 3 * width))
+        self.mix = nn.Linear(width, width)
+        self.think = nn.Sequential(
+            nn.RMSNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+        for name in ("keys", "values"):
+            self.register_buffer(name, torch.zeros(1, heads, context, width // heads))
+
+    def forward(self, x: Tensor, position: Tensor, visible: Tensor) -> Tensor:
+        query, key, value = self.attend(x).reshape(3, 1, self.keys.shape[1], 1, -1)
+        self.keys.index_copy_(2, position, key)
+        self.values.index_copy_(2, position, value)
+        seen = F.scaled_dot_product_attention(query, self.keys, self.values, visible)
+        x = x + self.mix(seen.flatten(1))
+        return x + self.think(x)
+
+
+class Decoder(nn.Module):
+    """A language model of two blocks that takes a token a call, and starts again after 32."""
+
+    TOKENS, CONTEXT = 128, 32
+    position: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tokens, self.places = nn.Embedding(self.TOKENS, 64), nn.Embedding(self.CONTEXT, 64)
+        self.blocks = nn.ModuleList(CachedBlock(64, 4, self.CONTEXT) for _ in range(2))
+        self.classifier = nn.Sequential(nn.RMSNorm(64), nn.Linear(64, self.TOKENS))
+        self.register_buffer("position", torch.zeros(1, dtype=torch.int64))
+
+    def forward(self, token: Tensor) -> Tensor:
+        x = self.tokens(token) + self.places(self.position)
+        visible = torch.arange(self.CONTEXT)[None] <= self.position
+        for block in self.blocks:
+            x = block(x, self.position, visible)
+        self.position.add_(1).remainder_(self.CONTEXT)
+        return self.classifier(x)
+
+
 class UNet(nn.Module):
     """Three levels over a 48x48 image."""
 
