@@ -106,13 +106,16 @@ class _Reader:
     def examples(self, parameters: Sequence[str]) -> list[tuple[Any, ...]]:
         """Arguments to export a module with, the likeliest first. It requires `parameters`.
 
-        Integers and booleans keep their types only if the module will not take them as floats.
+        Integers keep their types only if the module will not take them as floats. Booleans lose
+        theirs only if they must, since attention reads a float mask otherwise.
         """
-        floats, typed = (self._examples(parameters, keeps) for keeps in (False, True))
-        are_floats = all(x.is_floating_point() for x in _leaves(typed[0]))
-        return floats if are_floats else floats + typed
+        found: dict[tuple[torch.dtype, ...], list[tuple[Any, ...]]] = {}
+        for kept in ({torch.bool}, {torch.bool, torch.int64}, set()):
+            examples = self._examples(parameters, kept)
+            found.setdefault(tuple(x.dtype for x in _leaves(examples[0])), examples)
+        return list(chain.from_iterable(found.values()))
 
-    def _examples(self, parameters: Sequence[str], keeps_types: bool) -> list[tuple[Any, ...]]:
+    def _examples(self, parameters: Sequence[str], kept: set[torch.dtype]) -> list[tuple[Any, ...]]:
         required = len(parameters)
 
         def convert(item: Any) -> Any:
@@ -120,7 +123,7 @@ class _Reader:
                 return tuple(map(convert, item))
             one = item[:1] if self.in_batches else item
             x = as_float(one, "the calibration data").clone(memory_format=torch.contiguous_format)
-            return x.to(_discrete_type(one) or x.dtype) if keeps_types else x
+            return x.to(dtype) if (dtype := _discrete_type(one)) in kept else x
 
         first: Any = self._first
         if isinstance(first, Mapping):
@@ -171,6 +174,7 @@ class Calibration(CallFile):
         self._extremes = (inf, -inf)
         self._distinct: set[bytes] = set()
         self._first_call: list[Tensor] = []
+        self.float_inputs: set[int] = set()  # those whose data is not of an integer type
         self._varying: set[int] = set()
         super().__init__()
 
@@ -205,6 +209,7 @@ class Calibration(CallFile):
         batch = (shapes[0] or (1,))[0]
         for leaves in chain.from_iterable(_in_pieces(x, shapes) for x in batches):
             tensors = [as_float(leaf, "the calibration data") for leaf in leaves]
+            self.float_inputs |= {i for i, x in enumerate(leaves) if not _discrete_type(x)}
             if in_batches and batch > 1 and tensors[0].shape[1:] == shapes[0][1:]:
                 if waiting:
                     tensors = [torch.cat(pair) for pair in zip(waiting, tensors, strict=True)]

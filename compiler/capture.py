@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
 
 import torch
 from torch import nn
+from torch._guards import detect_fake_mode
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.graph import CodeGen
@@ -17,10 +19,20 @@ from cortex_m.ops import aten
 from cortex_m.quantizer import states
 from cortex_m.quantizer.editing import evaluate
 from cortex_m.quantizer.mutation import expose_aliases, mutates
+from cortex_m.quantizer.positions import NO_FIXED_SHAPE, has_items, remove_items
 from cortex_m.quantizer.states import FloatState
-from cortex_m.quantizer.whole_numbers import take_as_float
+from cortex_m.quantizer.whole_numbers import keep_as_float, take_as_float
 
 MOST_OPERATORS = 20_000
+
+
+def _check_inputs(module: GraphModule) -> None:
+    for node in module.graph.find_nodes(op="placeholder"):
+        if not all(isinstance(size, int) for size in getattr(node.meta.get("val"), "shape", ())):
+            raise CompileError(
+                f"input {node.name!r} has the dynamic shape {list(aten.shape_of(node))}; export "
+                "the model without dynamic_shapes"
+            )
 
 
 def _check(module: GraphModule) -> None:
@@ -36,12 +48,7 @@ def _check(module: GraphModule) -> None:
             raise aten.unsupported([(node, "batch normalisation needs track_running_stats=True")])
         for value in filter(torch.is_tensor, tree_leaves(node.meta.get("val"))):
             if not all(isinstance(size, int) for size in value.shape):
-                if node.op != "placeholder":
-                    raise aten.unsupported([(node, "the shape of its result depends on the data")])
-                raise CompileError(
-                    f"input {node.name!r} has the dynamic shape {list(value.shape)}; export the "
-                    "model without dynamic_shapes"
-                )
+                raise aten.unsupported([(node, NO_FIXED_SHAPE)])
             if prod(value.shape) > aten.MOST_ELEMENTS or (
                 node.op == "placeholder" and not value.numel()
             ):
@@ -55,12 +62,20 @@ def _check(module: GraphModule) -> None:
             raise CompileError(f"the model's {name} holds NaN or infinity")
 
 
+def _ignoring_new_symbols(exported: ExportedProgram) -> AbstractContextManager[None]:
+    """After a write torch makes each view again, and with it a symbol for where the view starts."""
+    mode = detect_fake_mode([node.meta.get("val") for node in exported.graph.nodes])
+    symbols = mode and mode.shape_env
+    return symbols.ignore_fresh_unbacked_symbols() if symbols else nullcontext()
+
+
 def _functionalized(exported: ExportedProgram) -> GraphModule:
     exported = copy.deepcopy(exported)
     expose_aliases(exported.graph_module)
     exported.graph_module.recompile()
     try:
-        functional = exported.run_decompositions({})
+        with _ignoring_new_symbols(exported):
+            functional = exported.run_decompositions({})
     except RuntimeError as error:
         if "mutated" not in str(error):
             raise
@@ -88,7 +103,9 @@ def _make_buffers_states(module: GraphModule, names: Mapping[str, str]) -> None:
             changed.replace_all_uses_with(states.add_state(module, state, new))
     states.drop_dead_states(module)
     for kept in states.states_of(module):
-        if (dtype := kept.state.initial.dtype) != torch.float32:
+        if not (dtype := kept.state.initial.dtype).is_floating_point and not dtype.is_complex:
+            keep_as_float(module, kept)
+        elif dtype != torch.float32:
             raise CompileError(f"the model's state {kept.state.name!r} is {dtype}; use float32")
 
 
@@ -123,12 +140,17 @@ def capture(exported: Exported) -> tuple[GraphModule, GraphModule]:
     module = copy.deepcopy(exported.program.module(check_guards=False))
     if is_converted(module):
         leave_training(module)
-    _check(module)
+    _check_inputs(module)
+    if not (reads_numbers := has_items(module)):
+        _check(module)
     original = _flattened(copy.deepcopy(module))
     # A `no_grad` or `autocast` block is exported as a graph within the graph.
     has_blocks = any(aten.name_of(node).startswith("wrap_with_") for node in module.graph.nodes)
-    if not (has_blocks or mutates(module)):
+    if not (has_blocks or reads_numbers or mutates(module)):
         return _flattened(module), original
-    _check(module := _functionalized(exported.program))
+    module = _functionalized(exported.program)
+    if reads_numbers:
+        remove_items(module)
+    _check(module)
     _make_buffers_states(module := _flattened(module), exported.state_names)
     return module, original

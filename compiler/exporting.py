@@ -16,14 +16,16 @@ import torch
 from torch import nn
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torchao.quantization.pt2e import FakeQuantizeBase, ObserverBase
 
-from cortex_m.compiler import own_state
+from cortex_m.compiler import eager, own_state
 from cortex_m.compiler.calibration import FORMS, Calibration
 from cortex_m.compiler.passed_state import Feedback
 from cortex_m.errors import CompileError, first_line
 from cortex_m.frontends.imported import ImportedModule
 from cortex_m.ops import aten
+from cortex_m.quantizer.positions import TensorsAsSubscripts
 
 _EXPORT_LINE = 'torch.export.save(torch.export.export(model.eval(), (example,)), "model.pt2")'
 _MODE_DEPENDENT = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
@@ -99,8 +101,18 @@ def _plain_strides(tensor: torch.Tensor) -> tuple[int, ...]:
     return torch.empty(tensor.shape, device="meta").stride()
 
 
+def _is_prepared(model: nn.Module) -> bool:
+    watchers = (x for name, x in model.named_modules() if "activation_post_process" in name)
+    return any(isinstance(x, ObserverBase | FakeQuantizeBase) for x in watchers)
+
+
 def _as_exportable(model: nn.Module) -> nn.Module:
     """The model itself, or a copy in float32 and evaluation mode."""
+    if _is_prepared(model):
+        raise CompileError(
+            "the model is prepared for quantisation, but still holds its observers; once it is "
+            "calibrated or trained, compile convert_pt2e(model)"
+        )
     if isinstance(model, GraphModule) and is_converted(model):
         leave_training(model := copy.deepcopy(model))
     if any(module.training and _depends_on_mode(module) for module in model.modules()):
@@ -161,8 +173,15 @@ def _with_passed_state(
 def _export_call(model: nn.Module, example: own_state.Example) -> Exported:
     with redirect_stderr(io.StringIO()), redirect_stdout(io.StringIO()):
         state = own_state.find_own_state(model, example)
-        with own_state.state_in_buffers(model, state) as names:
+        with own_state.state_in_buffers(model, state) as names, TensorsAsSubscripts():
             return Exported(torch.export.export(model, *example), model, names)
+
+
+def _try_out(model: nn.Module, example: own_state.Example) -> None:
+    """Export lets through types that the model itself would refuse, such as a float's `&`."""
+    positional, named = tree_map_only(torch.Tensor, torch.clone, example)
+    with eager.unchanged(model), torch.no_grad():
+        model(*positional, **named)
 
 
 def _export(model: nn.Module, calibration: Calibration, state: Sequence[Feedback]) -> Exported:
@@ -170,14 +189,19 @@ def _export(model: nn.Module, calibration: Calibration, state: Sequence[Feedback
     required = [name for name in _required_parameters(model) if name not in passed]
     for example in calibration.examples(required):
         try:
-            return _export_call(model, _with_passed_state(model, example, state))
+            call = _with_passed_state(model, example, state)
+            _try_out(model, call)
+            return _export_call(model, call)
         except CompileError:
             raise
         except Exception as error:
             errors.append((example, error))
-    example, cause = errors[0]
+    # The error that counts is that of the data's own types.
+    example, cause = min(errors, key=lambda x: sum(map(torch.is_floating_point, tree_leaves(x[0]))))
     if "data-dependent" in str(cause).lower() or "DataDependent" in type(cause).__name__:
         remedy = "compile each branch as its own model"
+        if "specialized integer" in str(cause):
+            remedy = "index with a tensor itself, not with its int(), and keep every size fixed"
         if any(
             f.name == "_detect_is_causal_mask" for f in traceback.extract_tb(cause.__traceback__)
         ):

@@ -1,14 +1,15 @@
 """A float model and its data, in the form that the quantiser takes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from torch import Tensor
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, TensorArgument
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_unflatten
 
 from cortex_m.compiler import eager, stand_ins
@@ -26,7 +27,7 @@ from cortex_m.frontends.imported import ImportedModule
 from cortex_m.ops import aten
 from cortex_m.quantizer.given_scales import complete_scales
 from cortex_m.quantizer.states import input_nodes, states_of
-from cortex_m.quantizer.whole_numbers import input_quantization, takes_integers
+from cortex_m.quantizer.whole_numbers import input_quantization, note_values, takes_integers
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,13 @@ def _through(interface: Interface, model: FloatModel) -> FloatModel:
     return run
 
 
-def _check_integers(captured: GraphModule, calls: CallFile, names: list[str]) -> None:
-    for position, node in enumerate(input_nodes(captured)):
-        if kept := input_quantization(node):
-            reach = max(float(call[position].abs().max()) for call in calls)
-            if reach > kept.limits[1]:
-                raise CompileError(
-                    f"input {names[position]!r} reaches {reach:,.0f}, but it keeps its own numbers "
-                    f"in {8 * kept.dtype.itemsize} bits"
-                )
+def _note_values(node: Node, values: Iterable[Tensor], name: str, is_integer: bool) -> None:
+    reach = note_values(node, values, is_integer)
+    if (kept := input_quantization(node)) and reach > kept.limits[1]:
+        raise CompileError(
+            f"{name} reaches {reach:,.0f}, but it keeps its own numbers in "
+            f"{8 * kept.dtype.itemsize} bits"
+        )
 
 
 def read_source(
@@ -109,7 +108,10 @@ def read_source(
     whole = frozenset(name for name, node in nodes if takes_integers(node))
     feeding = Feeding(bool(states_of(captured)), options.stream_axis, whole)
     samples.read(inputs, () if data is None else is_input, feeding)
-    _check_integers(captured, samples, list(inputs))
+    if not is_converted(captured):
+        for i, (name, node) in enumerate(zip(inputs, input_nodes(captured), strict=True)):
+            is_integer = i not in samples.float_inputs and i not in options.fixed_inputs
+            _note_values(node, (call[i] for call in samples), f"input {name!r}", is_integer)
     calls: CallFile = samples
 
     module = original if exported.module is None else exported.module
@@ -124,6 +126,9 @@ def read_source(
             with_states = cleanup.enter_context(closing(CallFile()))
             from_the_start = partial(eager.unchanged, module)
             record_states(captured, as_written, from_the_start, calls, with_states)
+            for kept in filter(lambda x: input_quantization(x.old), states_of(captured)):
+                held = map(kept.state.in_call, with_states)
+                _note_values(kept.old, held, f"the model's state {kept.state.name!r}", True)
             # That has held the graph to the module, which cannot start from a given state.
             calls, graph, outputs = with_states, eager.as_written(captured), len(interface.outputs)
             as_written = lambda call: graph(call)[:outputs]  # noqa: E731

@@ -16,7 +16,7 @@ from cortex_m.ops import aten
 from cortex_m.ops.fine_recurrence import StateFormat
 from cortex_m.ops.indexing import FLAGS, WHOLE_NUMBERS
 from cortex_m.ops.normalization import SOFTMAX_OUTPUT, WIDE_SOFTMAX_OUTPUT
-from cortex_m.quantizer import roles
+from cortex_m.quantizer import domains, roles
 from cortex_m.quantizer.editing import Calls, evaluate, is_constant, watch
 from cortex_m.quantizer.layers import WeightedLayer
 from cortex_m.quantizer.nibbles import Nibbles
@@ -67,9 +67,11 @@ class Activation:
         if dtype in self.fixed:
             return self.fixed[dtype]
         assert self.observed is not None
-        return self.observed.without(unseen).quantization(
-            dtype, self.kin and self.kin.without(unseen)
-        )
+        observed = self.observed.without(unseen)
+        # The next divisor may be well below the least so far, and clipping spoils all it divides.
+        if domains.is_factor(self.nodes[0]) and any(map(domains.is_reciprocal, self.makers)):
+            observed = replace(observed, has_long_tail=True)
+        return observed.quantization(dtype, self.kin and self.kin.without(unseen))
 
 
 def _observed_tensor(node: Node) -> Node:

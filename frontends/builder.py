@@ -1,19 +1,21 @@
 """Collects layers, and turns lazy tensors into buffers when a layer needs them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cortex_m.frontends import patterns
-from cortex_m.frontends.tables import every_integer, every_value, wide_function
+from cortex_m.frontends.tables import every_integer, every_value, period_of, wide_function
 from cortex_m.frontends.values import PADDING, Constant, Mapped, NotConvertible, Stored
 from cortex_m.ir import Graph, Layer, Operator, Quantization, ScaleRule, Value, verify
-from cortex_m.ops.affine import LARGEST_GAIN, Affine, raised_scale
+from cortex_m.ops.affine import LARGEST_GAIN, Affine, WideAdd, raised_scale
 from cortex_m.ops.arithmetic import Clamp, Scaling
 from cortex_m.ops.elementwise import Lookup
 from cortex_m.ops.fine_recurrence import StateFormat
+from cortex_m.ops.indexing import WHOLE_NUMBERS
 from cortex_m.ops.movement import Reshape
 from cortex_m.ops.quantization import Requantize
 from cortex_m.ops.sequence import CELL_STATE, HIDDEN_STATE
@@ -164,7 +166,34 @@ class Builder:
         requantize = Requantize(given.zero_point, Scaling.to(to, given.scale, to.limits), to.dtype)
         return Stored.of(self.emit(requantize, self.place(x, order), to=to), order)
 
+    def _remainder(self, x: Stored, period: int) -> Stored:
+        x, inputs = self.stored(x), every_integer(torch.int16)
+        quotients = self.tabulate(Mapped(x, inputs // period), WHOLE_NUMBERS)
+        multiples = replace(WHOLE_NUMBERS, scale=-float(period))
+        difference = WideAdd.between(WHOLE_NUMBERS, multiples, WHOLE_NUMBERS, WHOLE_NUMBERS.limits)
+        result = self.emit(difference, x.source, self.source_of(quotients), to=WHOLE_NUMBERS)
+        return Stored(result, x.index, WHOLE_NUMBERS)
+
+    def _positions_in(self, value: Value) -> int:
+        """How many there are to choose from, for the layer that found those in `value`."""
+        while (layer := self.producers[value]).operator.scale_rule is not ScaleRule.INDEX:
+            value = layer.input
+        return layer.input.shape[1]
+
+    def _on_few_inputs(self, mapped: Mapped) -> Mapped:
+        """A function of whole numbers may jump at each, and its table grows with its jumps."""
+        x, inputs = mapped.of, every_integer(torch.int16)
+        if x.is_index:
+            count = self._positions_in(x.source)
+        elif count := period_of(mapped.values) or 0:
+            x = self._remainder(x, count)
+        else:
+            return mapped
+        return Mapped(x, mapped.values[inputs.clamp(0, count - 1) - inputs[0]])
+
     def tabulate(self, mapped: Mapped, to: Quantization) -> Stored:
+        if mapped.of.quantization == WHOLE_NUMBERS:
+            mapped = self._on_few_inputs(mapped)
         x, given = mapped.of, mapped.of.quantization
         if is_wide(given, to):
             if not is_wide(given) and _has_dialect_form(to):

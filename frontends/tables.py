@@ -12,6 +12,7 @@ from cortex_m.ops.elementwise import Lookup
 from cortex_m.ops.interpolation import MOST_PAGES, Interpolate, knot_fraction_bits
 
 _INPUTS = 1 << 16
+_LONGEST_PERIOD = 1 << 11
 _LONGEST_PAGE_BITS = 13  # so that a page can hold a segment for each of its inputs
 
 
@@ -52,6 +53,28 @@ def _as_line(steps: Tensor, given: torch.dtype, to: Quantization) -> Affine | No
     if ((inputs.double() * slope + at_zero).clamp(low, high) - steps).abs().max() > 1 / 16:
         return None
     return Affine.between(step, to, (round(low), round(high)), at_zero - to.zero_point)
+
+
+def _as_stairs(steps: Tensor, to: Quantization) -> Affine | None:
+    """A division that rounds down is a line, rounded."""
+    inputs, rises = every_integer(torch.int16), steps.diff().nonzero().flatten()
+    if len(rises) < 2 or steps.frac().any():
+        return None
+    slope = (len(rises) - 1) / int(rises[-1] - rises[0])
+    at_zero = float(steps[0]) + 0.5 - slope * (int(inputs[rises[0]]) + 0.5)
+    step, clamp = Quantization(slope * to.scale, 0, torch.int16), (steps.min(), steps.max())
+    line = Affine.between(step, to, (int(clamp[0]), int(clamp[1])), at_zero - to.zero_point)
+    return line if torch.equal(line.reference(inputs.to(torch.int16)).double(), steps) else None
+
+
+def period_of(values: Tensor) -> int | None:
+    """Of a function of int16 that repeats often, as a remainder does."""
+    changes = values.double().diff()
+    if min(int((changes < 0).sum()), int((changes > 0).sum())) < _INPUTS // _LONGEST_PERIOD - 1:
+        return None
+    windows = values[: 2 * _LONGEST_PERIOD].unfold(0, _LONGEST_PERIOD, 1)
+    shifts = ((windows[1:] == windows[0]).all(1).nonzero().flatten() + 1).tolist()
+    return shifts[0] if shifts and torch.equal(values[shifts[0] :], values[: -shifts[0]]) else None
 
 
 def _tolerance(steps: Tensor, dtype: torch.dtype) -> Tensor:
@@ -102,4 +125,4 @@ def wide_function(values: Tensor, given: torch.dtype, to: Quantization) -> Opera
         return line
     if given == torch.int8:
         return Lookup(steps.round().to(to.dtype).roll(128))
-    return _as_segments(steps, to)
+    return _as_stairs(steps, to) or _as_segments(steps, to)

@@ -17,15 +17,20 @@ from torch.utils._pytree import tree_leaves
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import evaluate, is_constant, replace
-from cortex_m.quantizer.indexing import elements_at, is_computed
+from cortex_m.quantizer.indexing import (
+    assignment_by_data,
+    elements_at,
+    is_computed,
+    scatter_by_data,
+)
 from cortex_m.quantizer.spellings import Replacement, rule
 from cortex_m.quantizer.sums import moved, numbered
 
 _MOST_PARTS = 16
 
 # An assignment, once it is functional, is a copy and a scatter.
-rule("copy")(lambda node: lambda x, source, _: source.expand(x.shape))
-rule("fill")(lambda node: lambda x, value: torch.zeros(x.shape) + value)
+rule("copy")(lambda node: lambda x, source, _: source.to(x.dtype).expand(x.shape))
+rule("fill")(lambda node: lambda x, value: torch.zeros(x.shape, dtype=x.dtype) + value)
 
 
 @rule("select_scatter")
@@ -71,44 +76,12 @@ def _read_elements(node: Node) -> Replacement | None:
     return lambda x, *_: pick(x)
 
 
-def _written_at(x: Tensor, dim: int, position: Tensor, new: Tensor) -> Tensor:
-    """At one position that depends on the data, as in a cache of keys."""
-    count = x.shape[dim]
-    position = position.reshape(1)
-    is_new = torch.arange(count) == torch.where(position < 0, position + count, position)
-    picks = torch.where(is_new, count, torch.arange(count))
-    return torch.cat([x, new], dim).index_select(dim, picks)
-
-
-def _is_one_position(index: Node) -> bool:
-    return (
-        is_computed(index)
-        and index.meta["val"].numel() == 1
-        and index.meta["val"].dtype != torch.bool
-    )
-
-
-@rule("index_copy")
+@rule("index_copy", "index_add", "index_fill")
 def _assign_rows(node: Node) -> Replacement:
-    return lambda x, dim, index, new: torch.ops.aten.index_put(
-        x, [*[None] * (dim % x.dim()), index], new
-    )
-
-
-def _assign_by_data(node: Node) -> Replacement | None:
-    given = [(axis, index) for axis, index in enumerate(node.args[1]) if index is not None]
-    if (
-        len(given) != 1
-        or not _is_one_position(given[0][1])
-        or aten.arguments_of(node)["accumulate"]
-    ):
-        return None
-    axis = given[0][0]
-
-    def assign(x: Tensor, indices: list[Tensor], new: Tensor, _: bool) -> Tensor:
-        before, after = x.shape[:axis], x.shape[axis + 1 :]
-        new = new.expand(*before, *indices[axis].shape, *after).reshape(*before, 1, *after)
-        return _written_at(x, axis, indices[axis], new)
+    def assign(x: Tensor, dim: int, index: Tensor, new: Any, alpha: float = 1) -> Tensor:
+        new = new if torch.is_tensor(new) else torch.full((), new, dtype=x.dtype)
+        indices, adds = [*[None] * (dim % x.dim()), index], aten.name_of(node) == "index_add"
+        return torch.ops.aten.index_put(x, indices, new if alpha == 1 else new * alpha, adds)
 
     return assign
 
@@ -117,7 +90,9 @@ def _assign_by_data(node: Node) -> Replacement | None:
 def _assign_elements(node: Node) -> Replacement | None:
     a = aten.arguments_of(node)
     if not all(map(is_constant, a.get("indices", ()))):
-        return _assign_by_data(node)
+        return assignment_by_data(node)
+    if is_computed(a.get("index")):
+        return scatter_by_data(node)
     values, old = a.get("values", a.get("src")), _numbered_like(node)
     where = a.get("indices") or [a.get("index")]
     if values is None or a.get("reduce") or not all(map(is_constant, where)):

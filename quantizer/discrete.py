@@ -14,7 +14,8 @@ from torch.utils._pytree import tree_map_only
 
 from cortex_m.ops import aten
 from cortex_m.quantizer import roles
-from cortex_m.quantizer.editing import activations_of, is_constant, replace
+from cortex_m.quantizer.domains import is_partial
+from cortex_m.quantizer.editing import activations_of, evaluate, is_constant, replace
 from cortex_m.quantizer.indexing import is_computed
 from cortex_m.quantizer.scale_plan import table_chains
 from cortex_m.quantizer.spellings import Replacement
@@ -49,6 +50,11 @@ def _is_zero(item: Any) -> bool:
 
 def _blend(node: Node, if_true: Any, if_false: Any) -> Callable[[Tensor, Any, Any], Tensor]:
     dtype, shape = node.meta["val"].dtype, aten.shape_of(node)
+    if any(
+        is_constant(x) and not torch.as_tensor(evaluate(x)).isfinite().all()
+        for x in (if_true, if_false)
+    ):
+        raise aten.unsupported([(node, "infinity can only mask a softmax, a maximum or a ranking")])
     used = not _is_zero(if_true), not _is_zero(if_false)
 
     def blend(condition: Tensor, *choices: Any) -> Tensor:
@@ -82,16 +88,43 @@ def _in_float(node: Node) -> Replacement | None:
         if name == "any":
             return lambda x, *_: _as_float(x).amax(*over) > 0.5
         return lambda x, *_: _as_float(x.logical_not()).amax(*over) < 0.5
-    if name in _ARITHMETIC and not all(x.is_floating_point for x in types):
+    if roles.role_of(node) is roles.Role.TAKE and not dtype.is_floating_point:
+        return lambda x, at, *rest: _as_result(
+            node.target(_as_float(x), at, *_as_float(rest)), dtype
+        )
+    is_rounded = node.kwargs.get("rounding_mode") and not dtype.is_floating_point
+    if name in _ARITHMETIC and not all(x.is_floating_point for x in types) and not is_rounded:
         keywords = {k: v for k, v in node.kwargs.items() if k != "dtype"}
         target, count = node.target, len(node.args)
         return lambda *given: _as_result(target(*_as_float(given[:count]), **keywords), dtype)
     return None
 
 
+def _make_finite(branch: Any) -> None:
+    """What a choice leaves out may be NaN, as in a guarded division, and zero times that is too."""
+    if is_constant(branch) or not (roles.only_user(branch) and aten.is_pointwise(branch)):
+        return
+    for source in activations_of(branch):
+        _make_finite(source)
+    if not is_partial(branch):
+        return
+    if aten.name_of(branch) == "div" and not branch.kwargs.get("rounding_mode"):
+        replace(branch, lambda x, by, *_: x * by.reciprocal().nan_to_num(0, 0, 0))
+    else:
+        count, keywords = len(branch.args), branch.kwargs
+        replace(branch, lambda *x: branch.target(*x[:count], **keywords).nan_to_num(0, 0, 0))
+
+
+def _chosen_from(node: Node) -> tuple[Any, ...]:
+    return {"where": node.args[1:], "masked_fill": node.args[:1]}.get(aten.name_of(node), ())
+
+
 def remove_discrete_operators(model: GraphModule) -> None:
-    nodes = roles.computed_nodes(model.graph)
-    in_tables, _ = table_chains(nodes)
+    in_tables, _ = table_chains(nodes := roles.computed_nodes(model.graph))
+    for node in nodes:
+        for branch in () if node in in_tables else _chosen_from(node):
+            _make_finite(branch)
+    in_tables, _ = table_chains(nodes := roles.computed_nodes(model.graph))
     for node in nodes:
         if node in in_tables or not torch.is_tensor(node.meta.get("val")):
             continue

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
+from cortex_m.ops.levels import Curve
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import activations_of, is_constant
 from cortex_m.quantizer.roles import Role
@@ -22,6 +23,23 @@ def is_partial(node: Node) -> bool:
     if name in ("pow", "float_power"):
         return not (isinstance(power := node.args[1], int | float) and power >= 0 == power % 1)
     return name in _PARTIAL or (name == "div" and not is_constant(node.args[1]))
+
+
+def is_reciprocal(node: Node) -> bool:
+    """Whether it grows without bound as its argument nears zero."""
+    name = aten.name_of(node)
+    if name == "float_sum_of_squares":
+        return Curve(*aten.arguments_of(node)["curve"]).power < 0
+    is_negative_power = name == "pow" and isinstance(node.args[1], int | float) and node.args[1] < 0
+    return is_negative_power or name in ("reciprocal", "rsqrt")
+
+
+def is_factor(node: Node) -> bool:
+    """Whether it is only multiplied by."""
+    return all(
+        is_factor(user) if roles.role_of(user) is Role.MOVEMENT else aten.name_of(user) == "mul"
+        for user in node.users
+    )
 
 
 def partial_functions(model: GraphModule) -> list[Node]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
-from cortex_m.quantizer import roles
+from cortex_m.quantizer import roles, whole_numbers
 from cortex_m.quantizer.editing import activations_of, add_constant, evaluate, is_constant, replace
 from cortex_m.quantizer.layers import WeightedLayer
 
@@ -36,6 +36,8 @@ def _as_affine(node: Node) -> _Affine | None:
         return None
     source, a = sources[0], aten.arguments_of(node)
     if not roles.is_float(source) or aten.shape_of(source) != aten.shape_of(node):
+        return None
+    if whole_numbers.quantization(node):  # weights would round it
         return None
     one, zero = torch.ones((), dtype=torch.float64), torch.zeros((), dtype=torch.float64)
 

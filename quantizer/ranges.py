@@ -81,13 +81,15 @@ class Observed:
     """`counts` is a histogram, and `extremes` how far each sample reaches below zero and above.
 
     A `robust` int8 range has the least squared error and leaves outliers out. Otherwise it runs
-    from the minimum to the maximum. Either is wider if the samples are `consecutive` calls.
+    from the minimum to the maximum. Either is wider if the samples are `consecutive` calls. A
+    robust one that `has_long_tail` gets the headroom of 16 bits.
     """
 
     counts: Tensor
     extremes: Tensor
     robust: bool
     consecutive: bool = False
+    has_long_tail: bool = False
 
     @classmethod
     def joined(cls, parts: list["Observed"]) -> "Observed":
@@ -126,6 +128,8 @@ class Observed:
         values, counts = _bin_centres(used), self.counts[used].double()
         lowest, highest = self.extremes[:, ~self.outliers].tolist()
         low_end, high_end = _End(lowest, -values, counts), _End(highest, values, counts)
+        if self.has_long_tail:
+            return HEADROOM * low_end.peak, HEADROOM * high_end.peak
         lows, highs = low_end.peak * _CANDIDATES, high_end.peak * _CANDIDATES
         inexact = counts[values.abs() > 1e-38].sum()  # zero is always on the grid
         rounding = ((lows[:, None] + highs) / 255) ** 2 / 12 * inexact

@@ -21,7 +21,7 @@ class Role(Enum):
     SOFTMAX = auto()
     RECURRENT = auto()
     INDEX = auto()
-    TAKE = auto()  # picks elements, at positions that depend on the data
+    TAKE = auto()  # picks or replaces elements, where its second argument says
 
 
 CONVOLUTIONS = ("conv1d", "conv2d")
@@ -46,7 +46,7 @@ _SPECIAL = {
     Role.MOVEMENT: (*aten.MOVEMENT, "getitem", "dropout", "feature_dropout"),
     Role.SOFTMAX: ("softmax", "float_masked_softmax"),
     Role.RECURRENT: ("float_lstm", "float_gru"),
-    Role.TAKE: ("float_take",),
+    Role.TAKE: ("float_take", "float_put", "float_lowered"),
 }
 _ROLE_OF = {name: role for name, role in _CONVERTED.items() if name not in BINARY_ROLES}
 _ROLE_OF |= {name: role for role, names in _SPECIAL.items() for name in names}
@@ -54,6 +54,9 @@ _ROLE_OF |= {name: role for role, names in _SPECIAL.items() for name in names}
 ADVICE = {
     "conv3d": "fold the depth into the channels and use Conv2d",
     "embedding": "only cortex_m.compile takes integer inputs",
+    "embedding_renorm": "renormalise the table once, and leave out max_norm",
+    "max_pool2d_with_indices": "pooling cannot return indices",
+    "max_unpool2d": "pooling cannot return indices; use Upsample or ConvTranspose2d",
     "upsample_bicubic2d": "use mode='bilinear'",
     "lstm": "leave out proj_size, and put a Linear after it",
     "complex": "a complex tensor can only be moved, added, multiplied, given to irfft or istft, "

@@ -166,9 +166,10 @@ class ScalePlan:
 
     def _visit(self, node: Node) -> None:
         name, role, inputs = aten.name_of(node), roles.role_of(node), activations_of(node)
-        numbers = [x for x in inputs if role is not Role.TAKE or x is node.args[0]]
-        if role not in (None, Role.MOVEMENT) and any(map(self._holds_indices, numbers)):
-            self._refuse(node, "indices can only be reshaped, sliced, indexed with and returned")
+        numbers = [x for x in inputs if role is not Role.TAKE or x is not node.args[1]]
+        is_arithmetic = role not in (None, Role.MOVEMENT) and node not in self._in_chain
+        if is_arithmetic and any(map(self._holds_indices, numbers)):
+            self._refuse(node, "it cannot take indices; make them float")
             return
         if role is Role.POINTWISE and node not in self._in_chain:
             role = roles.BINARY_ROLES.get(name)
@@ -182,7 +183,10 @@ class ScalePlan:
             if node in self._chain_ends and roles.is_float(node):
                 self._quantize(node, whole_numbers.quantization(node))
             elif node in self._chain_ends and not self._is_read_exactly(node):
-                self._refuse(node, "its booleans or integers cannot be used so; make them float")
+                self.in_float.add(node)
+                if all(map(self._has_role, node.users)):  # or else that user is the cause
+                    advice = "its booleans or integers cannot be used so; make them float"
+                    self._refuse(node, advice)
             return
         if name == "getitem" and roles.role_of(inputs[0]) is Role.RECURRENT:
             self._quantize(node, (None, *STATES)[node.args[1]])
@@ -193,18 +197,24 @@ class ScalePlan:
         elif role is Role.TAKE and numbers:
             self._share(node, numbers)
         elif role is Role.TAKE:  # calibration may not have met every row
-            self._quantize(node, covering(evaluate(node.args[0])))
+            tables = [evaluate(x).flatten() for x in node.all_input_nodes if is_constant(x)]
+            self._quantize(node, whole_numbers.quantization(node) or covering(torch.cat(tables)))
         elif role in (Role.WEIGHTED, Role.RESCALING):
             last = self._absorb_followers(node)
             self._quantize(last, whole_numbers.quantization(last))
         elif role is Role.SOFTMAX:
             self._quantize(node, SOFTMAX_OUTPUT)
 
+    @staticmethod
+    def _has_role(node: Node) -> bool:
+        return node.op == "output" or roles.role_of(node) is not None
+
     def _is_read_exactly(self, node: Node) -> bool:
         """Whether booleans or integers only go where they need no scale."""
         return all(
             user in self._in_chain
-            or aten.name_of(user) in ("float_take", "float_masked_softmax")
+            or user.op == "output"
+            or roles.role_of(user) in (Role.TAKE, Role.SOFTMAX)
             or (roles.role_of(user) is Role.MOVEMENT and self._is_read_exactly(user))
             for user in node.users
         )
@@ -237,8 +247,8 @@ class ScalePlan:
             if keeps_width or not self.is_state(inputs[0]):
                 self._quantize(result, kinds.pop())
                 return
-        self._quantize(result)
-        if result in self.in_float:
+        self._quantize(result, exact := whole_numbers.quantization(result))
+        if exact or result in self.in_float:
             return
         observed = [x for x in leaders if x is not None and self.fixed[x] is None]
         eldest, *younger = sorted({result, *map(self.family, observed)})

@@ -78,7 +78,7 @@ def _filled(node: Node) -> Replacement:
     return lambda *_: torch.full(aten.shape_of(node), value, dtype=node.meta["val"].dtype)
 
 
-def _first_result_only(node: Node) -> bool:
+def first_result_only(node: Node) -> bool:
     return all(user.args[1] == 0 or not user.users for user in node.users)
 
 
@@ -92,7 +92,7 @@ def _with_extra_results(node: Node) -> Replacement | None:
         "max_pool2d_with_indices": ATEN.max_pool2d,
     }
     compute = plain.get(aten.name_of(node), batch_norm)
-    return (lambda *args: [compute(*args)] * 3) if _first_result_only(node) else None
+    return (lambda *args: [compute(*args)] * 3) if first_result_only(node) else None
 
 
 @rule("convolution")
@@ -384,13 +384,25 @@ def _recurrent_cell(node: Node) -> Replacement:
 @rule("cumsum")
 def _running_sum(node: Node) -> Replacement | None:
     def by_matrix(x: Tensor, dim: int, _: Any) -> Tensor:
-        return F.linear(x.transpose(dim, -1), ones).transpose(dim, -1)
+        sums = F.linear(x.float().transpose(dim, -1), ones).transpose(dim, -1)
+        return sums if dtype.is_floating_point else sums.round().to(dtype)
 
-    if not aten.shape_of(node) or not node.args[0].meta["val"].is_floating_point():
+    if not aten.shape_of(node):
         return None
-    length = aten.shape_of(node)[node.args[1]]
+    length, dtype = aten.shape_of(node)[node.args[1]], node.meta["val"].dtype
     ones = torch.ones(length, length).tril()
     return by_matrix
+
+
+@rule("avg_pool3d")
+def _pool_along_depth(node: Node) -> Replacement | None:
+    """As local response normalisation has it."""
+    a = aten.arguments_of(node)
+    kernel, stride, padding = a["kernel_size"], a["stride"] or a["kernel_size"], a["padding"]
+    if [*kernel[1:], *stride[1:]] != [1] * 4 or any(padding):
+        return None
+    window, shape = ((kernel[0], 1), (stride[0], 1)), aten.shape_of(node)
+    return lambda x, *given: F.avg_pool2d(x.flatten(-2), *window, 0, *given[3:]).reshape(shape)
 
 
 @rule("stack")

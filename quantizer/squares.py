@@ -44,6 +44,19 @@ def _length(node: Node) -> Replacement:
     return lengths.get(order, lambda x, *_: x.abs().pow(order).sum(*over).pow(1 / order))
 
 
+@rule("cdist", "_cdist_forward")
+def _distances(node: Node) -> Replacement:
+    return lambda a, b, p, _: torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+
+
+@rule("var_mean", "std_mean")
+def _spread_and_mean(node: Node) -> Replacement:
+    a, spread = aten.arguments_of(node), getattr(torch, aten.name_of(node).removesuffix("_mean"))
+    correction, keeps = a.get("correction", a.get("unbiased")), a.get("keepdim", False)
+    settings = {"correction": 1 if correction is None else +correction, "keepdim": keeps}
+    return lambda x, *_: (spread(x, a.get("dim"), **settings), x.mean(a.get("dim"), keeps))
+
+
 @rule("var", "std")
 def _spread(node: Node) -> Replacement:
     a = aten.arguments_of(node)

@@ -60,6 +60,15 @@ def add_state(module: GraphModule, state: FloatState, new: Node) -> Node:
     return node
 
 
+def replace_state(module: GraphModule, old: Node, initial: Tensor, new: Node) -> None:
+    """Gives the state at the input `old` another first value and next one."""
+    results, later = list(module.graph.output_node().args[0]), states_of(module)
+    results[[x.old for x in later].index(old) - len(later)] = new
+    module.graph.output_node().args = (tuple(results),)
+    old.meta[_KEY] = replace(old.meta[_KEY], initial=initial)
+    module.recompile()
+
+
 def number_states(module: GraphModule) -> None:
     """Notes their positions as they are now, when calls are about to be recorded."""
     for position, node in enumerate(module.graph.find_nodes(op="placeholder")):

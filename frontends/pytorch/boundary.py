@@ -1,5 +1,6 @@
 """Quantize and dequantize nodes, and the model's inputs and outputs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
@@ -53,9 +54,28 @@ def _order_of_first_use(node: Node, axes: list[int | None]) -> list[int] | None:
     return None
 
 
+def _uses_in_order(node: Node) -> Iterator[tuple[str, int]]:
+    """Each operator that gets its axes in this order, and as which argument."""
+    for user in (user for user in node.users if node in user.args):
+        name, position = aten.name_of(user), user.args.index(node)
+        yield name, position
+        stays = name == "permute" and list(user.args[1]) == sorted(user.args[1])
+        if not position and (stays or name in (*_KEEPS_AXES, "view", "expand", "float_put")):
+            yield from _uses_in_order(user)
+
+
+def _cache_order(node: Node) -> list[int] | None:
+    """Of a tensor that is written at positions. A product reads its second factor by columns."""
+    readers = set(_uses_in_order(node))
+    if ("float_put", 0) not in readers:
+        return None
+    order = list(range(len(aten.shape_of(node))))
+    return [*order[:-2], *order[:-3:-1]] if ("bmm", 1) in readers else order
+
+
 def _input_order(node: Node) -> tuple[int, ...]:
     rank = len(aten.shape_of(node))
-    order = _order_of_first_use(node, list(range(rank)))
+    order = _order_of_first_use(node, list(range(rank))) or _cache_order(node)
     return tuple(order or ((0, 2, 3, 1) if rank == 4 else range(rank)))
 
 

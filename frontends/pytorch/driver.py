@@ -1,5 +1,6 @@
 """Walks a quantised graph once, and builds the graph that computes it in integers."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,16 +15,19 @@ from cortex_m.frontends.programs import constants_of, user_inputs
 from cortex_m.frontends.pytorch.boundary import Boundary
 from cortex_m.frontends.pytorch.choices import Choices
 from cortex_m.frontends.pytorch.elementwise import as_function
+from cortex_m.frontends.pytorch.indexing import exactly
 from cortex_m.frontends.pytorch.registry import CONVERTERS
 from cortex_m.frontends.values import (
     Constant,
     FloatInput,
+    Mapped,
     NotConvertible,
     Stored,
     Unavailable,
 )
 from cortex_m.ir import Graph, InvalidGraph, Value
 from cortex_m.ops import aten
+from cortex_m.ops.indexing import FLAGS, LONGEST_AXIS, WHOLE_NUMBERS
 
 # These read only their argument's shape.
 _SHAPED_LIKE = ("full_like", "zeros_like", "ones_like")
@@ -136,6 +140,10 @@ def convert(
 
     results = tree_leaves(module.graph.output_node().args[0])
     for result in results:
+        if integer_io and isinstance(x := known.get(result), Mapped):
+            if not x.values.is_floating_point():
+                to = FLAGS if x.values.dtype == torch.bool else WHOLE_NUMBERS
+                known[result] = replace(exactly(builder, x, to, LONGEST_AXIS), is_index=True)
         if not isinstance(known.get(result), Stored | Constant) and not problems:
             problems.append((result, "the model's output is not quantised"))
     if problems:

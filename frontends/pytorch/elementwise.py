@@ -36,7 +36,7 @@ def as_function(node: Node, known: dict[Node, Any]) -> Mapped | Stored | None:
     source = tensors[0]
     if not isinstance(source, Stored) or any(x is not source for x in tensors):
         return None
-    if source.is_index or source.shape != aten.shape_of(node):
+    if source.shape != aten.shape_of(node):
         return None
     if any(x.value.unique().numel() > 1 for x in inputs if isinstance(x, Constant)):
         return None
@@ -47,6 +47,7 @@ def as_function(node: Node, known: dict[Node, Any]) -> Mapped | Stored | None:
             found = x.value.flatten()[0]
         else:
             found = x.values if isinstance(x, Mapped) else every_value(x.quantization)
+            found = found.to(arg.meta["val"].dtype) if x is source and x.is_index else found
         in_doubles = is_wide(source.quantization) and found.is_floating_point()
         return found.double() if in_doubles else found
 
@@ -75,7 +76,7 @@ def _clamp(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
     return Pending(a.self.build, *earlier)
 
 
-def _broadcast(builder: Builder, op: Operator, a: Stored, b: Stored, to: Quantization) -> Stored:
+def broadcast(builder: Builder, op: Operator, a: Stored, b: Stored, to: Quantization) -> Stored:
     """Lays out two operands alike for `op`. Only `b` can stay smaller than the result."""
     emit = partial(builder.emit, op, to=to)
     shape = torch.broadcast_shapes(a.shape, b.shape)
@@ -142,7 +143,7 @@ def added(builder: Builder, x: Stored, y: Stored, gain: float = 1) -> Pending:
     a, b = scales if first is x else scales[::-1]
 
     def build_wide(to: Quantization, clamp: Clamp) -> Stored:
-        return _broadcast(builder, WideAdd.between(a, b, to, clamp), first, second, to)
+        return broadcast(builder, WideAdd.between(a, b, to, clamp), first, second, to)
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
         builder.module = module
@@ -150,7 +151,7 @@ def added(builder: Builder, x: Stored, y: Stored, gain: float = 1) -> Pending:
             largest_step = max(abs(raised_scale(a)), abs(raised_scale(b)))
             return builder.within_reach(build_wide, largest_step, to, clamp)
         to = _fastest_add(builder, a, b, to, clamp)
-        return _broadcast(builder, Add.between(a, b, to, clamp), first, second, to)
+        return broadcast(builder, Add.between(a, b, to, clamp), first, second, to)
 
     return Pending(build)
 
@@ -167,7 +168,7 @@ def _multiplied(builder: Builder, x: Stored, y: Stored) -> Pending:
         given = x.quantization, y.quantization
         output = Scaling.to(to, given[0].scale * given[1].scale, clamp)
         mul = Mul(given[0].zero_point, given[1].zero_point, output, to.dtype)
-        return _broadcast(builder, mul, x, y, to)
+        return broadcast(builder, mul, x, y, to)
 
     return Pending(build)
 
@@ -179,7 +180,7 @@ def _extreme(builder: Builder, node: Node, a: SimpleNamespace) -> Pending:
 
     def build(to: Quantization, clamp: Clamp) -> Stored:
         x, y = _larger_first(*(builder.requantize(operand, to) for operand in operands))
-        return builder.clamp(_broadcast(builder, op, x, y, to), clamp)
+        return builder.clamp(broadcast(builder, op, x, y, to), clamp)
 
     return Pending(build)
 

@@ -5,8 +5,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torchao.quantization.pt2e.quantize_pt2e import prepare_pt2e
 
 import cortex_m
+from cortex_m.quantizer import CortexMQuantizer
 from cortex_m.tests.support import Lambda
 
 IMAGES = torch.randn(6, 3, 8, 8)
@@ -103,11 +105,29 @@ CASES = {
         "control flow",
     ),
     "shape from data": (lambda: Lambda(lambda _, x: x[x > 0]), IMAGES, {}, "depends on the data"),
-    "indices joined": (
-        lambda: Lambda(lambda _, x: torch.cat([x.argmax(1), x.argmin(1)])),
+    "slice of no fixed length": (
+        lambda: Lambda(lambda _, x: x[..., : x.argmax()].sum()),
         IMAGES,
         {},
-        "cat in .*indices can only",
+        "depends on the data; keep the whole tensor",
+    ),
+    "infinity that masks nothing": (
+        lambda: Lambda(lambda _, x: x.masked_fill(x.flip(1) > 0, -torch.inf)),
+        IMAGES,
+        {},
+        "infinity can only mask",
+    ),
+    "pooling's indices": (
+        lambda: Lambda(lambda _, x: F.max_pool2d(x, 2, return_indices=True)),
+        IMAGES,
+        {},
+        "^1 operator.*pooling cannot return indices",
+    ),
+    "prepared, not converted": (
+        lambda: prepare_pt2e(exported().module(check_guards=False), CortexMQuantizer()),
+        IMAGES,
+        {},
+        r"compile convert_pt2e\(model\)",
     ),
     "float64": (lambda: Lambda(lambda _, x: x.double().sum(1)), IMAGES, {}, "use float32"),
     "dropout left on": (lambda: Lambda(lambda _, x: F.dropout(x)), IMAGES, {}, "self.training"),
@@ -150,7 +170,7 @@ class Mixed(nn.Module):
 
     def forward(self, x):
         y = self.block(self.resize(self.conv(x)))
-        return y.atan2(y.flip(2)).median(1).values
+        return y.atan2(y.flip(2)).cummax(1).values
 
 
 @pytest.mark.parametrize("saved", [False, True])
@@ -168,7 +188,7 @@ def test_every_unsupported_operator_is_listed(saved, tmp_path):
         "prod in module 'block.0'",
         "x.prod(1)",
         "atan2 in",
-        "median in",
+        "cummax in",
         "test_refusals.py:",
     ):
         assert expected in message

@@ -70,41 +70,132 @@ def test_tokens_keep_their_numbers_and_rows_that_calibration_missed_their_values
     torch.testing.assert_close(rows[0], model.table.weight[[299, 298, 0, 1]], atol=0.04, rtol=0)
 
 
+def paddings(count, length):
+    return [torch.arange(length)[None] > i % length for i in range(count)]
+
+
 @pytest.mark.parametrize("width", ["int8", "int16"])
 def test_a_padding_mask_is_an_input(width):
-    def forward(m, x, padding):
+    def forward(m, x, padding, kept):
+        """Attention would take `padding` as floats too, and add it."""
         y, _ = m.attention(x, x, x, key_padding_mask=padding)
-        lowered = x[..., 0] + padding.float() * -1e4
-        return y, lowered.softmax(1), x[..., 1].masked_fill(padding, -math.inf).softmax(1)
+        lowered = x[..., 0] + (1 - kept.float()) * torch.finfo().min
+        scaled = x[..., 1:3].masked_fill(kept[..., None] != 1, -math.inf).mT / 2
+        return y, lowered.softmax(1), scaled.softmax(2)
 
     torch.manual_seed(0)
     model = Lambda(forward, attention=nn.MultiheadAttention(8, 2, batch_first=True))
-    calls = [(torch.randn(1, 5, 8), torch.arange(5)[None] > i % 5) for i in range(24)]
+    calls = [(torch.randn(1, 5, 8), x, (~x).long()) for x in paddings(24, 5)]
     compiled, pairs = compiled_results(model, calls, activations=width, io=width)
     assert_close(pairs, 28)
-    assert (compiled.report["inputs"][1]["scale"], compiled.report["inputs"][1]["zero_point"]) == (
-        1,
-        0,
-    )
+    ports = [(x["dtype"], x["scale"], x["zero_point"]) for x in compiled.report["inputs"]]
+    assert ports[1:] == [(width, 1, 0)] * 2
 
 
-def test_a_decoder_writes_its_cache_at_a_position():
-    def forward(m, token, position):
-        x = m.table(token)
-        m.keys.index_copy_(0, position, m.key(x))
-        m.values[position] = x
-        scores = (x @ m.keys.T / 3).masked_fill(torch.arange(6) > position, -math.inf)
-        return scores.softmax(-1) @ m.values
+@pytest.mark.parametrize("width", ["int8", "int16"])
+def test_what_is_masked_never_wins(width):
+    def forward(m, x, hidden):
+        least = torch.where(hidden, 1e9, x).amin(1)
+        largest = x.masked_fill(hidden, -math.inf).amax(1)
+        return least, largest, (x - 1).relu().flip(1).masked_fill(~hidden, -1e9).argmax(1)
+
+    masks = [torch.arange(6)[None] > i % 5 for i in range(16)]
+    calls = list(zip(far_apart(16, 1, 6), masks, strict=True))
+    assert_close(compiled_results(Lambda(forward), calls, activations=width, io=width)[1], 35)
+
+
+def test_integers_and_booleans_as_results():
+    def forward(m, x, small, rows):
+        peak, numbers = x.flatten(1).argmax(1), torch.tensor([300, -7, 20_000])
+        counts = (small != 0).cumsum(1)
+        marks = torch.zeros(1, 4, dtype=torch.int64).scatter(1, counts, rows + 1000)
+        found = torch.stack([peak // 7, peak % 7], 1), F.one_hot(small, 3), numbers[small], marks
+        return *found, x[:, 0] > 0.1, (small == 1) ^ (rows > 1), x[0, rows, small - 2].argsort()
+
+    draw = torch.manual_seed(0)
+    pairs = [
+        (torch.randint(3, (1, 3), generator=draw), torch.randperm(5)[None, :3]) for _ in range(12)
+    ]
+    calls = [(x, *pair) for x, pair in zip(far_apart(12, 1, 5, 7), pairs, strict=True)]
+    for position, (exact, found) in enumerate(compiled_results(Lambda(forward), calls)[1]):
+        assert torch.equal(exact.long(), found), position
+
+
+def test_quotients_and_remainders_of_any_integer_need_no_large_table():
+    model = Lambda(lambda m, i: (i // 7, i % 1000, (i & 15) == 3))
+    compiled = cortex_m.compile(model, torch.arange(32).reshape(8, 4))
+    every = torch.arange(-32_768, 32_768).reshape(-1, 4)
+    assert all(map(torch.equal, compiled(every), (y.long() for y in model(every))))
+    assert len(compiled.pte) < 8000
+
+
+def test_integers_that_are_cast_keep_their_numbers():
+    model = Lambda(lambda m, ids: m.table(ids.long()), table=nn.Embedding(256, 4))
+    calls = [(x,) for x in torch.randint(256, (8, 1, 6), dtype=torch.uint8)]
+    assert_close(compiled_results(model, calls)[1], 35)
+
+
+def write_by_item(cache, position, new):
+    at = position.item()
+    cache[:, at : at + 1] = new
+
+
+WRITES = [
+    lambda cache, position, new: cache.index_copy_(1, position, new),
+    lambda cache, position, new: cache.__setitem__((torch.arange(1), position), new[0]),
+    lambda cache, position, new: cache.__setitem__((..., position[0], slice(None)), new[0]),
+    lambda cache, position, new: cache[:, position : position + 1].copy_(new),
+    lambda cache, position, new: cache.scatter_(1, position.expand_as(new), new),
+    write_by_item,
+]
+
+
+def test_a_decoder_writes_its_cache_in_place_however_that_is_spelled():
+    def forward(m, token):
+        x, caches = m.table(token), [getattr(m, f"cache{i}") for i in range(len(WRITES))]
+        for write, cache, new in zip(WRITES, caches, m.key(x).chunk(len(WRITES), 2), strict=True):
+            write(cache, m.position, new)
+        scores = (x @ caches[0].mT / 3).masked_fill(torch.arange(40) > m.position, -math.inf)
+        m.position = (m.position + 1) % 40
+        return [scores.softmax(-1) @ cache for cache in caches[1:]]
 
     torch.manual_seed(0)
-    model = Lambda(forward, table=nn.Embedding(20, 8), key=nn.Linear(8, 8))
-    for name in ("keys", "values"):
-        model.register_buffer(name, torch.zeros(6, 8))
-    calls = [(torch.randint(20, (1,)), torch.tensor([i % 6])) for i in range(48)]
+    parts = {"table": nn.Embedding(20, 16), "key": nn.Linear(16, 16 * len(WRITES))}
+    model = Lambda(forward, position=torch.tensor([30]), **parts)
+    for i in range(len(WRITES)):
+        model.register_buffer(f"cache{i}", torch.zeros(1, 40, 16))
+    calls = [(torch.randint(20, (1, 1)),) for _ in range(24)]
     compiled = cortex_m.compile(model, calls, **support.NO_SEARCH)
-    assert compiled.report["state_bytes"] == 2 * 6 * 8
+    assert compiled.report["state_bytes"] == len(WRITES) * 40 * 16 + 4
+    assert compiled.report["arena_bytes"] < 40 * 16
     results = support.assert_all_agree(compiled, calls[:14])
-    assert_close(zip(support.float_outputs(model, calls[:14]), results, strict=True), 30)
+    assert_close(zip(support.float_outputs(model, calls[:14]), results, strict=True), 20)
+
+
+def test_a_count_that_would_stop_is_refused():
+    def forward(m, x):
+        m.count = m.count + 1
+        return x[:, m.count % 4]
+
+    with pytest.raises(cortex_m.CompileError, match="'count' has 16 bits"):
+        cortex_m.compile(Lambda(forward, count=torch.tensor([0])), torch.randn(8, 4))
+
+
+def test_rarer_spellings():
+    def forward(m, x, ids):
+        spread, guarded = torch.var_mean(x, 1), torch.where(x > 0, x.flip(1) / x.relu(), 0.0)
+        kept = x.clone()
+        kept[ids == 0] = 0.5
+        distances, bins = torch.cdist(x, m.bag.weight), torch.bucketize(x, torch.tensor([0.1, 0.3]))
+        local = F.local_response_norm(x[..., None], 3, alpha=3)
+        return *spread, guarded, kept, distances, bins * 0.5, local, m.bag(ids), x.median(1)[0]
+
+    torch.manual_seed(0)
+    model = Lambda(forward, bag=nn.EmbeddingBag(4, 6, padding_idx=0))
+    calls = [
+        (x * (1 + i / 50), torch.randint(4, (1, 6))) for i, x in enumerate(far_apart(16, 1, 6))
+    ]
+    assert_close(compiled_results(model, calls)[1], 24)
 
 
 def test_integers_that_cannot_be_kept_are_refused():
