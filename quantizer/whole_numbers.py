@@ -70,8 +70,8 @@ def input_quantization(placeholder: Node) -> Quantization | None:
 
 
 def takes_integers(placeholder: Node) -> bool:
-    """Whether the model was exported with integers or booleans for this input."""
-    return _WAS_INTEGER in placeholder.meta
+    """As the model was written, whether or not the input keeps its very numbers."""
+    return placeholder.meta.get(_WAS_INTEGER, False)
 
 
 def levels_of(placeholder: Node) -> Tensor | None:
@@ -105,7 +105,7 @@ def take_as_float(placeholder: Node) -> None:
     dtype, cast = placeholder.meta["val"].dtype, _cast_back(placeholder)
     readers = [x for x in cast.users if not aten.name_of(x).startswith("_assert")]
     are_casts = all(aten.name_of(x) in _CASTS and roles.is_float(x) for x in readers)
-    placeholder.meta[_WAS_INTEGER] = True
+    placeholder.meta[_WAS_INTEGER] = dtype != torch.bool
     if dtype == torch.bool or not are_casts:
         placeholder.meta[_KEPT] = _keeping(dtype)
         return
