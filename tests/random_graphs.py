@@ -52,6 +52,7 @@ class RandomGraph(nn.Module):
             self.normalise,
             self.gate,
             self.sequence,
+            *self.further_steps(),
         ]
         for _ in range(r.randint(4, 9) if streamable else r.randint(2, 7)):
             source = len(tensors) - 1 if r.random() < 0.85 else r.randrange(len(tensors))
@@ -85,6 +86,9 @@ class RandomGraph(nn.Module):
         if self.head:
             tensors[-1] = self.head(tensors[-1].flatten(1))
         return [tensors[i] for i in self.kept]
+
+    def further_steps(self):
+        return []
 
     def unary(self, *modules):
         part = nn.Sequential(*modules)
@@ -278,6 +282,83 @@ class RandomGraph(nn.Module):
         return r.choice((linear, lambda x, _: linear(x) @ linear(x).mT))
 
 
+class RandomSpellings(RandomGraph):
+    """Most steps are statistics, divisions and choices. None jumps, so rounding stays small."""
+
+    def further_steps(self):
+        return [self.statistics, self.divide, self.rank, self.choose, self.accumulate] * 6
+
+    def statistics(self, x, _):
+        r, channels = self.random, x.shape[1]
+        axes, correction = r.choice(((2, 3), (1, 2, 3), (1, 3))), r.randint(0, 1)
+        if min(x[0, 0].numel(), x[0, :, 0].numel()) < 12:
+            return lambda x, _: x
+        spread = r.choice((torch.var, torch.std))
+        groups = r.choice([n for n in (1, 2, channels) if channels % n == 0])
+        options = [
+            lambda x, _: x - spread(x, axes, correction=correction, keepdim=True),
+            lambda x, _: 4 * F.normalize(x, 2, axes, eps=0.5),
+            self.unary(nn.GroupNorm(groups, channels, eps=0.05)),
+            self.unary(nn.InstanceNorm2d(channels, eps=0.05)),
+            self.unary(nn.RMSNorm(x.shape[2:], eps=0.05)),
+        ]
+        return r.choice(options)
+
+    def divide(self, x, y):
+        axis = self.random.randint(1, 3)
+        options = [
+            lambda x, y: x / (y.abs().mean(1, True) + 0.5),
+            lambda x, _: x.lerp(x.flip(axis), x.sigmoid()),
+            lambda x, _: F.cosine_similarity(x, x.flip(axis) + 1, axis, eps=0.5).unsqueeze(axis),
+        ]
+        return self.random.choice(options)
+
+    def rank(self, x, _):
+        axis, largest = self.random.randint(1, 3), self.random.random() < 0.5
+        count = self.random.randint(1, x.shape[axis])
+        options = [
+            lambda x, _: x.topk(count, axis, largest).values,
+            lambda x, _: x.gather(axis, x.argsort(axis, descending=largest)),
+            lambda x, _: x.median(axis, True).values,
+            lambda x, _: x.scatter(axis, x.argmax(axis, True), x.amax(axis, True)),
+        ]
+        return self.random.choice(options)
+
+    def choose(self, x, _):
+        axis = self.random.randint(1, 3)
+        options = [
+            lambda x, _: torch.where(x > x.flip(axis), x, x.flip(axis)),
+            lambda x, _: (x * x.flip(axis)).masked_fill((x < 0) & (x.flip(axis) < 0), 0),
+            lambda x, _: x.masked_fill(x < x.amin(axis, True) - 1, -torch.inf).amax(axis, True),
+        ]
+        return self.random.choice(options)
+
+    def accumulate(self, x, _):
+        axis = self.random.randint(1, 3)
+        if self.random.random() < 0.7 or x.shape[2] > 6:
+            return lambda x, _: x.cumsum(axis) / x.shape[axis] ** 0.5
+        self.parts.append(rnn := nn.RNN(x.shape[3], self.random.randint(2, 9), batch_first=True))
+        return lambda x, _: rnn(x.flatten(0, 1))[0].unflatten(0, x.shape[:2])
+
+
+def in_regions(compiled, choices):
+    """Budgets whose first regions hold only a part of this model."""
+    arena, flash = compiled.report["arena_bytes"], len(compiled.pte)
+    return {
+        "ram_budget": {"fast": choices.randint(1, arena), "slow": 2 * arena + 4096},
+        "flash_budget": {"near": choices.randint(1, flash), "far": 1 << 20},
+    }
+
+
+def assert_near(compiled, exact_outputs, outputs, least_db=15):
+    """A wrong layout or geometry gives about 0 dB. Honest rounding, on these graphs, over 15,
+    unless the output keeps only values of about a step."""
+    ports = compiled.report["outputs"]
+    for exact, rounded, port in zip(exact_outputs, outputs, ports, strict=True):
+        within_a_step = (exact - rounded).abs().max() <= port["scale"]
+        assert within_a_step or (found := support.decibels(exact, rounded)) > least_db, found
+
+
 def smallest_budget(compiled):
     try:
         schedule_graph(compiled._graph, TARGETS[compiled.report["target"]], ram_budget=1)
@@ -296,14 +377,15 @@ def _convolutions_in_use(model, call):
     return [name for name, slope in zip(found, slopes, strict=True) if slope is not None]
 
 
-def check_graph(seed, streamable=False, wide=False):
+def check_graph(seed, streamable=False, wide=False, kind=RandomGraph, regions=False, weight_bits=8):
     """Against float, and bit for bit between the reference, the .pte and QEMU. A streamable graph
     also runs under a random budget. The reference shares no memory between tensors at all.
     A `wide` one is in int16, but for some of its layers."""
-    model, choices = RandomGraph(seed, streamable), random.Random(seed)
+    model, choices = kind(seed, streamable), random.Random(seed)
     calls = support.noise_calls([model.shape], 12, seed)
     target = support.ONE_TARGET_PER_ISA[seed % 3]
     options = {"weights": choices.choice(("per-tensor", "per-channel")), **support.NO_SEARCH}
+    options["weight_bits"] = weight_bits
     if wide:
         modules = _convolutions_in_use(model, calls[0])
         narrow = {module: "int8" for module in modules if choices.random() < 0.3}
@@ -311,19 +393,16 @@ def check_graph(seed, streamable=False, wide=False):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
         compiled = cortex_m.compile(model, calls, target, **options)
-        if streamable:
+        if regions:
+            options |= in_regions(compiled, choices)
+            compiled = cortex_m.compile(model, calls, target, **options)
+        elif streamable:
             least, most = smallest_budget(compiled), compiled.report["arena_bytes"]
             assert least <= most
             budget = choices.choice((least, choices.randint(least, most)))
             compiled = cortex_m.compile(model, calls, target, ram_budget=budget, **options)
             assert compiled.report["arena_bytes"] <= budget
     outputs = support.assert_all_agree(compiled, calls[:3])
-    exact_outputs = support.float_outputs(model, calls[:3])
-    for exact, rounded, port in zip(
-        exact_outputs, outputs, compiled.report["outputs"], strict=True
-    ):
-        # A wrong layout or geometry gives about 0 dB. Honest rounding, on these graphs, over 15,
-        # unless the output keeps only values of about a step.
-        within_a_step = (exact - rounded).abs().max() <= port["scale"]
-        assert within_a_step or support.decibels(exact, rounded) > 15
+    least_db = 15 if weight_bits == 8 else 5
+    assert_near(compiled, support.float_outputs(model, calls[:3]), outputs, least_db)
     return compiled

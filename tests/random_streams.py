@@ -41,17 +41,24 @@ def assert_same_bits(graph, streamed, target):
         assert all(map(torch.equal, results, expected))
 
 
-def check_streams(seed):
+def check_streams(seed, on_device=False, weight_bits=8):
     """Along every axis of one random model. Returns the share of its work that each leaves."""
     model, choices = RandomGraph(seed, streamable=seed % 2 == 0), random.Random(seed)
     target = support.ONE_TARGET_PER_ISA[seed % 3]
     options = choices.choice(({}, {"weights": "per-channel"}, {"activations": "int16"}))
-    with warnings.catch_warnings(action="ignore"):
-        calls = support.noise_calls([model.shape], 4, seed)
-        graph = cortex_m.compile(model, calls, target, **options, **support.NO_SEARCH)._graph
-    shares = []
+    calls, shares = support.noise_calls([model.shape], 4, seed), []
+
+    def compiled(**streaming):
+        given = options | streaming | support.NO_SEARCH
+        with warnings.catch_warnings(action="ignore"):
+            return cortex_m.compile(model, calls, target, weight_bits=weight_bits, **given)
+
+    graph = compiled()._graph
     for axis, size in enumerate(model.shape):
         streamed = stream_by_a_step_that_works(graph, axis, choices.randint(1, min(size, 3)))
         assert_same_bits(graph, streamed, target)
         shares.append(sum(streamed.shares.values()) / max(len(streamed.shares), 1))
+        if on_device and axis == 2:
+            steps = support.noise_calls([streamed.graph.input_ports[0].shape], size + 3, seed)
+            support.assert_all_agree(compiled(stream_axis=axis, stream_step=streamed.step), steps)
     return shares
