@@ -155,10 +155,9 @@ def matmul_rescale(op: Matmul, depth: int) -> Rescale:
 
 def matvec_counts(target: Target, rows: int, depth: int) -> Counts:
     """Of one `cm_matvec`, which passes along the vector for a few rows together or for one."""
-    together, alone, steps, last_steps = 0, rows, depth, 0
     if target.isa == "helium":
-        (together, alone), steps = divmod(rows, 4), parts_of(depth, 8)
-    elif target.isa == "dsp":
+        (together, alone), steps, last_steps = divmod(rows, 4), parts_of(depth, 8), 0
+    else:
         together, alone, (steps, last_steps) = parts_of(rows, 2), 0, divmod(depth, 4)
     return {
         "matvec.rows": together,
