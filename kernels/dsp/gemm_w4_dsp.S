@@ -77,12 +77,52 @@
     smlad   r5, r8, r10, r5
 .endm
 
-.macro EIGHT_DEEP bits
-  .rept 2
+/* The same for a core that issues two instructions a cycle, with one other beside each multiply.
+ * It starts with r6 and r9 loaded, and loads them again if it `goes_on`. */
+.macro FOUR_DEEP_DUAL bits, goes_on
+    WIDEN_WEIGHTS \bits, r10, lr, r9, 1
+    ldr     r7, [r11, #4]
+    smlad   r0, r6, r10, r0
+    ldr     r8, [r11, #8]
+    smlad   r2, r7, r10, r2
+    smlad   r4, r8, r10, r4
+    WIDEN_WEIGHTS \bits, r10, lr, r9, 0
+    smlad   r1, r6, r10, r1
+    ldr     r6, [r11, #12]
+    smlad   r3, r7, r10, r3
+    ldr     r7, [r11, #16]
+    smlad   r5, r8, r10, r5
+    WIDEN_WEIGHTS \bits, r10, lr, r9, 3
+    smlad   r0, r6, r10, r0
+    ldr     r8, [r11, #20]
+    smlad   r2, r7, r10, r2
+    add     r11, r11, #24
+    smlad   r4, r8, r10, r4
+    WIDEN_WEIGHTS \bits, r10, lr, r9, 2
+    smlad   r1, r6, r10, r1
+  .if \goes_on
+    ldr     r9, [r12], #4
+  .endif
+    smlad   r3, r7, r10, r3
+  .if \goes_on
+    ldr     r6, [r11]
+  .endif
+    smlad   r5, r8, r10, r5
+.endm
+
+.macro EIGHT_DEEP bits, dual
+  .if \dual
+    ldr     r9, [r12], #4
+    ldr     r6, [r11]
+    FOUR_DEEP_DUAL \bits, 1
+    FOUR_DEEP_DUAL \bits, 0
+  .else
+    .rept 2
     ldr     r9, [r12], #4
     TWO_DEEP \bits, 0
     TWO_DEEP \bits, 1
-  .endr
+    .endr
+  .endif
 .endm
 
 /* From r6, with r7 bytes between them, up to r8. It writes at lr, and leaves r9-r11 the starts. */
@@ -117,7 +157,7 @@
     bne     9b
 .endm
 
-.macro GEMM name, bits
+.macro GEMM name, bits, dual
 FUNCTION \name
     SAVE    r0, r4-r11, lr
     RESERVE ARGUMENTS
@@ -152,8 +192,8 @@ FUNCTION \name
     mov     r11, r6
     cmp     r7, #0
     bne     4f
-3:  EIGHT_DEEP \bits
-4:  EIGHT_DEEP \bits
+3:  EIGHT_DEEP \bits, \dual
+4:  EIGHT_DEEP \bits, \dual
     ldr     r6, [sp, #WIDENED_END]
     cmp     r11, r6
     bne     3b
@@ -178,8 +218,9 @@ FUNCTION \name
 END_FUNCTION \name
 .endm
 
-GEMM cm_dsp_gemm_w4, 8
-GEMM cm_dsp_gemm_x16w4, 16
+GEMM cm_dsp_gemm_w4, 8, 0
+GEMM cm_dsp_gemm_dual_w4, 8, 1
+GEMM cm_dsp_gemm_x16w4, 16, 0
 
 /* ---- One pixel by four channels ---- */
 

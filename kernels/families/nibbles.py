@@ -47,7 +47,7 @@ def _gemm(isa: _Isa, shape: str, pixels: int, channels: int, is_wide: bool) -> R
         "pixels": pixels,
         "channels": channels,
         "depth_multiple": packing.depth_multiple,
-        "work_per_depth": 2 * pixels if (isa, shape) == ("dsp", "gemm") else 0,
+        "work_per_depth": 2 * pixels if isa == "dsp" and pixels > 1 else 0,
         "nibbles": 1,
     }
     sources = [f"{isa}/gemm_w4_{isa}.S", _TWINS]
@@ -69,7 +69,8 @@ _TILES: list[tuple[_Isa, str, int, int]] = [
     ("helium", "gemm", 3, 2),
     ("helium", "gemv", 1, 4),
 ]
-GEMMS = [_gemm(*tile, is_wide=False) for tile in _TILES]
+_FOR_DUAL_ISSUE = _gemm("dsp", "gemm_dual", 3, 2, is_wide=False)
+GEMMS = [*(_gemm(*tile, is_wide=False) for tile in _TILES), _FOR_DUAL_ISSUE]
 WIDE_GEMMS = [_gemm(*tile, is_wide=True) for tile in _TILES]
 
 THUMB_GEMMS = convolution_thumb.ThumbGemms(

@@ -577,6 +577,7 @@ cm_gemm_fn cm_thumb_gemm_skipping;
 /* The same, but it lists the others once for all of a pixel's channels. */
 cm_gemm_fn cm_thumb_gemm_listing;
 
+cm_gemm_fn cm_dsp_gemm_dual_w4;
 cm_gemm_fn cm_portable_gemm_w4;
 cm_gemm_fn cm_dsp_gemm_w4;
 cm_gemm_fn cm_dsp_gemv_w4;

@@ -110,6 +110,8 @@ const cm_gemm_fn_row cm_gemm_fn_rows[] = {
         IF_DSP(cm_dsp_gemm), 0, 3, 2, 4, 0, 6, 0, 0},
     {0xdd68fc54, "it was compiled for another core, one with neither DSP nor Helium",
         IF_PORTABLE(cm_portable_gemm), 0, 1, 4, 4, 0, 0, 0, 0},
+    {0xe30c2e9b, "it was compiled for another core, one with DSP and without Helium",
+        IF_DSP(cm_dsp_gemm_dual_w4), 0, 3, 2, 8, 0, 6, 0, 1},
     {0xf1a7ec1d, "it was compiled for another core, one with DSP and without Helium",
         IF_DSP(cm_dsp_gemv_exact), 0, 1, 4, 8, 0, 0, 0, 0},
 };

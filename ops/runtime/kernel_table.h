@@ -76,7 +76,7 @@ struct cm_gemm_fn_row {
   int32_t parameters, pixels, channels, depth_multiple, only_depth, work_per_depth, least_depth,
       nibbles;
 };
-extern const cm_gemm_fn_row cm_gemm_fn_rows[30];
+extern const cm_gemm_fn_row cm_gemm_fn_rows[31];
 
 struct cm_finish_triples_fn_row {
   uint32_t id;
