@@ -180,7 +180,7 @@ def _export_call(model: nn.Module, example: own_state.Example) -> Exported:
 def _try_out(model: nn.Module, example: own_state.Example) -> None:
     """Export lets through types that the model itself would refuse, such as a float's `&`."""
     positional, named = tree_map_only(torch.Tensor, torch.clone, example)
-    with eager.unchanged(model), torch.no_grad():
+    with eager.unchanged(model), torch.no_grad(), redirect_stdout(io.StringIO()):
         model(*positional, **named)
 
 
