@@ -66,6 +66,15 @@ def dense(draw):
     return Layer.of(replace(layer.operator, add=Add.drawn(draw)), x, Value(layer.output.shape))
 
 
+def often_tied(draw):
+    """Small weights need a short shift, so many results lie on a tie of the second rounding."""
+    layer = draw.pick(dense, dense, depthwise)(draw)
+    weights = layer.operator.weights
+    shift = (weights.shift + 6).clip(None, max(weights.shift.max(), -2))
+    small = replace(weights, matrix=weights.matrix // 64, bias=weights.bias // 64, shift=shift)
+    return Layer.of(replace(layer.operator, weights=small), *layer.operands)
+
+
 def recurrent(draw):
     """With weights from -127, as the quantisers' are, and now and then a long input."""
     layer = draw.pick(Lstm, Gru, FineLstm, FineGru).example(draw)
@@ -91,17 +100,25 @@ def _other_cases(draw, each):
                 yield case_of(call, draw)
 
 
-@cache
-def fused_cases(seed=0, each=3):
+def _weighted_cases(draw, kinds, each):
     """So many of each function with each micro-kernel."""
-    draw, seen, cases = Draw(seed), Counter(), []
-    kinds = depthwise, depthwise, dense, Conv2d.example, DepthwiseConv2d.example, Linear.example
+    seen = Counter()
     for _ in range(200 * each):
-        layer = draw.pick(*kinds, recurrent, Matmul.example)(draw)
+        layer = draw.pick(*kinds)(draw)
         is_small = layer.macs < 100_000 and layer.input.nbytes < 20_000
         for call in candidates(layer, TARGETS["cortex-m4"]) if is_small else ():
             is_fused = call.function.name in FUSED_FUNCTIONS or call.kernel.endswith("_paired")
             if is_fused and seen[call.function, call.kernel] < each:
                 seen[call.function, call.kernel] += 1
-                cases.append(case_of(call, draw))
-    return [*cases, *_other_cases(draw, 4 * each)]
+                yield case_of(call, draw)
+
+
+@cache
+def fused_cases(seed=0, each=3):
+    draw = Draw(seed)
+    kinds = depthwise, depthwise, dense, Conv2d.example, DepthwiseConv2d.example, Linear.example
+    return [
+        *_weighted_cases(draw, [*kinds, recurrent, Matmul.example], each),
+        *_other_cases(draw, 4 * each),
+        *_weighted_cases(draw, [often_tied], 2),
+    ]

@@ -36,11 +36,13 @@ def cases_for(isa):
     return cases + fused_cases() if isa == "dsp" else cases
 
 
-def build_kernels(target, folder, flags=(), root=sources.ROOT):
-    files = [
-        path for part in ("common", "portable", target.isa) for path in (root / part).glob("*.[cS]")
-    ]
-    return board.compile_sources(target, sorted(set(files)), folder, ["-Werror", *flags])
+def kernel_files(target, root=sources.ROOT):
+    parts = {"common", "portable", target.isa}
+    return sorted(path for part in parts for path in (root / part).glob("*.[cS]"))
+
+
+def build_kernels(target, folder, flags=()):
+    return board.compile_sources(target, kernel_files(target), folder, ["-Werror", *flags])
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
@@ -157,12 +159,21 @@ def test_vector_accesses_are_aligned(tmp_path):
     assert not misaligned_accesses(small_helium_cases(), [kernel_archive("cortex-m55")], tmp_path)
 
 
-def with_fault(folder, file, old, new):
+def with_fault(target, folder, file, old, new):
+    """The kernels to link. They are weak symbols, so those that are built again come first."""
     root = shutil.copytree(sources.ROOT, folder / "planted", copy_function=shutil.copyfile)
     text = (root / file).read_text()
     assert old in text
     (root / file).write_text(text.replace(old, new))
-    return root
+    changed, texts = {root / file}, {path: path.read_text() for path in root.glob("*/*.[chSi]*")}
+    while including := {
+        path
+        for path, text in texts.items()
+        if path not in changed and any(f'{header.name}"' in text for header in changed)
+    }:
+        changed |= including
+    rebuilt = sorted(changed & set(kernel_files(target, root)))
+    return [*board.compile_sources(target, rebuilt, folder), kernel_archive(target.name)]
 
 
 @pytest.mark.parametrize(
@@ -184,14 +195,15 @@ def with_fault(folder, file, old, new):
 )
 def test_a_fault_planted_in_a_kernel_is_caught(name, file, old, new, symptom, tmp_path):
     target = TARGETS[name]
-    kernels = build_kernels(target, tmp_path, root=with_fault(tmp_path, file, old, new))
+    kernels = with_fault(target, tmp_path, file, old, new)
     cases = cases_for(target.isa)[: None if target.isa == "dsp" else 700]  # two sets of kernels
     with pytest.raises(AssertionError, match=symptom):
         assert_as_expected(cases, run_on_board(cases, target, kernels, tmp_path))
 
 
 def test_a_planted_misalignment_is_caught(tmp_path):
-    root = with_fault(
+    kernels = with_fault(
+        TARGETS["cortex-m55"],
         tmp_path,
         "helium/bytes_helium.S",
         "vldrb.8 q0, [r1], #16",
@@ -210,9 +222,7 @@ def test_a_planted_misalignment_is_caught(tmp_path):
         lookup,
         *(case for case in cases[:80] if not case.variants & {"cm_span_min", "cm_span_max"}),
     ]
-    assert misaligned_accesses(
-        cases, build_kernels(TARGETS["cortex-m55"], tmp_path, root=root), tmp_path
-    )
+    assert misaligned_accesses(cases, kernels, tmp_path)
 
 
 def test_a_fault_planted_in_a_packer_is_caught(tmp_path, monkeypatch):
