@@ -11,7 +11,7 @@ _NOISE = {
 
 def silence_import_noise() -> None:
     # From Python 3.12, when torchao was installed without bytecode.
-    warnings.filterwarnings("ignore", "invalid escape sequence", SyntaxWarning, ".*torchao")
+    warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning, ".*torchao")
     for name, phrases in _NOISE.items():
         logging.getLogger(name).addFilter(
             lambda record, phrases=phrases: not any(p in record.getMessage() for p in phrases)  # type: ignore[misc]
