@@ -14,9 +14,11 @@ load("@rules_python//python:defs.bzl", "py_library")
 
 package(default_visibility = ["//visibility:public"])
 
+_TESTS = ["site-packages/" + name + "/**/tests/**" for name in ["networkx", "scipy", "sklearn", "sympy"]]
+
 filegroup(
     name = "files",
-    srcs = glob(["site-packages/**"], exclude = ["**/* *", "**/* */**", "**/RECORD"]),
+    srcs = glob(["site-packages/**"], exclude = ["**/* *", "**/* */**", "**/RECORD"] + _TESTS),
 )
 
 py_library(name = "packages", data = [":files"], imports = ["site-packages"])
@@ -47,7 +49,7 @@ _TAKING_CUDA = (
 )
 
 # Folders that nothing imports, and that every sandbox would otherwise link file by file.
-_UNUSED = ["bin", "coremltools", "pandas/tests", "torch/include", "torch/test"]
+_UNUSED = ["bin", "coremltools", "onnx/backend/test", "pandas/tests", "torch/include", "torch/test"]
 
 def _pip_install(ctx, python, requirements, options = []):
     ctx.file("requirements.txt", "\n".join(requirements))
