@@ -10,6 +10,7 @@ import torch
 
 import cortex_m
 from cortex_m.cli.main import main
+from cortex_m.simulator import Firmware
 from cortex_m.simulator.tools import run_tool
 from cortex_m.tests import public_interfaces, support
 
@@ -56,6 +57,18 @@ def test_a_stored_folder_opens_whole(stored, project, tmp_path):
     ]
     run_tool(["cc", f"-I{folder}", tmp_path / "main.c", *both, "-o", tmp_path / "both"], "linking")
     run_tool([tmp_path / "both"], "the stored self-test")
+
+
+@pytest.mark.parametrize("stored", sorted(DATA.glob("format_*/features/*")), ids=lambda x: x.name)
+def test_a_stored_feature_gives_its_bits(stored, tmp_path):
+    """Consecutive calls: from its graph, its .pte, and its own C on the simulated core."""
+    folder = shutil.copytree(stored / "out", tmp_path / "out", copy_function=shutil.copyfile)
+    model, known = cortex_m.load(folder), np.load(stored / "known.npz")
+    inputs = [torch.from_numpy(known["input0"])]
+    with Firmware(folder) as firmware:
+        on_device = firmware.run([known["input0"]]).outputs
+    for (output,) in (model.run_integers(inputs), support.run_pte(model.pte, inputs), on_device):
+        np.testing.assert_array_equal(output, known["output0"])
 
 
 def keys_of(item):

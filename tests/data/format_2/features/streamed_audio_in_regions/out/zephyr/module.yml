@@ -1,0 +1,3 @@
+name: stored
+build:
+  cmake: .

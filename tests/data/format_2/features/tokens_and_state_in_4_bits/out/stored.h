@@ -1,0 +1,123 @@
+/* stored, compiled by cortex_m for the cortex-m4. Do not edit.
+ *
+ *   static _Alignas(STORED_ARENA_ALIGN) uint8_t arena[STORED_ARENA_BYTES];
+ *   static _Alignas(STORED_ARENA_ALIGN) uint8_t state[STORED_STATE_BYTES];
+ *   stored_reset(state);
+ *   for (;;) {
+ *     fill(stored_input(arena, 0));
+ *     if (stored_step(arena, state) == 0) use(stored_output(arena, 0));
+ *   }
+ *
+ * A run overwrites the inputs, so fill them before every run. Outputs may lie where the inputs
+ * do: read them before filling in the next. Between runs, the arena is free for any other use.
+ */
+#ifndef STORED_CORTEX_M_H
+#define STORED_CORTEX_M_H
+
+#include <stdint.h>
+
+#define STORED_ARENA_BYTES 480
+#define STORED_ARENA_ALIGN 16
+#define STORED_STATE_BYTES 100
+#define STORED_LAYER_COUNT 19
+#define STORED_INPUT_COUNT 1
+#define STORED_OUTPUT_COUNT 1
+
+/* Input 0: int16_t[1], row-major. real = (stored - ZERO_POINT) * SCALE.
+ * SHAPE is the model's own, and DIM_ORDER lists its axes from outermost to innermost in memory. */
+#define STORED_INPUT0_TYPE int16_t
+#define STORED_INPUT0_SHAPE {1}
+#define STORED_INPUT0_DIM_ORDER {0}
+#define STORED_INPUT0_ELEMENTS 1
+#define STORED_INPUT0_BYTES 2
+#define STORED_INPUT0_SCALE 1.000000000e+00f
+#define STORED_INPUT0_ZERO_POINT (0)
+/* The same, by the name of its argument. */
+#define STORED_INPUT_T_INDEX 0
+#define STORED_INPUT_T_TYPE STORED_INPUT0_TYPE
+#define STORED_INPUT_T_SHAPE STORED_INPUT0_SHAPE
+#define STORED_INPUT_T_DIM_ORDER STORED_INPUT0_DIM_ORDER
+#define STORED_INPUT_T_ELEMENTS STORED_INPUT0_ELEMENTS
+#define STORED_INPUT_T_BYTES STORED_INPUT0_BYTES
+#define STORED_INPUT_T_SCALE STORED_INPUT0_SCALE
+#define STORED_INPUT_T_ZERO_POINT STORED_INPUT0_ZERO_POINT
+
+/* Output 0: int8_t[1, 8], row-major. real = (stored - ZERO_POINT) * SCALE.
+ * SHAPE is the model's own, and DIM_ORDER lists its axes from outermost to innermost in memory. */
+#define STORED_OUTPUT0_TYPE int8_t
+#define STORED_OUTPUT0_SHAPE {1, 8}
+#define STORED_OUTPUT0_DIM_ORDER {0, 1}
+#define STORED_OUTPUT0_ELEMENTS 8
+#define STORED_OUTPUT0_BYTES 8
+#define STORED_OUTPUT0_SCALE 6.304234732e-03f
+#define STORED_OUTPUT0_ZERO_POINT (5)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Where a tensor lies in the arena, or NULL if there is none at that index. */
+void *stored_input(void *arena, int index);
+void *stored_output(void *arena, int index);
+
+/* Each returns 0, or 1 if its memory is NULL or not aligned. Reset a state before its first step,
+ * and whenever the input starts anew. Each stream needs a state of its own; they may share an arena. */
+int stored_reset(void *state);
+int stored_step(void *arena, void *state);
+
+/* Runs a few steps on a stored input, and returns 0 if the outputs are the known ones. Overwrites
+ * the arena, and leaves the state reset. */
+int stored_self_test(void *arena, void *state);
+
+/* What start-up code has left undone, such as "set FPCCR.ASPEN", or NULL. The self-test returns 3
+ * for a setting that can make a run fault, and passes with one that only slows it. */
+const char *stored_check_core(void);
+
+/* With STORED_PROFILE defined, a run calls this function of yours after each piece of work, with
+ * that layer's index in report.json. A layer may come in several pieces. */
+void stored_layer_done(int layer);
+
+/* The helpers below are the only code here that uses floating point. `element` counts from the
+ * start of the tensor, as it is stored. */
+static inline int32_t stored_quantize_at(int input, int32_t element, float real) {
+  static const float scales[] = {1.000000000e+00f};
+  static const int32_t zero_points[] = {0};
+  const int at = input;
+  (void)element;
+  const float scale = scales[at];
+  const int32_t zero_point = zero_points[at];
+  static const int32_t largest[] = {32767};
+  static const int32_t least[] = {-32768};
+  const int32_t low = least[input] - zero_point;
+  const int32_t high = largest[input] - zero_point;
+  const float steps = real * (1.0f / scale);
+  if (!(steps > (float)low)) return low + zero_point;
+  if (steps >= (float)high) return high + zero_point;
+  /* To the nearest, and a tie to the even one, as PyTorch rounds. */
+  const int32_t below = (int32_t)steps - ((float)(int32_t)steps > steps);
+  const float rest = steps - (float)below;
+  return below + (rest > 0.5f || (rest >= 0.5f && (below & 1))) + zero_point;
+}
+
+static inline float stored_dequantize_at(int output, int32_t element, int32_t stored) {
+  static const float scales[] = {6.304234732e-03f};
+  static const int32_t zero_points[] = {5};
+  const int at = output;
+  (void)element;
+  const float scale = scales[at];
+  const int32_t zero_point = zero_points[at];
+  return (float)(stored - zero_point) * scale;
+}
+
+static inline int32_t stored_quantize(int input, float real) {
+  return stored_quantize_at(input, 0, real);
+}
+
+static inline float stored_dequantize(int output, int32_t stored) {
+  return stored_dequantize_at(output, 0, stored);
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif
