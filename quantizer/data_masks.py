@@ -184,12 +184,28 @@ def _sink_fill(fill: Node) -> None:
         replace(last, masked, [source, mask])
 
 
+def _refuse_fill(log_softmax: Node) -> None:
+    """The fill reaches its result, and would hide from the accuracy check that the rest is lost."""
+    logits = log_softmax.args[0]
+    while roles.role_of(logits) is roles.Role.MOVEMENT and aten.name_of(logits) != "getitem":
+        logits = logits.args[0]
+    fills = [found[2]] if (found := _fill_of(logits)) else []
+    if _is_plain_sum(logits):
+        added = [_values(x) for x in logits.args[:2] if _is_added_mask(x)]
+        fills = [float(values.min()) for values in added if values is not None]
+    if (lowest := min(fills, default=0)) <= _BELOW_ALL:
+        advice = f"no integer scale holds both a mask of {lowest:g} and the other results"
+        raise aten.unsupported([(log_softmax, f"{advice}; use softmax, or fill with about -30")])
+
+
 def remove_data_masks(model: GraphModule) -> None:
     for node in roles.computed_nodes(model.graph):
         if not node._erased:
             _sink_fill(node)
     model.graph.eliminate_dead_code()
     for softmax in roles.computed_nodes(model.graph):
+        if aten.name_of(softmax) == "log_softmax":
+            _refuse_fill(softmax)
         if aten.name_of(softmax) != "softmax":
             continue
         (logits, dim), hidden = softmax.args[:2], None

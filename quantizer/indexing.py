@@ -159,7 +159,7 @@ def _bags(node: Node) -> Replacement | None:
         ids, factors = ids.reshape(bags, -1, 1), rest[4]
         rows = _rows_at(table, 0, ids.squeeze(2))
         rows = rows if factors is None else rows * factors.reshape(ids.shape)
-        if not is_padded:
+        if not is_padded or padding is None:
             return [(torch.sum, torch.mean, torch.amax)[a["mode"]](rows, 1)]
         kept = ids.ne(padding).float()
         total = (rows * kept).sum(1)

@@ -147,12 +147,26 @@ def keep_as_float(module: GraphModule, kept: StateNodes) -> None:
     replace_state(module, kept.old, initial.float(), new)
 
 
+def _combines_integers(node: Node) -> bool:
+    """Whether it does more with integers than a table of one input could, as in indexing."""
+    if aten.name_of(node).startswith("_assert"):
+        return False
+    computed = [x for x in node.all_input_nodes if not is_constant(x)]
+    has_integers = any(
+        torch.is_tensor(x.meta.get("val")) and not roles.is_float(x) for x in computed
+    )
+    return has_integers and not _keeps_elements_apart(node)
+
+
 def _implied(placeholder: Node, values: Tensor, is_integer: bool) -> Quantization | None:
     """For a float input that has only held whole numbers, from what the model does with it."""
     readers = _downstream(placeholder, _keeps_elements_apart)
     casts = [x for x in readers if aten.name_of(x) in _CASTS and roles.is_float(x.args[0])]
     if any(x.meta["val"].dtype in (torch.int32, torch.int64) for x in casts):
-        return WHOLE_NUMBERS
+        if any(map(_combines_integers, readers)):
+            return WHOLE_NUMBERS
+        # This is only a function of each element, and a wider port would break released firmware.
+        return FLAGS if values.abs().max() <= FLAGS.limits[1] else None
     comparisons = [x for x in readers if aten.name_of(x) in ("eq", "ne", *_ORDERINGS)]
     is_mask = len(values) == 2 and values.tolist() == [0, 1]
     if not (is_integer and (comparisons or is_mask)):

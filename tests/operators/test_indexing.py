@@ -218,3 +218,24 @@ def test_normalisations_and_simple_recurrence():
     model = Lambda(forward, rnn=nn.RNN(6, 3, batch_first=True, bidirectional=True), **parts)
     compiled = support.check(model, (1, 2, 6), least_db=24)
     assert support.operators(compiled).count("layer_norm") == 2
+
+
+@pytest.mark.parametrize("most", [10, 1000])
+def test_a_cast_and_back_leaves_the_port_in_int8(most):
+    model = Lambda(lambda m, x: m.layer(x.long() * 0.5), layer=nn.Linear(8, 4))
+    compiled = cortex_m.compile(model, torch.randint(most, (64, 8)).float(), **support.NO_SEARCH)
+    assert compiled.report["inputs"][0]["dtype"] == "int8"
+
+
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda x: x.masked_fill(x > 1, -1e9),
+        lambda x: x + (x.flip(1) > 1) * -1e9,
+        lambda x: x + (torch.arange(8) > 5) * -1e9,
+    ],
+)
+def test_a_huge_fill_before_log_softmax_is_refused(masked):
+    model = Lambda(lambda _, x: masked(x).log_softmax(1))
+    with pytest.raises(cortex_m.CompileError, match=r"a mask of -1e\+09 .* use softmax"):
+        cortex_m.compile(model, torch.randn(64, 8))
