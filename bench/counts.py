@@ -1,6 +1,7 @@
 """Holds instructions, arena and flash to the recorded counts, so that none is lost unnoticed."""
 
 import argparse
+import gc
 import hashlib
 import json
 import sys
@@ -64,6 +65,7 @@ def main() -> int:
     options = parser.parse_args()
     enter_callers_folder()
     torch.set_num_threads(1)
+    gc.freeze()  # spares the collector all that torch has imported
     if options.record:
         options.record.write_text(json.dumps(dict(_measured(options.models)), indent=1) + "\n")
         return 0

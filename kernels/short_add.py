@@ -40,6 +40,8 @@ def find_short_form(add: Add) -> ShortForm:
     above_floor, below_ceiling = answers > -128, answers < 127
     if not (above_floor.any() and below_ceiling.any()):
         return ShortForm()
+    if max(abs(_gain(x, add)) for x in (add.a, add.b)) >= 1 << 16:  # no shift would do
+        return ShortForm()
     for shift in range(24, 15, -1):
         for a_nudge, b_nudge in _NUDGES:
             a_factor = round(_gain(add.a, add) * 2**shift) + a_nudge

@@ -151,11 +151,14 @@ def _combines_integers(node: Node) -> bool:
     """Whether it does more with integers than a table of one input could, as in indexing."""
     if aten.name_of(node).startswith("_assert"):
         return False
-    computed = [x for x in node.all_input_nodes if not is_constant(x)]
-    has_integers = any(
-        torch.is_tensor(x.meta.get("val")) and not roles.is_float(x) for x in computed
-    )
-    return has_integers and not _keeps_elements_apart(node)
+    integers = [
+        x
+        for x in node.all_input_nodes
+        if not is_constant(x) and torch.is_tensor(x.meta.get("val")) and not roles.is_float(x)
+    ]
+    if aten.name_of(node) in aten.MOVEMENT:
+        return any(x is not node.args[0] for x in integers)
+    return bool(integers) and not _keeps_elements_apart(node)
 
 
 def _implied(placeholder: Node, values: Tensor, is_integer: bool) -> Quantization | None:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import torch
@@ -15,6 +16,13 @@ for variable in ("CORTEX_M_ARM_GCC", "CORTEX_M_QEMU"):
 # Each module and each test draws the same numbers on every run, whatever ran before it.
 def pytest_collectstart():
     torch.manual_seed(0)
+
+
+def pytest_collection_finish():
+    # Going through all that torch has imported, again and again, took a sixth of the tests' time.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup():

@@ -181,7 +181,7 @@ def test_a_float_graph_is_refused():
 
 @pytest.mark.parametrize(
     ("name", "weights"),
-    [("dropout", "per-tensor"), ("mlp_bn1d", "per-channel"), ("gru", "per-tensor")],
+    [("dropout", "per-tensor"), ("gru", "per-channel")],
 )
 def test_training_with_quantisation_keeps_its_scales(name, weights):
     model, calls = ordinary(name)

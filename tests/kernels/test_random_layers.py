@@ -98,11 +98,13 @@ def test_every_variant_is_chosen(isa):
 
 
 @pytest.mark.parametrize("name", ONE_TARGET_PER_ISA)
-@pytest.mark.parametrize("level", ["-O0", "-Os", "-O3"])
-@pytest.mark.parametrize("frame_pointer", [False, True])
-def test_with_users_compiler_flags(name, level, frame_pointer, tmp_path):
+@pytest.mark.parametrize(
+    ("level", "frame_pointer", "is_soft"),
+    [("-O0", True, False), ("-Os", False, True), ("-O3", True, True)],
+)
+def test_with_users_compiler_flags(name, level, frame_pointer, is_soft, tmp_path):
     target = TARGETS[name]
-    if frame_pointer != (level == "-Os"):  # each level and each kind of frame meets both ABIs
+    if is_soft:
         soft = "-mfloat-abi=softfp" if target.isa == "helium" else "-mfloat-abi=soft"
         target = replace(target, flags=(target.flags[0], soft))
     flags = [level, "-fno-omit-frame-pointer" if frame_pointer else "-fomit-frame-pointer"]

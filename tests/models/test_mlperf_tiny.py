@@ -8,7 +8,7 @@ from cortex_m.tests import support
 
 
 @pytest.mark.parametrize("name", models.MLPERF_TINY)
-@pytest.mark.parametrize("target", support.ONE_TARGET_PER_ISA)
+@pytest.mark.parametrize("target", ["cortex-m55", "cortex-m4"])  # //bench:counts runs the M0+
 def test_reference_pte_and_device_agree(name, target):
     model, data = models.seeded(name, 8)
     weights = "per-channel" if target == "cortex-m4" else "per-tensor"

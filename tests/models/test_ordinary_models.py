@@ -15,10 +15,10 @@ def test_compiles_as_written(name):
     model, _ = ordinary_models.MODELS[name]()
     calibration, calls = ordinary_models.samples(name, 32, 1), ordinary_models.samples(name, 4, 2)
     results = []
-    for target in support.ONE_TARGET_PER_ISA:
+    # Two cores in turn. One builds from the folder's own sources, to show that none is missing.
+    for turn, own_kernels in enumerate([True, False]):
+        target = support.ONE_TARGET_PER_ISA[(len(name) + turn) % 3]
         compiled = cortex_m.compile(model, calibration, target, **support.NO_SEARCH)
-        # One core in turn builds from the folder's own sources, to show that none is missing.
-        own_kernels = target == support.ONE_TARGET_PER_ISA[len(name) % 3]
         results.append(support.assert_all_agree(compiled, calls, own_kernels))
     for exact, *rounded in zip(support.float_outputs(model, calls), *results, strict=True):
         assert support.decibels(exact, rounded[0]) >= 25

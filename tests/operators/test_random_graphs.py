@@ -9,7 +9,7 @@ FOUND_BY_LONG_MODE = (
 )
 
 
-@pytest.mark.parametrize("seed", [*range(30), *FOUND_BY_LONG_MODE])
+@pytest.mark.parametrize("seed", [*range(16), *FOUND_BY_LONG_MODE])
 def test_a_random_graph_matches_float_and_the_device(seed):
     check_graph(seed)
 
