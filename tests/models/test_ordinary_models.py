@@ -29,7 +29,7 @@ def test_compiles_as_written(name):
     def channels_last(call):
         return tuple(x.to(memory_format=torch.channels_last) if x.dim() == 4 else x for x in call)
 
-    if calls[0][0].dim() == 4:
+    if calls[0][0].dim() == 4 and (len(name) % 2 or name == "lenet_view"):  # half of them
         model = model.to(memory_format=torch.channels_last)
         if name != "lenet_view":  # PyTorch itself cannot run that `view` on such a tensor
             model = torch.export.export(model, channels_last(calls[0]))
