@@ -167,7 +167,8 @@ def with_fault(target, folder, file, old, new):
     text = (root / file).read_text()
     assert old in text
     (root / file).write_text(text.replace(old, new))
-    changed, texts = {root / file}, {path: path.read_text() for path in root.glob("*/*.[chSi]*")}
+    files = [*root.glob("*/*.[chS]"), *root.glob("*/*.inc")]
+    changed, texts = {root / file}, {path: path.read_text() for path in files}
     while including := {
         path
         for path, text in texts.items()

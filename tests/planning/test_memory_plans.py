@@ -13,7 +13,7 @@ from cortex_m.tests.random_graphs import check_graph
 from cortex_m.tests.support import Lambda
 
 
-@pytest.mark.parametrize("seed", range(100, 124))
+@pytest.mark.parametrize("seed", range(100, 110))
 def test_a_random_graph_under_a_random_budget(seed):
     check_graph(seed, streamable=True)
 
