@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from onnx import ValueInfoProto
 from torch import Tensor
 
 from cortex_m.errors import CompileError, first_line
@@ -16,7 +17,6 @@ from cortex_m.frontends.onnx.reading import damaged, read_model, torch_type
 from cortex_m.frontends.onnx.walking import Walker
 from cortex_m.frontends.recording import Recorder
 from cortex_m.ops import aten
-from onnx import ValueInfoProto
 
 Shape = tuple[int, ...]
 

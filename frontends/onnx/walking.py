@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, helper
+from onnx.reference import ReferenceEvaluator
 from torch import Tensor
 
-import onnx
 from cortex_m.errors import CompileError, first_line
 from cortex_m.frontends.onnx.control_flow import CONTROL_FLOW
 from cortex_m.frontends.onnx.quantized import MOVE_INTEGERS, READ_INTEGERS, Integral
@@ -27,8 +29,6 @@ from cortex_m.frontends.onnx.reading import (
 from cortex_m.frontends.onnx.registry import converter_for
 from cortex_m.frontends.recording import Recorder, is_constant
 from cortex_m.frontends.values import NotConvertible
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, helper
-from onnx.reference import ReferenceEvaluator
 
 Scope = MutableMapping[str, Any]
 
