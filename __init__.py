@@ -1,4 +1,4 @@
-"""Compiles PyTorch models to int8 for Arm Cortex-M.
+"""Compiles PyTorch, .tflite and ONNX models to integer code for Arm Cortex-M.
 
 Importing this is instant: torch is loaded when `compile` or `load` is first used.
 """
@@ -11,7 +11,7 @@ from cortex_m.quiet_imports import silence_import_noise
 if TYPE_CHECKING:
     from cortex_m.compiler import CompiledModel, Recordings, compile, load  # noqa: A004
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AccuracyWarning",
     "CompileError",

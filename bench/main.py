@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import tempfile
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -15,11 +16,14 @@ import cortex_m
 from cortex_m.bench import models, wide_layers
 from cortex_m.bench.chart import render_chart
 from cortex_m.bench.cmsis_nn_counts import BEST_COUNTS, WIDE_COUNTS
+from cortex_m.bench.delegate import build_interpreter, build_kernels, run_on_board
 from cortex_m.bench.layers import Sweep
-from cortex_m.bench.measure import measure
+from cortex_m.bench.measure import compile_quietly, measure
 from cortex_m.cli.main import enter_callers_folder
+from cortex_m.compiler.simulation import simulate
 from cortex_m.report.summary import table
 from cortex_m.schedule import BudgetError
+from cortex_m.targets import find_target
 
 Row = dict[str, Any]
 
@@ -142,7 +146,34 @@ def int16(options: argparse.Namespace) -> Iterator[Row]:
         yield row
 
 
-SUITES = {"speed": speed, "memory": memory, "layers": layers, "int16": int16}
+def delegate(options: argparse.Namespace) -> Iterator[Row]:
+    for target in map(find_target, options.targets):
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            objects = build_interpreter(target, folder) + build_kernels(target, folder)
+            for name in options.models:
+                model, data = models.seeded(name, 8)
+                for budget in dict.fromkeys([None, models.RAM_BUDGETS.get(name)]):
+                    compiled = compile_quietly(model, data, target.name, ram_budget=budget)
+                    if compiled.report["state_bytes"]:  # run_blob.cpp has one region
+                        continue
+                    inputs = compiled.encode(data[:1])
+                    outputs = simulate(compiled, compiled.save(folder / "out"), inputs)
+                    run = run_on_board(compiled, inputs, target, objects, folder)
+                    if run.outputs != b"".join(y.numpy().tobytes() for y in outputs):
+                        raise cortex_m.SimulationError(f"the delegate and the C differ on {name}")
+                    yield {
+                        "model": name,
+                        "target": target.name,
+                        "ram_budget": budget or "",
+                        "load": run.load_instructions,
+                        "run": run.run_instructions,
+                        "run_in_c": compiled.report["measured"]["instructions"],
+                        "stack": run.stack_bytes,
+                    }
+
+
+SUITES = {"speed": speed, "memory": memory, "layers": layers, "int16": int16, "delegate": delegate}
 
 
 def _table(rows: list[Row]) -> str:

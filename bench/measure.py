@@ -12,6 +12,15 @@ import cortex_m
 from cortex_m.compiler.simulation import simulate
 
 
+def compile_quietly(
+    model: nn.Module | Path, data: Any, target: str, **options: Any
+) -> "cortex_m.CompiledModel":
+    """With no warning of accuracy: seeded weights have none, and trained ones are scored anyway."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
+        return cortex_m.compile(model, data, target, **options)
+
+
 def measure(
     model: nn.Module,
     data: Any,
@@ -26,11 +35,8 @@ def measure(
     With `cmsis_nn`, the model runs on that library.
     """
     start = time.monotonic()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cortex_m.AccuracyWarning)  # untrained weights, on noise
-        compiled = cortex_m.compile(
-            model, data, target, kernels="cmsis-nn" if cmsis_nn else "native", **options
-        )
+    kernels = "cmsis-nn" if cmsis_nn else "native"
+    compiled = compile_quietly(model, data, target, kernels=kernels, **options)
     compiled.report["compile_seconds"] = round(time.monotonic() - start, 1)
     with tempfile.TemporaryDirectory() as folder:
         inputs = compiled.encode(*(data[0] if isinstance(data, list) else [data[:2]]))

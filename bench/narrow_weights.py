@@ -5,14 +5,13 @@ The data folder is accuracy.py's. Flash is the linker's, and cycles are estimate
 
 import argparse
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
 
-import cortex_m
 from cortex_m.bench.accuracy import score, split, trained
+from cortex_m.bench.measure import compile_quietly
 from cortex_m.cli.main import enter_callers_folder
 from cortex_m.compiler.simulation import simulate
 from cortex_m.report.summary import table
@@ -24,9 +23,7 @@ _COLUMNS = ["model", "weight_bits", "4-bit layers", "flash", "arena", "cycles", 
 def _row(folder: Path, name: str, target: str, **options: Any) -> list[object]:
     model, calibration = trained(folder, name), split(folder, name, "calibration")[0]
     inputs, labels = split(folder, name, "test")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cortex_m.AccuracyWarning)  # the table has the figure
-        compiled = cortex_m.compile(model, calibration, target, **options)
+    compiled = compile_quietly(model, calibration, target, **options)
     with tempfile.TemporaryDirectory() as output:
         simulate(compiled, compiled.save(output), compiled.encode(inputs[:2]), profile=True)
     report, outputs = compiled.report, compiled(inputs)

@@ -5,7 +5,6 @@ perhaps a `gain` for both. models.json has each NAME's `options`.
 """
 
 import json
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import onnxruntime
 import torch
 
 import cortex_m
+from cortex_m.bench.measure import compile_quietly
 from cortex_m.bench.third_party_rows import Row, centred_db, run_on_device
 
 _CALLS_ON_DEVICE, _MOST_CYCLES_ON_DEVICE = 32, 1e8
@@ -42,9 +42,7 @@ def _row(path: Path, target: str) -> Row:
     with np.load(path.with_suffix(".npz")) as data:
         gain = np.float32(data.get("gain", 1))
         calibration, test = (data[part] * gain for part in ("calibration", "test"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
-        compiled = cortex_m.compile(path, calibration, target, io="auto", min_snr_db=30, **options)
+    compiled = compile_quietly(path, calibration, target, io="auto", min_snr_db=30, **options)
     encoded = compiled.encode(torch.from_numpy(test))
     affordable = int(_MOST_CYCLES_ON_DEVICE // compiled.report["estimated_cycles"])
     run_on_device(compiled, [x[: min(max(affordable, 1), _CALLS_ON_DEVICE)] for x in encoded])

@@ -1,7 +1,6 @@
 """Other people's .tflite files, against TensorFlow Lite Micro and against PyTorch's route."""
 
 import tempfile
-import warnings
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch import nn
 
 import cortex_m
 from cortex_m.bench import accuracy
+from cortex_m.bench.measure import compile_quietly
 from cortex_m.bench.tflm import packed, run_tflm
 from cortex_m.bench.third_party_rows import Row, centred_db, run_on_device
 from cortex_m.frontends.imported import ImportedModule, ModelFile
@@ -108,9 +108,7 @@ def _float_row(path: Path, model: ImportedModule, target: str, samples: Path | N
     data = torch.randn(count, *shape, generator=torch.Generator().manual_seed(0))
     if samples and (file := samples / f"{path.stem}.npy").exists():
         data = torch.from_numpy(np.load(file)[:count]).float().reshape(-1, *shape)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
-        compiled = cortex_m.compile(path, data[:-_CALLS], target)
+    compiled = compile_quietly(path, data[:-_CALLS], target)
     encoded = compiled.encode(data[-_CALLS:])
     run_on_device(compiled, encoded)
     exact = torch.stack([model.module(x)[0] for x in data[-_CALLS:]])
@@ -144,9 +142,7 @@ def against_pytorch(paths: list[Path], target: str, trained: Path) -> Iterator[l
         data, as_in_file = data[:_CALLS], data[:_CALLS]
         if data.dim() == 4:  # a classifier
             model, as_in_file = nn.Sequential(model, nn.Softmax(1)).eval(), data.permute(0, 2, 3, 1)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", cortex_m.AccuracyWarning)
-            twin = cortex_m.compile(model, data, target, weights="per-channel", activations="int8")
+        twin = compile_quietly(model, data, target, weights="per-channel", activations="int8")
         counts = []
         for compiled, x in ((cortex_m.compile(path, None, target), as_in_file), (twin, data)):
             run_on_device(compiled, compiled.encode(x[:2]))

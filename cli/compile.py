@@ -8,8 +8,8 @@ from typing import Any
 from cortex_m import compiler
 from cortex_m.cli.data_files import DataFiles, Reading, read_array
 from cortex_m.cli.data_folders import warn
+from cortex_m.cli.flags import SWITCHES
 from cortex_m.cli.labels import folder_names
-from cortex_m.cli.main import SWITCHES
 from cortex_m.errors import AccuracyWarning, CompileError
 from cortex_m.simulator.firmware import cmsis_nn_files
 

@@ -1,59 +1,22 @@
-"""Runs the delegate's blobs without ExecuTorch: on a simulated board, and mutated on the host."""
+"""Runs mutants of the delegate's blobs on the host, without ExecuTorch."""
 
 import subprocess
-from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
-from executorch.exir._serialize._program import deserialize_pte_binary
 
+from cortex_m.bench.delegate import CPP, INTERPRETER, RUNTIME
 from cortex_m.codegen import blob as writer
 from cortex_m.ir import Graph, Value
 from cortex_m.kernels.calls import Slot
 from cortex_m.kernels.choosing import choose_call
 from cortex_m.schedule.statements import Address, Invoke, Schedule, Step, Task
-from cortex_m.simulator import board
 from cortex_m.simulator.tools import run_tool
 from cortex_m.tests import support
 
-RUNTIME = support.ROOT / "ops" / "runtime"
-INTERPRETER = [
-    RUNTIME / f"{name}.cpp" for name in ("checker", "interpreter", "kernel_table", "schedule")
-]
-CPP = ["-std=c++17", "-fno-exceptions", "-fno-rtti"]
-# Hostile multipliers and biases do overflow sums. That gives wrong answers, and nothing worse.
 _MOST_REGIONS = 8
+# Hostile multipliers and biases do overflow sums. That gives wrong answers, and nothing worse.
 _SANITIZE = ["-O1", "-fsanitize=address,alignment,integer-divide-by-zero", "-fno-sanitize-recover"]
-
-
-def blob_in(pte):
-    return deserialize_pte_binary(pte).program.backend_delegate_data[0].data
-
-
-@dataclass
-class BoardRun:
-    outputs: bytes
-    load_instructions: int
-    run_instructions: int
-    stack_bytes: int
-
-
-def build_for_board(target, folder, flags=()):
-    objects = board.compile_sources(target, INTERPRETER, folder, [*CPP, "-Werror", *flags])
-    return objects + board.compile_sources(target, [board.SUPPORT / "board_start.c"], folder)
-
-
-def run_on_board(compiled, inputs, target, objects, folder):
-    """`objects` holds the interpreter and the kernels, and `inputs` one call's."""
-    blob = blob_in(compiled.pte)
-    sizes = [f"-DBLOB_BYTES={len(blob)}", f"-DARENA_BYTES={compiled.report['arena_bytes']}"]
-    main = board.compile_sources(target, [support.ROOT / "tests/run_blob.cpp"], folder, CPP + sizes)
-    (folder / "blob").write_bytes(blob)
-    (folder / "inputs").write_bytes(b"".join(x.numpy().tobytes() for x in inputs))
-    board.simulate(target, board.link(target, [*main, *objects], folder / "image"), 120)
-    data = (folder / "outputs").read_bytes()
-    load, run, stack = np.frombuffer(data[-12:], np.uint32).tolist()
-    return BoardRun(data[:-12], *(board.instructions(target, x, 0) for x in (load, run)), stack)
 
 
 def schedule_of_layer(layer, draw, target, kernels):

@@ -12,6 +12,7 @@ from executorch.exir._serialize._program import deserialize_pte_binary, serializ
 from torch import nn
 
 import cortex_m
+from cortex_m.bench import delegate
 from cortex_m.codegen.blob import with_checksum
 from cortex_m.codegen.pte import write_pte
 from cortex_m.ir import Graph, Port, Quantization
@@ -112,7 +113,7 @@ def test_arguments_that_do_not_match(value, change, message, capfd):
 
 
 def test_a_damaged_or_later_file_is_refused_when_it_is_loaded():
-    pte, blob = compiled().pte, blobs.blob_in(compiled().pte)
+    pte, blob = compiled().pte, delegate.blob_in(compiled().pte)
     flipped = bytearray(pte)
     flipped[pte.index(blob) + len(blob) // 2] ^= 1
     for damaged in (flipped, pte[:-1], pte[:200], with_blob(blob[:-4]), with_blob(b"CMSB")):
@@ -126,7 +127,7 @@ def test_an_unknown_kernel_is_refused_by_name():
     old, new = (
         struct.pack("<I", id_of(name)) + name.encode() for name in ("cm_conv2d", "cm_conv9d")
     )
-    blob = with_checksum(blobs.blob_in(compiled().pte).replace(old, new))
+    blob = with_checksum(delegate.blob_in(compiled().pte).replace(old, new))
     with pytest.raises(cortex_m.CompileError, match="cm_conv9d: this runtime has no such kernel"):
         support.load_pte(with_blob(blob))
 
@@ -162,9 +163,9 @@ def test_mutants_with_sound_checksums_stay_within_their_memory(tmp_path):
 
 
 def test_on_the_simulated_m55(tmp_path):
-    objects = [*blobs.build_for_board(M55, tmp_path), support.kernel_archive(M55.name)]
+    objects = [*delegate.build_interpreter(M55, tmp_path), support.kernel_archive(M55.name)]
     inputs, answers = inputs_and_answers()
-    run = blobs.run_on_board(compiled(ram_budget=BUDGET), [inputs[0][0]], M55, objects, tmp_path)
+    run = delegate.run_on_board(compiled(ram_budget=BUDGET), [inputs[0][0]], M55, objects, tmp_path)
     assert run.outputs == answers[0].numpy().tobytes()
     assert run.stack_bytes < 1536
     for options, message in (
@@ -172,4 +173,4 @@ def test_on_the_simulated_m55(tmp_path):
         ({"kernels": "cmsis-nn"}, "cm_cmsis_nn_conv2d.*built without CMSIS-NN"),
     ):
         with pytest.raises(cortex_m.SimulationError, match=f"(?s){message}"):
-            blobs.run_on_board(compiled(**options), [inputs[0][0]], M55, objects, tmp_path)
+            delegate.run_on_board(compiled(**options), [inputs[0][0]], M55, objects, tmp_path)
