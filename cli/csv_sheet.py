@@ -32,6 +32,8 @@ _HOLDS_NOTHING = re.compile(rf'[\s,;|"]*$|{_COMMENT}')
 # The layout is judged from the last lines, which no title reaches.
 _JUDGED_LINES, _JUDGED_CHARACTERS = 100, 20_000
 _MOST_TITLES = 10
+# A shorter count, such as 0,1, is too likely as data.
+_FEWEST_NUMBERED_COLUMNS = 4
 # A spreadsheet quotes the names that it wraps. No line of them starts as a row of numbers does.
 _FIRST_RECORD = re.compile(r'(?:[^"\r\n]*+"(?:[^"\n]++|\n(?![-+.\d]))*+")++[^"\r\n]*+')
 _DATE_OR_TIME = re.compile(r"\d+[-:/]\d")
@@ -108,7 +110,11 @@ class Sheet:
         """Files that were joined repeat their header."""
         for row in headings:
             line, cells = self.lines[row], self.cells(row)
-            if self.lines.count(line) > 1 and (self._names_columns(cells) or self._is_known(cells)):
+            if self.lines.count(line) > 1 and (
+                self._names_columns(cells)
+                or self._is_known(cells)
+                or self._numbers_columns(row, self.rows)
+            ):
                 self.rows = [i for i in self.rows if self.lines[i] != line]
 
     def place(self, row: int) -> str:
@@ -154,6 +160,14 @@ class Sheet:
             return False
         return self._is_full(cells) and any(map(is_name, over)) and not any(map(is_number, over))
 
+    def _numbers_columns(self, row: int, below: list[int]) -> bool:
+        """pandas counts 0,1,2,3 above floats, and never writes one of those as a whole number."""
+        cells = self.cells(row)
+        if len(cells) < _FEWEST_NUMBERED_COLUMNS or cells != list(map(str, range(len(cells)))):
+            return False
+        others = [self.cells(i) for i in below[:_JUDGED_LINES] if self.lines[i] != self.lines[row]]
+        return bool(others) and not any(x.lstrip("-").isdecimal() for x in chain(*others))
+
     def _is_title(self, cells: list[str]) -> bool:
         if len(cells) < self.width:
             return is_name(next(filter(None, cells), ""))
@@ -181,6 +195,7 @@ class Sheet:
         first = leading[titles]
         is_from_pandas = first == ["", *map(str, range(len(first) - 1))] and len(rows) > titles + 1
         is_from_pandas = is_from_pandas and self.cells(rows[titles + 1])[0] == "0"
+        is_from_pandas = is_from_pandas or self._numbers_columns(rows[titles], rows[titles + 1 :])
         is_header = is_from_pandas or self._is_known(first)
         return titles + (is_header if self.header is None else self.header)
 

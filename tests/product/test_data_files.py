@@ -132,6 +132,7 @@ def test_a_first_row_of_whole_numbers_is_data(rows, tmp_path):
     [
         [[0, 1], [0.5, 0.25], [0, 1]],
         [[0, 1, 2], [17, 5, 88], [3, 0, 2]],
+        [[0, 1, 2, 3], [0.5, 0.25, 1, 2.5], [1.5, 0.5, 0.75, 0.5]],
         [[100, 200, 400], [0.5, 0.25, 0.75]],
         [[100, 200, 400], [913, 17, 256], [5, 700, 1023]],
         [[410, 435, 460], [3, 1, 2], [2, 4, 1]],
@@ -143,6 +144,14 @@ def test_a_first_row_that_could_be_a_header_is_settled_by_a_flag(rows, tmp_path)
         read(path, shape)
     assert read(path, shape, header=False).tolist() == rows
     assert read(path, shape, header=True).tolist() == rows[1:]
+
+
+@pytest.mark.parametrize("joined", [1, 2])
+def test_pandas_numbers_its_columns_above_floats(joined, tmp_path):
+    path = table(tmp_path, "0,1,2,3\n0.0,1.0,2.0,3.0\n-0.5,1e-05,7.0,2.5\n" * joined)
+    rows = np.float32([[0, 1, 2, 3], [-0.5, 1e-5, 7, 2.5]] * joined)
+    np.testing.assert_array_equal(read(path, (1, 4)), rows)
+    assert len(read(path, (1, 4), header=False)) == 3 * joined
 
 
 def test_one_column_from_pandas(tmp_path):
