@@ -59,4 +59,5 @@ def run_on_board(
     board.simulate(target, board.link(target, [*main, *objects], folder / "image"), 120)
     data = (folder / "outputs").read_bytes()
     load, run, stack = np.frombuffer(data[-12:], np.uint32).tolist()
-    return BoardRun(data[:-12], *(board.instructions(target, x, 0) for x in (load, run)), stack)
+    load, run = (board.instructions(target, ticks, 0) for ticks in (load, run))
+    return BoardRun(data[:-12], load, run, stack)
