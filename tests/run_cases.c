@@ -10,6 +10,7 @@ extern void (*const cases[])(void **slot);
 
 #define SLOT_BYTES 0x10000u
 #define REGISTER(offset) (*(volatile uint32_t *)(0xE000ED00 + (offset)))
+#define MPU_REGIONS ((int)(REGISTER(0x90) >> 8 & 255))
 #define MPU_CONTROL REGISTER(0x94)
 #define MPU_NUMBER REGISTER(0x98)
 #define MPU_BASE REGISTER(0x9C)
@@ -22,12 +23,14 @@ static uint32_t slot_start(int slot) {
 
 static void forbid_gaps(void) {
 #if __ARM_ARCH >= 8
-  /* Armv8-M has no region that forbids, so it gets one for everything that is allowed. */
-  const uint32_t others[][2] = {{0, slot_start(0) - SLOT_BYTES}, {slot_start(SLOTS), 0xE0000000}};
-  for (int i = 0; i < SLOTS + 2; i++) {
+  /* Armv8-M has no region that forbids, so it gets one for everything that is allowed. A core with
+   * few regions guards only the first slots. */
+  const int guarded = MPU_REGIONS - 2 < SLOTS ? MPU_REGIONS - 2 : SLOTS;
+  const uint32_t others[][2] = {{0, slot_start(0) - SLOT_BYTES}, {slot_start(guarded), 0xE0000000}};
+  for (int i = 0; i < guarded + 2; i++) {
     MPU_NUMBER = i;
-    MPU_BASE = i < SLOTS ? slot_start(i) : others[i - SLOTS][0];
-    MPU_SIZE = ((i < SLOTS ? slot_start(i) + SLOT_BYTES : others[i - SLOTS][1]) - 32) | 1;
+    MPU_BASE = i < guarded ? slot_start(i) : others[i - guarded][0];
+    MPU_SIZE = ((i < guarded ? slot_start(i) + SLOT_BYTES : others[i - guarded][1]) - 32) | 1;
   }
   MPU_CONTROL = 1;
 #else

@@ -28,9 +28,10 @@ static void widen_pair(uint32_t *to, const int8_t *first, const int8_t *second, 
   }
 }
 
-/* In assembly, since compilers break up the runs of loads that an M4 needs. */
+/* In assembly, since compilers break up the runs of loads that an M4 needs. At -O0, GCC 15 cannot
+ * spare its ten registers. */
 CM_INLINE void add_eight_deep(uint32_t *sums, const uint32_t *a, const uint32_t *b) {
-#if CM_DSP
+#if CM_DSP && defined(__OPTIMIZE__)
 #define TWO_DEEP(at)                                                        \
   "ldr %4, [%8, #" at "]\n\tldr %6, [%9, #" at "]\n\tldr %5, [%8, #4 + " at \
   "]\n\t"                                                                   \

@@ -14,11 +14,12 @@
 CM_INLINE uint32_t nearest_below(uint32_t top, const void *input, int32_t bytes, int32_t count) {
 #if CM_HELIUM
   uint32x4_t nearest = vdupq_n_u32(UINT32_MAX);
+  /* Not vidup, on which GCC 15 crashes at -O1. */
+  uint32x4_t below_zero = (uint32x4_t){0, 1, 2, 3} + (top - LAST_POSITION);
   CM_FOR_LANES(i, active, count) {
     const uint32x4_t values = vreinterpretq_u32_s32(cm_load_at(input, i, bytes, active));
-    const uint32x4_t below =
-        vidupq_n_u32(top - LAST_POSITION + (uint32_t)i, 1) - (values << POSITION_BITS);
-    nearest = vminq_m_u32(nearest, nearest, below, active);
+    nearest = vminq_m_u32(nearest, nearest, below_zero - (values << POSITION_BITS), active);
+    below_zero += 4;
   }
   return vminvq_u32(UINT32_MAX, nearest);
 #else

@@ -15,12 +15,19 @@ CM_INLINE cm_lanes cm_between_knots(const int16_t *knots, cm_lanes x, int32_t bi
   return (limit == INT16_MAX ? y : cm_if_negative(index - 255, y, cm_splat(limit << bits))) ^ sign;
 }
 
+/* Inlined several times at -Os, GCC 15 puts their vector constants beyond the reach of a load. */
+#ifdef __OPTIMIZE_SIZE__
+#define CM_TFLITE_CURVE static __attribute__((noinline, unused))
+#else
+#define CM_TFLITE_CURVE CM_INLINE
+#endif
+
 /* These two give Q15, and take 3 * 4096 for 1. */
-CM_INLINE cm_lanes cm_tflite_sigmoid(const int16_t *knots, cm_lanes x) {
+CM_TFLITE_CURVE cm_lanes cm_tflite_sigmoid(const int16_t *knots, cm_lanes x) {
   return (cm_between_knots(knots, x, 9, INT16_MAX - 1) + ((1 << 24) + (1 << 9))) >> 10;
 }
 
-CM_INLINE cm_lanes cm_tflite_tanh(const int16_t *knots, cm_lanes x) {
+CM_TFLITE_CURVE cm_lanes cm_tflite_tanh(const int16_t *knots, cm_lanes x) {
   return (cm_between_knots(knots, x, 8, INT16_MAX) + (1 << 7)) >> 8;
 }
 

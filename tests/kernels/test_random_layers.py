@@ -126,13 +126,9 @@ def misaligned_accesses(cases, kernels, folder):
         int(address, 16): (int(aliases.get(base, base)[1:]), 2 if "h" in (load, store) else 4)
         for address, load, store, base in re.findall(pattern, listing)
     }
-    stepping = (
-        "-one-insn-per-tb"
-        if "-one-insn-per-tb" in run_tool([qemu(), "-help"], "QEMU")
-        else "-singlestep"
-    )
+    is_newer = "one-insn-per-tb" in run_tool([qemu(), "-help"], "QEMU")
     logging = [
-        stepping,
+        *(["-accel", "tcg,one-insn-per-tb=on"] if is_newer else ["-singlestep"]),
         "-d",
         "cpu,nochain",
         "-dfilter",
