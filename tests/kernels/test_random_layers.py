@@ -115,7 +115,7 @@ def test_with_users_compiler_flags(name, level, frame_pointer, is_soft, tmp_path
 
 
 def misaligned_accesses(cases, kernels, folder):
-    """QEMU forgives a vector access that is not aligned to its elements, and a real core faults.
+    """QEMU 7 forgives a vector access that is not aligned to its elements, and a real core faults.
     So have QEMU log the registers at each such instruction, and work out its address."""
     target = TARGETS["cortex-m55"]
     image = layer_cases.build_for_board(cases, target, kernels, folder)
@@ -136,9 +136,12 @@ def misaligned_accesses(cases, kernels, folder):
         "-D",
         "log",
     ]
-    subprocess.run(
-        [*board.qemu_command(target, image), *logging], cwd=folder, check=True, capture_output=True
-    )
+    command = [*board.qemu_command(target, image), *logging]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    faulted = {int(x, 16) for x in re.findall(r"faulted at address (\w+)", run.stderr + run.stdout)}
+    if faulted & checked.keys():  # as QEMU 11 does
+        return faulted
+    run.check_returncode()
     values = [
         int(value, 16) for value in re.findall(r"R\d\d=(\w{8})", (folder / "log").read_text())
     ]
