@@ -158,7 +158,8 @@ def delegate(options: argparse.Namespace) -> Iterator[Row]:
                     if compiled.report["state_bytes"]:  # run_blob.cpp has one region
                         continue
                     inputs = compiled.encode(data[:1])
-                    outputs = simulate(compiled, compiled.save(folder / "out"), inputs)
+                    simulate(compiled, compiled.save(folder / "out"), inputs, profile=False)
+                    outputs = compiled.run_integers(inputs)
                     run = run_on_board(compiled, inputs, target, objects, folder)
                     if run.outputs != b"".join(y.numpy().tobytes() for y in outputs):
                         raise cortex_m.SimulationError(f"the delegate and the C differ on {name}")
