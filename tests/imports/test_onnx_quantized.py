@@ -13,6 +13,12 @@ from cortex_m.tests.onnx_files import Net, imported, oracle
 
 SHAPE = (1, 3, 8, 8)
 CALLS = support.noise_calls([SHAPE], 16, seed=0)
+# Seven-bit weights: with eight, onnxruntime's own sums saturate on an x86 that has no VNNI.
+INTEGER_OPERATORS = {
+    "quant_format": QuantFormat.QOperator,
+    "activation_type": QuantType.QUInt8,
+    "reduce_range": True,
+}
 
 
 class Reader(CalibrationDataReader):
@@ -64,7 +70,7 @@ def scale_of_output(path):
         (residual, {"per_channel": True}),
         (residual, {"activation_type": QuantType.QUInt8}),
         (plain, {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8}),
-        (plain, {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8}),
+        (plain, INTEGER_OPERATORS),
         (plain, {"extra_options": {"AddQDQPairToWeight": True, "DedicatedQDQPair": True}}),
     ],
 )
