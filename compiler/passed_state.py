@@ -14,10 +14,10 @@ from torch.utils._pytree import tree_leaves, tree_map
 from cortex_m.compiler.samples import as_float
 from cortex_m.errors import CompileError
 from cortex_m.ops import aten
-from cortex_m.quantizer import states
+from cortex_m.quantizer import roles, states
 from cortex_m.quantizer.domains import upstream
 from cortex_m.quantizer.states import FloatState
-from cortex_m.quantizer.whole_numbers import input_quantization
+from cortex_m.quantizer.whole_numbers import input_quantization, keep_numbers, written_type
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell")
 _SOUNDS_LIKE_STATE = re.compile(r"(^|_)([hc][x\d]?|hc)(_|$)|hidden|state|cache|memory|carry|prev")
@@ -32,6 +32,13 @@ class Feedback:
     initial: Any = None
 
 
+def _initial_tensor(given: Any, what: str) -> Tensor:
+    """A tensor of integers or booleans keeps its type, as the model may index with it."""
+    values = as_float(given, what)
+    is_discrete = isinstance(given, Tensor) and not given.is_floating_point()
+    return given.cpu() if is_discrete else values
+
+
 def _feedback(argument: Any, setting: Any) -> Feedback:
     is_pair = isinstance(setting, tuple | list) and len(setting) == 2
     output, initial = setting if is_pair else (setting, None)
@@ -43,7 +50,7 @@ def _feedback(argument: Any, setting: Any) -> Feedback:
         )
     if initial is not None:
         what = f"the initial value of {argument!r}"
-        initial = tree_map(lambda x: as_float(x, what), initial)
+        initial = tree_map(lambda x: _initial_tensor(x, what), initial)
         if not all(x.isfinite().all() for x in tree_leaves(initial)):
             raise CompileError(f"{what} holds NaN or infinity")
     return Feedback(argument, output if isinstance(output, str) else int(output), initial)
@@ -92,11 +99,11 @@ def initial_values(feedback: Feedback, shapes: list[tuple[int, ...]]) -> list[Te
             f"{', '.join(str(list(x.shape)) for x in given)}, but the model takes "
             f"{', '.join(str(list(shape)) for shape in shapes)}"
         )
-    return given
+    return [x.float() for x in given]
 
 
 def _type_of(node: Node) -> str:
-    return f"{str(node.meta['val'].dtype).removeprefix('torch.')}{list(aten.shape_of(node))}"
+    return f"{str(written_type(node)).removeprefix('torch.')}{list(aten.shape_of(node))}"
 
 
 @dataclass(frozen=True)
@@ -132,8 +139,8 @@ def feed_back(
                     f"input {input_names[i]!r} is {_type_of(inputs[i])}, so it cannot take output "
                     f"{position}, which is {_type_of(outputs[position])}"
                 )
-            state = FloatState(input_names[i], value)
-            replaced[inputs[i]] = states.add_state(module, state, outputs[position])
+            float_state = FloatState(input_names[i], value)
+            replaced[inputs[i]] = states.add_state(module, float_state, outputs[position])
     if settings and len(replaced) == len(inputs):
         raise CompileError("state names all of the model's inputs; it needs one of its own")
 
@@ -146,6 +153,9 @@ def feed_back(
         module.graph.erase_node(old)
     if settings:
         states.drop_dead_states(module)
+    for state in states.states_of(module):
+        if not roles.is_float(state.new):
+            keep_numbers(module, state)
     states.number_states(module)
     call = module.graph.find_nodes(op="placeholder")
     for old, new in replaced.items():

@@ -1,6 +1,7 @@
 """Finds the float tensors that stand in for booleans and integers, and so keep a scale of 1."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -17,8 +18,8 @@ from cortex_m.quantizer.editing import evaluate, is_constant
 from cortex_m.quantizer.states import StateNodes, replace_state
 
 # In a node's meta: the quantisation that keeps its numbers; an input's two values, if it has so
-# few; and whether it was exported as an integer.
-_KEPT, _LEVELS, _WAS_INTEGER = "cm_kept", "cm_levels", "cm_was_integer"
+# few; and the type that it was exported with.
+_KEPT, _LEVELS, _WRITTEN_TYPE = "cm_kept", "cm_levels", "cm_written_type"
 # With the positions of the operands that must be whole.
 _KEEPS_WHOLE = {
     **dict.fromkeys((*aten.MOVEMENT, "sum", "round", "amax", "cat", "float_take"), (0,)),
@@ -69,9 +70,13 @@ def input_quantization(placeholder: Node) -> Quantization | None:
     return placeholder.meta.get(_KEPT)
 
 
+def written_type(node: Node) -> torch.dtype:
+    """As the model was written, whether or not an input keeps its very numbers."""
+    return node.meta.get(_WRITTEN_TYPE, node.meta["val"].dtype)
+
+
 def takes_integers(placeholder: Node) -> bool:
-    """As the model was written, whether or not the input keeps its very numbers."""
-    return placeholder.meta.get(_WAS_INTEGER, False)
+    return written_type(placeholder) not in (torch.bool, torch.float32)
 
 
 def levels_of(placeholder: Node) -> Tensor | None:
@@ -105,7 +110,7 @@ def take_as_float(placeholder: Node) -> None:
     dtype, cast = placeholder.meta["val"].dtype, _cast_back(placeholder)
     readers = [x for x in cast.users if not aten.name_of(x).startswith("_assert")]
     are_casts = all(aten.name_of(x) in _CASTS and roles.is_float(x) for x in readers)
-    placeholder.meta[_WAS_INTEGER] = dtype != torch.bool
+    placeholder.meta[_WRITTEN_TYPE] = dtype
     if dtype == torch.bool or not are_casts:
         placeholder.meta[_KEPT] = _keeping(dtype)
         return
@@ -128,9 +133,9 @@ def _keeps_elements_apart(node: Node) -> bool:
     return aten.is_pointwise(node) or aten.name_of(node) in (*aten.MOVEMENT, *_CASTS, "getitem")
 
 
-def keep_as_float(module: GraphModule, kept: StateNodes) -> None:
-    """Holds a boolean or integer state as a float one with the same numbers."""
-    initial, graph = kept.state.initial, module.graph
+def keep_numbers(module: GraphModule, kept: StateNodes) -> None:
+    """Of a state that is read as a float, and whose next value is boolean or integer."""
+    graph = module.graph
     readers = _downstream(kept.old, lambda x: not roles.is_float(x))
     wraps = {x for x in readers if aten.name_of(x) in ("remainder", "fmod")}
     if wraps and not wraps & {kept.new, *upstream([kept.new])}:
@@ -138,13 +143,18 @@ def keep_as_float(module: GraphModule, kept: StateNodes) -> None:
             f"the model's state {kept.state.name!r} has 16 bits, and would stop counting at "
             "32,767; keep the remainder itself, as in count = (count + 1) % n"
         )
-    cast = _cast_back(kept.old)
     with graph.inserting_before(graph.output_node()):
-        given = cast if kept.new is kept.old else kept.new
-        new = graph.call_function(torch.ops.aten._to_copy.default, (given,), {"dtype": torch.float})
+        cast = torch.ops.aten._to_copy.default
+        new = graph.call_function(cast, (kept.new,), {"dtype": torch.float})
     new.meta["val"] = kept.old.meta["val"]
-    new.meta[_KEPT] = kept.old.meta[_KEPT] = _keeping(initial.dtype)
-    replace_state(module, kept.old, initial.float(), new)
+    new.meta[_KEPT] = kept.old.meta[_KEPT] = _keeping(kept.new.meta["val"].dtype)
+    replace_state(module, kept.old, kept.state.initial.float(), new)
+
+
+def keep_as_float(module: GraphModule, kept: StateNodes) -> None:
+    """Holds a boolean or integer state as a float one with the same numbers."""
+    cast = _cast_back(kept.old)
+    keep_numbers(module, replace(kept, new=cast) if kept.new is kept.old else kept)
 
 
 def _combines_integers(node: Node) -> bool:
