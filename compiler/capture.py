@@ -18,7 +18,7 @@ from cortex_m.errors import CompileError
 from cortex_m.ops import aten
 from cortex_m.quantizer import states
 from cortex_m.quantizer.editing import evaluate
-from cortex_m.quantizer.mutation import expose_aliases, mutates
+from cortex_m.quantizer.mutation import mutates, settle_hidden_writes
 from cortex_m.quantizer.positions import NO_FIXED_SHAPE, has_items, remove_items
 from cortex_m.quantizer.states import FloatState
 from cortex_m.quantizer.whole_numbers import keep_as_float, take_as_float
@@ -71,7 +71,7 @@ def _ignoring_new_symbols(exported: ExportedProgram) -> AbstractContextManager[N
 
 def _functionalized(exported: ExportedProgram) -> GraphModule:
     exported = copy.deepcopy(exported)
-    expose_aliases(exported.graph_module)
+    settle_hidden_writes(exported.graph_module)
     exported.graph_module.recompile()
     try:
         with _ignoring_new_symbols(exported):

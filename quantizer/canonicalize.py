@@ -10,7 +10,7 @@ from torch._decomp import core_aten_decompositions, decomposition_table
 from torch.fx import GraphModule, Node
 
 from cortex_m.ops import aten
-from cortex_m.quantizer import roles
+from cortex_m.quantizer import roles, scans  # noqa: F401 - registers its rules
 from cortex_m.quantizer.assignments import resolve_assignments
 from cortex_m.quantizer.complex_numbers import remove_complex_numbers
 from cortex_m.quantizer.data_masks import remove_data_masks

@@ -199,6 +199,28 @@ def _by_rank(node: Node) -> Replacement:
     return find
 
 
+@rule("quantile")
+def _quantile(node: Node) -> Replacement | None:
+    a, shape = aten.arguments_of(node), aten.shape_of(node.args[0])
+    if not is_constant(a["q"]):
+        return None
+    length = math.prod(shape) if a["dim"] is None else shape[a["dim"]]
+    shares = torch.as_tensor(evaluate(a["q"]), dtype=torch.float32).flatten()
+    ranks = torch.arange(float(length)).quantile(shares, interpolation=a["interpolation"])
+    below, above, beyond = ranks.floor().long(), ranks.ceil().long(), ranks.frac()
+    needed, are_whole = int(above.max()) + 1, not beyond.any()
+
+    def find(x: Tensor, *_: Any) -> Tensor:
+        rows = x.flatten() if a["dim"] is None else x.movedim(a["dim"], -1)
+        ordered = rows.topk(needed, largest=False).values
+        found = ordered.index_select(-1, below)
+        if not are_whole:
+            found = found * (1 - beyond) + ordered.index_select(-1, above) * beyond
+        return found.movedim(-1, 0).reshape(aten.shape_of(node))
+
+    return find
+
+
 @rule("topk", "sort", "argsort")
 def _ranking(node: Node) -> Replacement | None:
     a = aten.arguments_of(node)

@@ -32,15 +32,46 @@ def _seen_later(written: Node, by: Node) -> bool:
     return written.op == "get_attr"
 
 
-def expose_aliases(model: GraphModule) -> None:
+def _expose_aliases(model: GraphModule) -> None:
     """A dropout that drops nothing returns its very input, but torch.export takes it for a copy."""
     for node in model.graph.nodes:
         if aten.name_of(node) in _DROPOUTS and not all(node.args[1:]):
             node.target, node.args = torch.ops.aten.alias.default, node.args[:1]
 
 
+def _renormalise_at_once(table: Node) -> None:
+    """An embedding's `max_norm` shrinks rows in place, as they are first read.
+
+    If no other row is ever read, all of them may as well be shrunk from the start.
+    """
+    views = [user for user in table.users if aten.name_of(user) == "detach"]
+    writes = [user for view in views for user in view.users]
+    reads = [user for user in table.users if user not in views]
+    if {aten.name_of(node) for node in writes} != {"embedding_renorm_"}:
+        return
+    rows, settings = {node.args[1] for node in writes}, {node.args[2:] for node in writes}
+    are_lookups = (aten.name_of(x).startswith("embedding") and x.args[1] in rows for x in reads)
+    if len(settings) > 1 or not all(are_lookups):
+        return
+    ((most, power),) = settings
+    with table.graph.inserting_before(min(table.users)):
+        shrunk = table.graph.call_function(torch.ops.aten.renorm.default, (table, power, 0, most))
+    shrunk.meta = dict(writes[0].meta)
+    for node in reads:
+        node.replace_input_with(table, shrunk)
+    for node in writes:
+        table.graph.erase_node(node)
+
+
+def settle_hidden_writes(model: GraphModule) -> None:
+    """What must be done before any functionalisation, ours or torch's."""
+    _expose_aliases(model)
+    for node in list(model.graph.nodes):
+        _renormalise_at_once(node)
+
+
 def remove_mutation(model: GraphModule) -> None:
-    expose_aliases(model)
+    settle_hidden_writes(model)
     for node in list(model.graph.nodes):
         op, name = aten.aten_operator(node), aten.name_of(node)
         if op is None or not op._schema.is_mutable or not name.endswith("_"):

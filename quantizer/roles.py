@@ -51,11 +51,16 @@ _SPECIAL = {
 _ROLE_OF = {name: role for name, role in _CONVERTED.items() if name not in BINARY_ROLES}
 _ROLE_OF |= {name: role for role, names in _SPECIAL.items() for name in names}
 
+_REPEATS = "its positions may repeat; multiply by their one_hot instead"
 ADVICE = {
     "conv3d": "fold the depth into the channels and use Conv2d",
     "embedding": "only cortex_m.compile takes integer inputs",
-    "embedding_renorm": "renormalise the table once, and leave out max_norm",
+    "embedding_renorm": "max_norm changes a table that something else reads; leave it out",
     "max_pool2d_with_indices": "pooling cannot return indices",
+    "cummax": "use its values, and not their indices",
+    "cummin": "use its values, and not their indices",
+    "index_add": _REPEATS,
+    "scatter_add": _REPEATS,
     "max_unpool2d": "pooling cannot return indices; use Upsample or ConvTranspose2d",
     "upsample_bicubic2d": "use mode='bilinear'",
     "lstm": "leave out proj_size, and put a Linear after it",

@@ -381,19 +381,6 @@ def _recurrent_cell(node: Node) -> Replacement:
     return one_step
 
 
-@rule("cumsum")
-def _running_sum(node: Node) -> Replacement | None:
-    def by_matrix(x: Tensor, dim: int, _: Any) -> Tensor:
-        sums = F.linear(x.float().transpose(dim, -1), ones).transpose(dim, -1)
-        return sums if dtype.is_floating_point else sums.round().to(dtype)
-
-    if not aten.shape_of(node):
-        return None
-    length, dtype = aten.shape_of(node)[node.args[1]], node.meta["val"].dtype
-    ones = torch.ones(length, length).tril()
-    return by_matrix
-
-
 @rule("avg_pool3d")
 def _pool_along_depth(node: Node) -> Replacement | None:
     """As local response normalisation has it."""

@@ -170,7 +170,7 @@ class Mixed(nn.Module):
 
     def forward(self, x):
         y = self.block(self.resize(self.conv(x)))
-        return y.atan2(y.flip(2)).cummax(1).values
+        return y.atan2(y.flip(2)).cummax(1).indices
 
 
 @pytest.mark.parametrize("saved", [False, True])
@@ -189,6 +189,7 @@ def test_every_unsupported_operator_is_listed(saved, tmp_path):
         "x.prod(1)",
         "atan2 in",
         "cummax in",
+        "use its values",
         "test_refusals.py:",
     ):
         assert expected in message

@@ -198,6 +198,83 @@ def test_rarer_spellings():
     assert_close(compiled_results(model, calls)[1], 24)
 
 
+def test_running_extremes_and_quantiles():
+    def forward(m, x):
+        quartiles = x.quantile(torch.tensor([0.25, 0.5, 1]), 2, keepdim=True)
+        nearest = x.quantile(0.3, interpolation="nearest")[None]
+        return x.cummax(2).values, x.cummin(1).values, quartiles, x.quantile(0.9, 1), nearest
+
+    support.check(Lambda(forward), (1, 5, 11), least_db=28)
+
+
+def test_the_running_maximum_of_integers_is_exact():
+    model = Lambda(lambda m, ids: ids.long().cummax(1).values)
+    calls = [(x,) for x in torch.randint(3000, (12, 1, 9), generator=torch.manual_seed(0))]
+    ((exact, found),) = compiled_results(model, calls)[1]
+    assert torch.equal(exact, found)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1, 2, 1000), 2), ((1, 81, 3), 1)])
+def test_a_long_running_sum_needs_no_large_triangle(shape, axis):
+    calls = support.noise_calls([shape], 24, seed=0)
+    compiled, pairs = compiled_results(Lambda(lambda m, x: x.cumsum(axis)), calls)
+    assert_close(pairs, 30)
+    assert compiled.report["constant_bytes"] < 4000
+
+
+def test_max_norm_is_applied_to_the_table_once():
+    def forward(m, ids):
+        m.mean.lerp_(m.table(ids[:, 0]) - m.table(ids[:, 1]), 0.5)
+        return m.mean + m.bag(ids)
+
+    torch.manual_seed(0)
+    table, bag = nn.Embedding(9, 4, max_norm=1), nn.EmbeddingBag(9, 4, max_norm=2, norm_type=1)
+    model, ids = Lambda(forward, table=table, bag=bag), torch.randint(9, (40, 2))
+    model.register_buffer("mean", torch.zeros(1, 4))
+    compiled = cortex_m.compile(model, ids, **support.NO_SEARCH)
+    assert compiled.report["state_bytes"] == 4
+    with torch.no_grad():
+        exact = torch.cat([model(row[None]) for row in ids])
+    assert support.decibels(exact, compiled(ids)) > 30
+
+    tied = Lambda(lambda m, ids: m.table(ids) @ m.table.weight.T, table=table)
+    with pytest.raises(cortex_m.CompileError, match="a table that something else reads"):
+        cortex_m.compile(tied, ids)
+
+
+def test_additions_at_positions_that_repeat_are_refused_with_the_cause():
+    rows = torch.tensor([0, 1, 1])
+    for add in (
+        lambda m, x: torch.zeros(1, 2).index_add(1, rows, x),
+        lambda m, x: torch.zeros(1, 3).scatter_add(1, x.argsort(1), x),
+    ):
+        with pytest.raises(cortex_m.CompileError, match="positions may repeat"):
+            cortex_m.compile(Lambda(add), torch.randn(16, 3))
+
+
+class Ring(nn.Module):
+    def forward(self, x, ring, position, is_odd):
+        ring = ring.index_copy(1, position, x[:, None])
+        total = ring.sum(1)
+        return torch.where(is_odd, total, -total), ring, (position + 1) % 5, ~is_odd
+
+
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_integers_and_booleans_that_are_passed_in_and_out_become_state(is_exported):
+    first = {"ring": torch.zeros(1, 5, 3), "position": torch.tensor([2])}
+    first["is_odd"] = torch.tensor([True])
+    frames = torch.randn(60, 3, generator=torch.manual_seed(0))
+    model = torch.export.export(Ring(), (frames[:1], *first.values())) if is_exported else Ring()
+    state = {name: (1 + i, value) for i, (name, value) in enumerate(first.items())}
+    compiled = cortex_m.compile(model, frames, state=state, **support.NO_SEARCH)
+    (found,) = support.assert_all_agree(compiled, [(x[None],) for x in frames[:12]])
+    exact = torch.stack([frames[max(i - 4, 0) : i + 1].sum(0) * (-1) ** i for i in range(12)])
+    assert support.decibels(exact, found.flatten(1)) > 30
+
+    with pytest.raises(cortex_m.CompileError, match=r"'position' is int64.* which is bool"):
+        cortex_m.compile(model, frames, state=state | {"position": (3, first["position"])})
+
+
 def test_integers_that_cannot_be_kept_are_refused():
     model = Lambda(lambda m, ids: m.table(ids), table=nn.Embedding(40_000, 1))
     with pytest.raises(cortex_m.CompileError, match=r"'inputs_0' reaches 39,999.*16 bits"):
