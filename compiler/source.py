@@ -27,7 +27,12 @@ from cortex_m.frontends.imported import ImportedModule
 from cortex_m.ops import aten
 from cortex_m.quantizer.given_scales import complete_scales
 from cortex_m.quantizer.states import input_nodes, states_of
-from cortex_m.quantizer.whole_numbers import input_quantization, note_values, takes_integers
+from cortex_m.quantizer.whole_numbers import (
+    input_quantization,
+    note_values,
+    round_whole_indices,
+    takes_integers,
+)
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,9 @@ def read_source(
             # That has held the graph to the module, which cannot start from a given state.
             calls, graph, outputs = with_states, eager.as_written(captured), len(interface.outputs)
             as_written = lambda call: graph(call)[:outputs]  # noqa: E731
-        if isinstance(model, ImportedModule) and is_converted(captured):
+        if not is_converted(captured):
+            round_whole_indices(captured, calls)
+        elif isinstance(model, ImportedModule):
             complete_scales(captured, None if data is None else calls)
     names = None
     if isinstance(model, ImportedModule):

@@ -121,7 +121,8 @@ class Softmax(Operator):
         "`Softmax`, also after `masked_fill`, `where` or an added mask; `attn_mask`, `is_causal`"
     )
     notes = (
-        "Along any axis. The output's scale is 1/256, or 1/32768 in int16. A mask may be an input. "
+        "Along any axis. The output's scale is 1/256, or 1/32768 in int16. A mask may be an input, "
+        "or a row of a table. "
         "It must leave a position in each row; a logit that it lowers by 100 or more gets no "
         "weight."
     )

@@ -27,6 +27,13 @@ def _lowers(item: Node | float) -> bool:
     return is_constant(item) and bool((torch.as_tensor(evaluate(item)) <= MASKED).all())
 
 
+def _only_moves(node: Node) -> bool:
+    """Whether each element is one of its first argument's."""
+    name = aten.name_of(node)
+    is_movement = roles.role_of(node) is roles.Role.MOVEMENT and name != "getitem"
+    return is_movement or name == "float_take"
+
+
 def _values(node: Node) -> Tensor | None:
     """What it can hold, if it is a constant, or a function of one tensor of zeros and ones."""
     if is_constant(node):
@@ -35,7 +42,7 @@ def _values(node: Node) -> Tensor | None:
         return levels_of(node)
     if not roles.is_float(node):
         return torch.tensor([0, 1], dtype=node.meta["val"].dtype)
-    if roles.role_of(node) is roles.Role.MOVEMENT and aten.name_of(node) != "getitem":
+    if _only_moves(node):
         return _values(node.args[0])
     if not aten.is_pointwise(node) or len(activations_of(node)) != 1:
         return None
@@ -51,7 +58,7 @@ def _is_added_mask(item: Node | float) -> bool:
         return False
     if (values := _values(item)) is not None:
         return bool(((values == 0) | (values <= MASKED)).all())
-    if roles.role_of(item) is roles.Role.MOVEMENT and aten.name_of(item) != "getitem":
+    if _only_moves(item):
         return _is_added_mask(item.args[0])
     return _is_plain_sum(item) and all(map(_is_added_mask, item.args[:2]))
 
@@ -77,7 +84,7 @@ def _either(before: Node, first: Node, second: Node) -> Node:
 def _hidden_by(mask: Node, softmax: Node) -> Node:
     """An added mask as booleans. Those are moved in its place, as infinity has no scale."""
     shape = aten.shape_of(mask)
-    if roles.role_of(mask) is roles.Role.MOVEMENT:
+    if _only_moves(mask):
         source = _hidden_by(mask.args[0], softmax)
         return _call(softmax, mask.target, source, *mask.args[1:], like=shape)
     if (values := _values(mask)) is None:
@@ -187,7 +194,7 @@ def _sink_fill(fill: Node) -> None:
 def _refuse_fill(log_softmax: Node) -> None:
     """The fill reaches its result, and would hide from the accuracy check that the rest is lost."""
     logits = log_softmax.args[0]
-    while roles.role_of(logits) is roles.Role.MOVEMENT and aten.name_of(logits) != "getitem":
+    while _only_moves(logits):
         logits = logits.args[0]
     fills = [found[2]] if (found := _fill_of(logits)) else []
     if _is_plain_sum(logits):

@@ -90,6 +90,9 @@ class TensorsAsSubscripts(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in (Tensor.__getitem__, Tensor.__setitem__) and _has_numbers(args[1]):
             return self._subscript(*args)
+        if func in (Tensor.narrow, torch.narrow) and len(args) == 4 and _is_number(args[2]):
+            if isinstance(start := _number(args[2]), torch.SymInt):
+                return _sliced(args[0].detach(), args[1], slice(start, start + args[3]))
         result = func(*args, **(kwargs or {}))
         if not kwargs:
             _note_offset(func, args, result)

@@ -198,7 +198,10 @@ class ScalePlan:
             self._share(node, numbers)
         elif role is Role.TAKE:  # calibration may not have met every row
             tables = [evaluate(x).flatten() for x in node.all_input_nodes if is_constant(x)]
-            self._quantize(node, whole_numbers.quantization(node) or covering(torch.cat(tables)))
+            if not (held := torch.cat(tables)).isfinite().all():
+                self._refuse(node, "no scale holds infinity; keep a mask as booleans, apart")
+            else:
+                self._quantize(node, whole_numbers.quantization(node) or covering(held))
         elif role in (Role.WEIGHTED, Role.RESCALING):
             last = self._absorb_followers(node)
             self._quantize(last, whole_numbers.quantization(last))

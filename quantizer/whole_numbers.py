@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import takewhile
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from cortex_m.ops import aten
 from cortex_m.ops.indexing import FLAGS, WHOLE_NUMBERS
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.domains import upstream
-from cortex_m.quantizer.editing import evaluate, is_constant
+from cortex_m.quantizer.editing import Calls, evaluate, is_constant, watch
 from cortex_m.quantizer.states import StateNodes, replace_state
 
 # In a node's meta: the quantisation that keeps its numbers; an input's two values, if it has so
@@ -171,11 +172,42 @@ def _combines_integers(node: Node) -> bool:
     return bool(integers) and not _keeps_elements_apart(node)
 
 
+def _makes_integers(node: Node) -> bool:
+    is_cast = aten.name_of(node) in _CASTS and roles.is_float(node.args[0])
+    return is_cast and node.meta["val"].dtype in (torch.int32, torch.int64)
+
+
+def round_whole_indices(module: GraphModule, calls: Calls) -> None:
+    """Rounds floats that are cast to indices and were always whole, as a column of categories is.
+
+    Once quantised, a 3 may be 2.99, which the cast would make 2.
+    """
+    casts = [
+        node
+        for node in filter(_makes_integers, roles.computed_nodes(module.graph))
+        if any(map(_combines_integers, _downstream(node, _keeps_elements_apart)))
+        and any(x.op == "placeholder" and _KEPT not in x.meta for x in upstream([node]))
+    ]
+    if not (whole := {node.args[0] for node in casts}):
+        return
+
+    def see(node: Node, values: Tensor) -> None:
+        if node in whole and values.frac().any():
+            whole.remove(node)
+
+    watch(module, takewhile(lambda _: whole, calls), see)
+    for cast in (node for node in casts if node.args[0] in whole):
+        with module.graph.inserting_before(cast):
+            rounded = module.graph.call_function(torch.ops.aten.round.default, cast.args[:1])
+        rounded.meta = cast.meta | {"val": cast.args[0].meta["val"]}
+        cast.update_arg(0, rounded)
+    module.recompile()
+
+
 def _implied(placeholder: Node, values: Tensor, is_integer: bool) -> Quantization | None:
     """For a float input that has only held whole numbers, from what the model does with it."""
     readers = _downstream(placeholder, _keeps_elements_apart)
-    casts = [x for x in readers if aten.name_of(x) in _CASTS and roles.is_float(x.args[0])]
-    if any(x.meta["val"].dtype in (torch.int32, torch.int64) for x in casts):
+    if any(map(_makes_integers, readers)):
         if any(map(_combines_integers, readers)):
             return WHOLE_NUMBERS
         # This is only a function of each element, and a wider port would break released firmware.

@@ -146,6 +146,7 @@ WRITES = [
     lambda cache, position, new: cache.__setitem__((..., position[0], slice(None)), new[0]),
     lambda cache, position, new: cache[:, position : position + 1].copy_(new),
     lambda cache, position, new: cache.scatter_(1, position.expand_as(new), new),
+    lambda cache, position, new: cache.narrow(1, position.item(), 1).copy_(new),
     write_by_item,
 ]
 
@@ -170,6 +171,34 @@ def test_a_decoder_writes_its_cache_in_place_however_that_is_spelled():
     assert compiled.report["arena_bytes"] < 40 * 16
     results = support.assert_all_agree(compiled, calls[:14])
     assert_close(zip(support.float_outputs(model, calls[:14]), results, strict=True), 20)
+
+
+@pytest.mark.parametrize("fill", [-math.inf, torch.finfo().min])
+def test_a_row_of_an_added_mask_is_chosen_by_position(fill):
+    def forward(m, x, at):
+        rows = m.mask[at], m.mask.index_select(0, at), m.mask.narrow(0, at.item(), 1)
+        return *((x + row).softmax(1) for row in rows), x.narrow(1, at[0] // 2, 3)
+
+    model = Lambda(forward, mask=torch.full((6, 6), fill).triu(1))
+    calls = [(x * 4, torch.tensor([i % 6])) for i, x in enumerate(far_apart(24, 1, 6))]
+    assert_close(compiled_results(model, calls)[1], 32)
+
+
+def test_a_table_that_holds_infinity_among_its_numbers_is_refused():
+    table = torch.arange(6.0) + torch.full((6, 6), -math.inf).triu(1)
+    model = Lambda(lambda m, x, at: (x + m.table[at]).softmax(1), table=table)
+    with pytest.raises(cortex_m.CompileError, match="no scale holds infinity"):
+        cortex_m.compile(model, [(torch.randn(1, 6), torch.tensor([i])) for i in range(6)])
+
+
+def test_a_column_of_categories_among_floats_is_rounded_and_not_cut_off():
+    def forward(m, x):
+        return m.table(x[:, 0].long()), m.table((x[:, 1] * 4 + 3).long())
+
+    torch.manual_seed(0)
+    categories, readings = torch.arange(21.0) % 7, (torch.arange(21.0) % 4 - 1.3) / 4
+    calls = [(x[None],) for x in torch.stack([categories, readings], 1)]
+    assert_close(compiled_results(Lambda(forward, table=nn.Embedding(7, 3)), calls)[1], 35)
 
 
 def test_a_count_that_would_stop_is_refused():
