@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from math import prod
+from typing import Any
 
 import torch
 from torch import nn
@@ -11,6 +12,7 @@ from torch._guards import detect_fake_mode
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.graph import CodeGen
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from cortex_m.compiler.exporting import CALL_EVAL, Exported, is_converted, leave_training
@@ -24,6 +26,15 @@ from cortex_m.quantizer.states import FloatState
 from cortex_m.quantizer.whole_numbers import keep_as_float, take_as_float
 
 MOST_OPERATORS = 20_000
+
+
+class _WithoutHistory(TorchFunctionMode):
+    """A tensor that was computed from parameters, such as a cached weight, refuses a deep copy."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
 
 
 def _check_inputs(module: GraphModule) -> None:
@@ -70,7 +81,8 @@ def _ignoring_new_symbols(exported: ExportedProgram) -> AbstractContextManager[N
 
 
 def _functionalized(exported: ExportedProgram) -> GraphModule:
-    exported = copy.deepcopy(exported)
+    with _WithoutHistory():
+        exported = copy.deepcopy(exported)
     settle_hidden_writes(exported.graph_module)
     exported.graph_module.recompile()
     try:
@@ -137,7 +149,9 @@ def capture(exported: Exported) -> tuple[GraphModule, GraphModule]:
 
     Both take and return flat tuples of tensors. In the first, changing buffers are states.
     """
-    module = copy.deepcopy(exported.program.module(check_guards=False))
+    module = exported.program.module(check_guards=False)
+    with _WithoutHistory():
+        module = copy.deepcopy(module)
     if is_converted(module):
         leave_training(module)
     _check_inputs(module)

@@ -1,10 +1,12 @@
 """The model as the user wrote it, which every result is judged by."""
 
 import copy
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -16,12 +18,35 @@ from cortex_m.errors import CompileError
 
 FloatModel = Callable[[Call], list[Tensor]]
 
+# Enough for a cache with an object for each layer, and too little to reach a trainer's data.
+_DEEPEST_HELPER = 2
 
-def _held_by(module: nn.Module) -> dict[str, Any]:
+
+def _is_helper(item: Any) -> bool:
+    """An object of the user's that is no module, such as a cache."""
+    package = type(item).__module__.partition(".")[0]
+    is_own = package == "__main__" or package not in ("torch", "numpy", *sys.stdlib_module_names)
+    is_plain = hasattr(item, "__dict__") and not isinstance(item, nn.Module | Tensor | type)
+    return is_plain and (is_own or isinstance(item, SimpleNamespace))
+
+
+def holders(model: nn.Module) -> list[tuple[str, Any]]:
+    """What may have attributes that `forward` changes, each with its path."""
+    found = {id(module): (path, module) for path, module in model.named_modules()}
+    for _ in range(_DEEPEST_HELPER):
+        for path, holder in list(found.values()):
+            for name, value in vars(holder).items():
+                for i, item in enumerate(filter(_is_helper, tree_leaves(value))):
+                    inner = f"{path}.{name}".lstrip(".") + ("" if item is value else f"[{i}]")
+                    found.setdefault(id(item), (inner, item))
+    return list(found.values())
+
+
+def _held_by(holder: Any) -> dict[str, Any]:
     """Its attributes, with containers copied, as `forward` may change those in place."""
     return {
         name: copy.copy(value) if isinstance(value, list | dict | set | deque) else value
-        for name, value in vars(module).items()
+        for name, value in vars(holder).items()
     }
 
 
@@ -32,15 +57,15 @@ def unchanged(model: nn.Module) -> Iterator[None]:
     This stands in for a deep copy, which many modules do not survive: a closure still reaches the
     original's layers, and a cached activation cannot be copied at all.
     """
-    saved = [(module, dict(vars(module)), _held_by(module)) for module in model.modules()]
+    saved = [(x, dict(vars(x)), _held_by(x)) for _, x in holders(model)]
     tensors = [x for x in tree_leaves([held for _, _, held in saved]) if isinstance(x, Tensor)]
     contents = [(x, x.detach().clone()) for x in tensors if not isinstance(x, nn.Parameter)]
     try:
         yield
     finally:
-        for module, attributes, held in saved:
-            vars(module).clear()
-            vars(module).update(attributes)
+        for holder, attributes, held in saved:
+            vars(holder).clear()
+            vars(holder).update(attributes)
             for name, container in attributes.items():
                 if isinstance(container, list | deque):
                     container.clear()

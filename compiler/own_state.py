@@ -6,7 +6,7 @@ one of them leaves for the next to read moves into buffers, whose changes export
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from numbers import Real
 from typing import Any
@@ -25,7 +25,7 @@ from torch.utils._pytree import (
     tree_unflatten,
 )
 
-from cortex_m.compiler.eager import agree, flat_results, unchanged
+from cortex_m.compiler.eager import agree, flat_results, holders, unchanged
 from cortex_m.errors import CompileError
 
 Example = tuple[tuple[Any, ...], dict[str, Any]]  # a call's arguments, by position and by name
@@ -34,19 +34,23 @@ _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _MOST_CALLS_TO_SETTLE = 8
 
 
+def _buffers_of(holder: Any) -> dict[str, Any]:
+    return holder._buffers if isinstance(holder, nn.Module) else {}
+
+
 @dataclass(frozen=True)
 class _Attribute:
-    module: nn.Module
+    holder: Any = field(compare=False)  # a helper need not be hashable
     name: str
     path: str
 
     def get(self) -> Any:
-        return getattr(self.module, self.name, None)
+        return getattr(self.holder, self.name, None)
 
     def set(self, value: Any) -> None:
         """As a plain attribute, even if it was a buffer."""
-        self.module._buffers.pop(self.name, None)
-        vars(self.module)[self.name] = value
+        _buffers_of(self.holder).pop(self.name, None)
+        vars(self.holder)[self.name] = value
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,9 @@ OwnState = dict[_Attribute, Held]  # with the initial values
 
 def _held_by(model: nn.Module) -> OwnState:
     attributes = [
-        _Attribute(module, name, f"{path}.{name}".lstrip("."))
-        for path, module in model.named_modules()
-        for name in (*vars(module), *module._buffers)
+        _Attribute(holder, name, f"{path}.{name}".lstrip("."))
+        for path, holder in holders(model)
+        for name in (*vars(holder), *_buffers_of(holder))
         if name not in _OF_EVERY_MODULE
     ]
     return {attribute: Held.of(attribute.get()) for attribute in attributes}
@@ -195,11 +199,15 @@ def _set_in_first_call(model: nn.Module, example: Example, empty: list[_Attribut
     return {x: held for x, held in seen[0].items() if agree(held.tensors, seen[1][x].tensors)}
 
 
+def _as_real(x: Tensor) -> Tensor:
+    return torch.view_as_real(x) if x.is_complex() else x
+
+
 def _changes_itself(model: nn.Module, example: Example) -> bool:
     """Most models do not, and so are never watched."""
 
     def marks(held: OwnState) -> list[Any]:
-        tensors = (x for own in held.values() for x in own.tensors)
+        tensors = (_as_real(x) for own in held.values() for x in own.tensors)
         return [(x.data_ptr(), x.is_inference() or x._version, x.nansum().item()) for x in tensors]
 
     with unchanged(model):
@@ -244,14 +252,18 @@ def state_in_buffers(model: nn.Module, state: OwnState) -> Iterator[dict[str, st
 
     @wraps(forward)
     def through_buffers(*positional: Any, **named: Any) -> Any:
-        old = (getattr(model, name) for name in names)
+        firsts = [x for held in state.values() for x in held.tensors]
+        old = (
+            torch.view_as_complex(getattr(model, name)) if x.is_complex() else getattr(model, name)
+            for name, x in zip(names, firsts, strict=True)
+        )
         for attribute, held in state.items():
             attribute.set(held.holding(old))
         with _WithoutData():
             result = forward(*positional, **named)
         new = [x for attribute in state for x in Held.of(attribute.get()).tensors]
         for name, tensor in zip(names, new, strict=True):
-            getattr(model, name).copy_(tensor)
+            getattr(model, name).copy_(_as_real(tensor))
         for attribute in state:
             attribute.set(None)
         return result
@@ -261,7 +273,7 @@ def state_in_buffers(model: nn.Module, state: OwnState) -> Iterator[dict[str, st
             attribute.set(None)
             for path, leaf in tree_flatten_with_path(held.holding(iter(held.tensors)))[0]:
                 if isinstance(leaf, Tensor):
-                    model.register_buffer(name := f"cm_state_{len(names)}", leaf)
+                    model.register_buffer(name := f"cm_state_{len(names)}", _as_real(leaf))
                     names[name] = attribute.path + keystr(path)
         if state:
             vars(model)["forward"] = through_buffers

@@ -3,6 +3,8 @@
 import collections
 import subprocess
 import warnings
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -226,6 +228,30 @@ def test_what_a_model_only_writes_down_is_not_state():
     model.register_buffer("peak", torch.zeros(1, 4))
     assert cortex_m.compile(model, torch.randn(20, 4)).report["state_bytes"] == 0
     assert (model.table, model.log, model.peak.any()) == (None, [], False)
+
+
+@dataclass
+class Slot:
+    total: torch.Tensor | None
+
+
+def test_state_may_be_complex_or_in_objects_that_are_no_modules():
+    def forward(m, x):
+        first, second = m.cache.slots
+        first.total.mul_(0.5).add_(m.layer(x))
+        second.total = x if second.total is None else x + second.total * 0.5
+        m.phasor = m.phasor * (0.6 + 0.5j) + x
+        return first.total * m.gain + second.total + m.phasor.imag
+
+    layer, slots = nn.Linear(4, 4), [Slot(torch.zeros(1, 4)), Slot(None)]
+    parts = {"cache": SimpleNamespace(slots=slots), "phasor": torch.zeros(1, 4, dtype=torch.cfloat)}
+    model = Lambda(forward, layer=layer, gain=layer.bias * 2, **parts)  # the gain has a history
+    frames = torch.randn(80, 4)
+    compiled = cortex_m.compile(model, frames, **support.NO_SEARCH)
+    assert not slots[0].total.any() and slots[1].total is None
+    calls = [(x,) for x in frames[:12].split(1)]
+    (found,) = support.assert_all_agree(compiled, calls)
+    assert support.decibels(support.float_outputs(model, calls)[0], found) > 28
 
 
 def test_a_session_and_a_reopened_folder_keep_state(tmp_path):
