@@ -88,6 +88,8 @@ def _in_float(node: Node) -> Replacement | None:
         if name == "any":
             return lambda x, *_: _as_float(x).amax(*over) > 0.5
         return lambda x, *_: _as_float(x.logical_not()).amax(*over) < 0.5
+    if name in ("argmax", "float_ranking") and not any(x.is_floating_point for x in types):
+        return lambda x, *rest: node.target(_as_float(x), *rest)
     if roles.role_of(node) is roles.Role.TAKE and not dtype.is_floating_point:
         return lambda x, at, *rest: _as_result(
             node.target(_as_float(x), at, *_as_float(rest)), dtype

@@ -87,7 +87,26 @@ def _take_mask(softmax: Node) -> None:
     replace(softmax, masked_softmax, [source])
 
 
+def _drop_if_idle(node: Node) -> None:
+    """A mask that hides nothing, as that of a batch with no padding."""
+    name, shape = aten.name_of(node), aten.shape_of(node)
+
+    def spread(x: Tensor) -> Tensor:
+        return x if x.shape == shape else x.expand(shape)
+
+    if name == "masked_fill" and is_constant(node.args[1]) and not evaluate(node.args[1]).any():
+        replace(node, lambda x, *_: spread(x))
+    elif name == "where" and len(node.args) == 3 and is_constant(node.args[0]):
+        choices = evaluate(node.args[0]).unique().tolist()
+        kept = node.args[1 if choices[0] else 2]
+        if len(choices) == 1 and not is_constant(kept) and roles.is_float(kept):
+            replace(node, spread, [kept])
+
+
 def remove_masks(model: GraphModule) -> None:
+    for node in roles.computed_nodes(model.graph):
+        if aten.name_of(node) in ("masked_fill", "where"):
+            _drop_if_idle(node)
     for node in roles.computed_nodes(model.graph):
         if aten.name_of(node) == "softmax":
             _take_mask(node)

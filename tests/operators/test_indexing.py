@@ -186,7 +186,7 @@ def test_a_row_of_an_added_mask_is_chosen_by_position(fill):
 
 def test_a_table_that_holds_infinity_among_its_numbers_is_refused():
     table = torch.arange(6.0) + torch.full((6, 6), -math.inf).triu(1)
-    model = Lambda(lambda m, x, at: (x + m.table[at]).softmax(1), table=table)
+    model = Lambda(lambda m, x, at: (x + m.table[at]).exp(), table=table)
     with pytest.raises(cortex_m.CompileError, match="no scale holds infinity"):
         cortex_m.compile(model, [(torch.randn(1, 6), torch.tensor([i])) for i in range(6)])
 
@@ -236,11 +236,14 @@ def test_running_extremes_and_quantiles():
     support.check(Lambda(forward), (1, 5, 11), least_db=28)
 
 
-def test_the_running_maximum_of_integers_is_exact():
-    model = Lambda(lambda m, ids: ids.long().cummax(1).values)
+def test_integers_are_ranked_exactly():
+    def forward(m, ids):
+        ids = ids.long()
+        return ids.cummax(1).values, ids.argmax(1), ids.argmin(1), *ids.topk(2)
+
     calls = [(x,) for x in torch.randint(3000, (12, 1, 9), generator=torch.manual_seed(0))]
-    ((exact, found),) = compiled_results(model, calls)[1]
-    assert torch.equal(exact, found)
+    for position, (exact, found) in enumerate(compiled_results(Lambda(forward), calls)[1]):
+        assert torch.equal(exact, found), position
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((1, 2, 1000), 2), ((1, 81, 3), 1)])

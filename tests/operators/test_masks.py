@@ -7,7 +7,15 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_qat_pt
 
 import cortex_m
 from cortex_m.quantizer import CortexMQuantizer
-from cortex_m.tests.support import ONE_TARGET_PER_ISA, Lambda, check, decibels, operators
+from cortex_m.tests.support import (
+    NO_SEARCH,
+    ONE_TARGET_PER_ISA,
+    Lambda,
+    check,
+    decibels,
+    float_outputs,
+    operators,
+)
 
 LOGITS = (1, 2, 6, 6)
 MASK = torch.ones(6, 6).triu(1).bool()
@@ -33,6 +41,39 @@ def test_large_logits_do_not_leak(name):
     # The worst there can be, and far outside the calibration data.
     x = torch.where(MASK.T if "axis" in name else MASK, 1e3, -1e3).expand(LOGITS)
     assert not compiled(x)[..., MASK].any()
+
+
+LEAST = torch.finfo().min
+PADDINGS = {
+    "added, then scaled": lambda x, pad: (2 * x + pad * -1e4) / 2,
+    "added, then reshaped": lambda x, pad: (x.view(2, 3, 6) + pad * -1e9).view(1, 6, 6),
+    "added, then limited": lambda x, pad: torch.max(x + pad * LEAST, torch.tensor(LEAST)),
+    "subtracted": lambda x, pad: x * ~pad - 1e9 * pad,
+    "filled, then biased": lambda x, pad: x.masked_fill(pad, -1e9) - DISTANCE,
+    "filled into a bias": lambda x, pad: x + torch.where(pad, LEAST, -DISTANCE),
+    "added to a masked bias": lambda x, pad: x + (ADDED - DISTANCE + pad * -1e9).view(1, 6, 6),
+    "a row of a masked bias": lambda x, pad: x + (ADDED - DISTANCE)[5 - pad.sum(1)],
+}
+
+
+@pytest.mark.parametrize("name", PADDINGS)
+def test_padding_that_is_an_input_does_not_leak(name):
+    model = Lambda(lambda _, x, pad: PADDINGS[name](x, pad).softmax(-1))
+    x, pads = torch.randn(24, 6, 6, generator=torch.manual_seed(0)), MASK.repeat(4, 1)
+    calls = list(zip(x.split(1), pads.split(1), strict=True))
+    compiled = cortex_m.compile(model, calls, **NO_SEARCH)
+    assert decibels(float_outputs(model, calls)[0][:, 0], compiled(x, pads)) > 28
+    assert not (compiled(torch.where(pads[:, None], 1e3, -1e3) + x, pads) * pads[:, None]).any()
+
+
+def test_an_added_mask_hides_from_a_maximum_too():
+    check(Lambda(lambda _, x: (x + ADDED).amax(-1)), LOGITS)
+
+
+def test_a_mask_that_hides_nothing_costs_nothing():
+    none = torch.zeros(6, dtype=torch.bool)
+    model = Lambda(lambda _, x: x.masked_fill(none, -torch.inf).where(~none, -torch.inf).softmax(2))
+    assert operators(check(model, LOGITS[1:])) == ["softmax"]
 
 
 def test_a_mask_costs_one_add():
