@@ -82,8 +82,9 @@ float_prelu = define(
     lambda x, weight: torch.prelu(x, weight).contiguous(),
     lambda x, weight: x.new_empty(x.shape),
 )
+# A finite fill, so that a row that is wholly hidden has equal weights, as it has in integers.
 float_masked_softmax = define(
     "float_masked_softmax(Tensor input, Tensor mask, int dim) -> Tensor",
-    lambda x, mask, dim: x.masked_fill(mask, -torch.inf).softmax(dim).contiguous(),
+    lambda x, mask, dim: x.masked_fill(mask, torch.finfo().min).softmax(dim).contiguous(),
     lambda x, mask, dim: x.new_empty(x.shape),
 )

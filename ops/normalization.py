@@ -122,9 +122,8 @@ class Softmax(Operator):
     )
     notes = (
         "Along any axis. The output's scale is 1/256, or 1/32768 in int16. A mask may be an input, "
-        "or a row of a table. "
-        "It must leave a position in each row; a logit that it lowers by 100 or more gets no "
-        "weight."
+        "or a row of a table. A logit that it lowers by 100 or more gets no weight. Where an input "
+        "hides a whole row, the weights are equal; a constant mask must leave a position in each."
     )
 
     exponentials: Tensor

@@ -66,6 +66,19 @@ def test_padding_that_is_an_input_does_not_leak(name):
     assert not (compiled(torch.where(pads[:, None], 1e3, -1e3) + x, pads) * pads[:, None]).any()
 
 
+@pytest.mark.parametrize("width", ["int8", "int16"])
+def test_a_padded_query_weighs_all_alike(width):
+    def hiding(fill):
+        return Lambda(lambda _, x, pad: x.masked_fill(pad[..., None] | pad, fill).softmax(-1))
+
+    x, pads = torch.randn(24, 6, 6, generator=torch.manual_seed(0)), MASK.repeat(4, 1)
+    calls = list(zip(x.split(1), pads.split(1), strict=True))
+    compiled = cortex_m.compile(hiding(-1e9), calls, activations=width, io=width, **NO_SEARCH)
+    assert decibels(float_outputs(hiding(-1e9), calls)[0][:, 0], compiled(x, pads)) > 30
+    with pytest.warns(cortex_m.AccuracyWarning, match="far from float"):  # which has NaN there
+        cortex_m.compile(hiding(-torch.inf), calls, activations=width, io=width)
+
+
 def test_an_added_mask_hides_from_a_maximum_too():
     check(Lambda(lambda _, x: (x + ADDED).amax(-1)), LOGITS)
 
