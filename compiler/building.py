@@ -123,4 +123,9 @@ def build(
                     best = built
                     break
             excluded += _largest(found)
+        missed_db = -best.accuracy.margin(options.min_snr_db)
+        if missed_db > 0 and not excluded and (found := search.find(missed_db=missed_db)):
+            with suppress(BudgetError):
+                built = finished(found, plain.narrowed, plain)
+                best = built if built.accuracy.margin(options.min_snr_db) >= 0 else best
     return replace(best, is_held_back=bool(excluded))

@@ -214,8 +214,11 @@ class Search:
         calls = map(floats.call, self._judge.samples.typical)
         return fitted_format(floats.module, calls) if self._quantized.activations else None
 
-    def find(self, excluded: Collection[Upgrade] = ()) -> list[Upgrade]:
-        """Empty if no upgrade is worth its cycles."""
+    def find(self, excluded: Collection[Upgrade] = (), missed_db: float = 0) -> list[Upgrade]:
+        """Empty if no upgrade is worth its cycles.
+
+        If the last check found the last answer `missed_db` short, trials aim that much higher.
+        """
         possible: list[Upgrade] = [*self._finer_weights(), *self._free]
         candidates = self._buildable([x for x in possible if x not in excluded], [])
         fine: list[Upgrade] = [x for x in [self._state_format] if x and x not in excluded]
@@ -231,6 +234,11 @@ class Search:
                 if min(finest.values()) > least + _SPARE_DB:
                     given, best = fine, finest
             aims = {figure: _aim(now[figure], best.get(figure, 0)) for figure in now}
+            if missed_db and min(best.values()) < 0:
+                return []
+            for figure in aims.keys() & best.keys() if missed_db else ():
+                higher = min(aims[figure] + missed_db + _SPARE_DB, best[figure] - _SPARE_DB)
+                aims[figure] = max(aims[figure], higher)
 
             def meets_aims(chosen: Collection[Upgrade]) -> bool:
                 count_trial()

@@ -161,6 +161,21 @@ def test_the_search_goes_round_a_layer_that_is_too_large_for_16_bits():
     assert widths(cortex_m.compile(model, calls, min_snr_db=10))["difference.first"] == "int16"
 
 
+@pytest.mark.parametrize("seed", [3, 11])
+def test_the_search_aims_higher_where_its_trials_were_too_hopeful(seed):
+    """A near tie between two experts can fall one way in a trial, and the other in the end."""
+
+    def forward(m, x):
+        gates, chosen = m.gate(x).topk(2)
+        experts = m.experts(x).view(1, 4, 6).gather(1, chosen[..., None].expand(1, 2, 6))
+        return (experts * gates.softmax(1)[..., None]).sum(1)
+
+    torch.manual_seed(seed)
+    model = support.Lambda(forward, experts=nn.Linear(8, 24), gate=nn.Linear(8, 4))
+    compiled = cortex_m.compile(model, torch.randn(100, 8), io="auto", min_snr_db=30)
+    assert compiled.report["outputs"][0]["worst_feature_snr_db"] >= 27
+
+
 def test_the_search_shows_progress(monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: True
