@@ -13,7 +13,6 @@ from cortex_m.frontends.onnx.registry import (
     converter,
     listed,
     number,
-    require_constant,
 )
 from cortex_m.frontends.recording import is_constant
 from cortex_m.frontends.values import NotConvertible
@@ -119,7 +118,6 @@ def _split(
 
 
 def _positions(indices: Tensor, size: int | Tensor) -> Tensor:
-    require_constant("indices", indices)
     if indices.is_floating_point() or ((indices < -size) | (indices >= size)).any():
         raise ValueError("an index is out of range")
     return indices.long() % size
@@ -146,15 +144,28 @@ def _elements_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return _numbered(x).gather(axis, _positions(indices, x.shape[axis]))
 
 
-def _elements_at(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
-    """The numbers of the elements that GatherND reads and ScatterND writes."""
+def _from_the_start(indices: Tensor, size: int) -> Tensor:
+    """torch's gather and scatter take no negative positions."""
+    return torch.where(indices < 0, indices + size, indices).long()
+
+
+def _subscripts(x: Tensor, indices: Tensor, batch_dims: int = 0) -> list[Tensor]:
+    """Of the elements that GatherND reads and ScatterND writes."""
     sizes = x.shape[batch_dims : batch_dims + indices.shape[-1]]
-    coordinates = _positions(indices, torch.tensor(sizes)).unbind(-1)
+    if is_constant(indices):
+        indices = _positions(indices, torch.tensor(sizes))
+    coordinates = [indices.select(-1, axis) for axis in range(len(sizes))]
     batches = [
         torch.arange(x.shape[axis]).reshape(-1, *[1] * (indices.dim() - 2 - axis))
         for axis in range(batch_dims)
     ]
-    return _numbered(x)[(*batches, *coordinates)]
+    return [*batches, *coordinates]
+
+
+def _adds(reduction: str) -> bool:
+    if reduction not in ("none", "add"):
+        raise NotConvertible("its reduction must be 'none' or 'add'")
+    return reduction == "add"
 
 
 def _read(x: Tensor, elements: Tensor) -> Tensor:
@@ -162,36 +173,44 @@ def _read(x: Tensor, elements: Tensor) -> Tensor:
 
 
 def _written(x: Tensor, elements: Tensor, updates: Tensor, reduction: str) -> Tensor:
-    if reduction not in ("none", "add"):
-        raise NotConvertible("its reduction must be 'none' or 'add'")
+    adds = _adds(reduction)
     if elements.shape != updates.shape:
         raise ValueError(f"its updates should have shape {list(elements.shape)}")
-    flat = x.flatten().index_put((elements.flatten(),), updates.flatten(), reduction == "add")
+    flat = x.flatten().index_put((elements.flatten(),), updates.flatten(), adds)
     return flat.reshape(x.shape)
 
 
 @converter("GatherElements")
 def _gather_elements(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     if not is_constant(indices):
-        return x.gather(axis, indices.long())
+        return x.gather(axis, _from_the_start(indices, x.shape[axis]))
     return _read(x, _elements_along(x, indices, axis))
 
 
 @converter("GatherND")
 def _gather_nd(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
-    return _read(x, _elements_at(x, indices, batch_dims))
+    at = _subscripts(x, indices, batch_dims)
+    if not is_constant(indices):
+        return torch.ops.aten.index.Tensor(x, at)
+    return _read(x, _numbered(x)[tuple(at)])
 
 
 @converter("ScatterElements", "Scatter")
 def _scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
+    if not is_constant(indices):
+        scatter = x.scatter_add if _adds(reduction) else x.scatter
+        return scatter(axis, _from_the_start(indices, x.shape[axis]), updates)
     return _written(x, _elements_along(x, indices, axis), updates, reduction)
 
 
 @converter("ScatterND")
 def _scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, reduction: str = "none") -> Tensor:
-    return _written(x, _elements_at(x, indices), updates, reduction)
+    at = _subscripts(x, indices)
+    if not is_constant(indices):
+        return x.index_put(tuple(at), updates, _adds(reduction))
+    return _written(x, _numbered(x)[tuple(at)], updates, reduction)
 
 
 def padded(x: Tensor, amounts: dict[int, tuple[int, int]], mode: str, value: float = 0) -> Tensor:

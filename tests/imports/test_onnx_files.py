@@ -233,6 +233,24 @@ def test_a_mutated_file_is_imported_or_refused(tmp_path):
     assert 100 < refused < len(files)
 
 
+def test_reading_and_writing_at_positions_that_are_inputs(tmp_path):
+    net = Net()
+    x, at = net.input(3, 4, 2), net.input(1, 2, dtype=TensorProto.INT64)
+    row, picks = net.GatherND(x, at), net.Expand(net.Slice(at, [0], [1], [1]), [3, 1, 2])
+    outputs = (
+        row,
+        net.GatherND(x, net.Slice(picks, [0], [1], [2]), batch_dims=1),
+        net.ScatterND(x, at, net.Neg(row)),
+        net.ScatterND(x, at, row, reduction="add"),
+        net.ScatterElements(x, picks, net.ReduceMax(x, axes=[1]), axis=1),
+    )
+    path = net.save(tmp_path, *outputs)
+    calls = [(torch.randn(3, 4, 2), torch.tensor([[i % 5 - 2, i % 7 - 3]])) for i in range(16)]
+    results = support.assert_all_agree(cortex_m.compile(path, calls), calls)
+    for exact, result in zip(oracle(path, calls), results, strict=True):
+        assert support.decibels(exact, result) > 30
+
+
 def test_tokens_and_a_mask_are_inputs(tmp_path):
     net = Net()
     ids, hidden = (
