@@ -51,8 +51,14 @@ def _rms_norm(node: Node) -> Replacement:
 @rule("cosine_similarity")
 def _cosine_similarity(node: Node) -> Replacement:
     def similarity(a: Tensor, b: Tensor, dim: int, eps: float) -> Tensor:
-        a, b = (F.normalize(x, 2, dim, eps) for x in torch.broadcast_tensors(a, b))
-        return (a * b).sum(dim)
+        shape = torch.broadcast_shapes(a.shape, b.shape)
+
+        def unit(x: Tensor) -> Tensor:
+            """Before it is repeated, if it is compared with several."""
+            x = x[(None,) * (len(shape) - x.dim())] if x.dim() < len(shape) else x
+            return F.normalize(x if x.shape[dim] == shape[dim] else x.expand(shape), 2, dim, eps)
+
+        return (unit(a) * unit(b)).sum(dim)
 
     return similarity
 

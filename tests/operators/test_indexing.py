@@ -315,6 +315,14 @@ def test_integers_that_cannot_be_kept_are_refused():
         cortex_m.compile(model, [(torch.tensor([i]),) for i in (1, 2)])
 
 
+def test_similarity_to_several_prototypes():
+    def forward(m, x):
+        pairs = (x[:, None], m.known, 2), (x, m.known, -1), (x[:, :1] + 9, x, 1)
+        return [F.cosine_similarity(*pair) for pair in pairs]
+
+    support.check(Lambda(forward, known=torch.randn(5, 8)), (1, 8))
+
+
 def test_normalisations_and_simple_recurrence():
     def forward(m, x):
         centred = x - x.mean(1, True)
