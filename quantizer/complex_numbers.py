@@ -173,6 +173,12 @@ def _transform(node: Node) -> None:
         replace(node, lambda x: join(*compute(x)), [signal])
 
 
+def _invert_real_spectrum(node: Node) -> None:
+    """As an autocorrelation or a cepstrum does."""
+    if invert := transforms.inverse_transform(node):
+        replace(node, lambda x: invert(x, x * 0), node.args[:1])
+
+
 def remove_complex_numbers(model: GraphModule) -> None:
     # Strides are the export's only until the nodes before them are rewritten.
     strided = [
@@ -186,6 +192,8 @@ def remove_complex_numbers(model: GraphModule) -> None:
             continue
         if aten.name_of(node) in transforms.FORWARD:
             _transform(node)
+        elif aten.name_of(node) == "fft_irfft" and not _is_complex(node.args[0]):
+            _invert_real_spectrum(node)
         elif any(map(_is_complex, (node, *node.all_input_nodes))) and (compute := _in_parts(node)):
             _rewrite(node, compute)
     for node in model.graph.nodes:

@@ -115,6 +115,7 @@ SIGNALS = {
     "not centred": lambda x: round_trip(x, HAMMING, center=False),
     "short window": lambda x: round_trip(x, HAMMING[5:-5], normalized=True),
     "filtered": lambda x: torch.fft.irfft(torch.fft.rfft(x) * torch.exp(0.1j * torch.arange(151))),
+    "autocorrelation": lambda x: torch.fft.irfft(torch.fft.rfft(x).abs().square()),
     "odd length": lambda x: torch.fft.irfft(torch.fft.rfft(x.view(4, 75)).conj()[:, :20], 63),
     "across frames": lambda x: power(stft(x)).mean(-1).sqrt(),
     "cepstrum": lambda x: decibels_below_the_peak(x).mT @ DCT,
