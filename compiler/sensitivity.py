@@ -104,7 +104,12 @@ def noise_sources(
         tensors = [x for x in (*results, *constants, *old) if x.requires_grad]
         if not (mix.requires_grad and tensors):
             break
-        gradients = torch.autograd.grad(mix, tensors, materialize_grads=True)
+        try:
+            gradients = torch.autograd.grad(mix, tensors, materialize_grads=True)
+        except RuntimeError as failure:
+            if "derivative" not in str(failure):
+                raise
+            break  # a function such as heaviside has none, so only trials can tell
         gradient_of = {x: g.nan_to_num(0, 0, 0) for x, g in zip(tensors, gradients, strict=True)}
         to_states[number] = [gradient_of[x] for x in old]
 

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import Node
+from torch.utils._pytree import tree_map_only
 
 from cortex_m.ops import aten
 from cortex_m.ops.indexing import float_put, float_ranking, float_take
 from cortex_m.quantizer import roles
 from cortex_m.quantizer.editing import activations_of, evaluate, is_constant
-from cortex_m.quantizer.spellings import Replacement, first_result_only, rule
+from cortex_m.quantizer.spellings import Replacement, rule
 
 _MAX_OF_BAG = 2  # of the modes sum, mean and max
 
@@ -42,6 +43,8 @@ def elements_at(x: Tensor, dim: int, positions: Tensor) -> Tensor:
 
 @rule("embedding")
 def _embedding(node: Node) -> Replacement | None:
+    if is_constant(node.args[1]):
+        return lambda x, ids, *_: x.index_select(0, ids.flatten()).reshape(aten.shape_of(node))
     return (lambda table, ids, *_: _rows_at(table, 0, ids)) if is_computed(node.args[1]) else None
 
 
@@ -145,7 +148,9 @@ def scatter_by_data(node: Node) -> Replacement | None:
 def _bags(node: Node) -> Replacement | None:
     """If they are of one size, as the rows of a matrix are."""
     a = aten.arguments_of(node)
-    if not (is_computed(a["indices"]) and is_constant(a["offsets"]) and first_result_only(node)):
+    if not (
+        is_computed(a["indices"]) and is_constant(a["offsets"]) and roles.first_result_only(node)
+    ):
         return None
     (count,), starts = aten.shape_of(a["indices"]), evaluate(a["offsets"]).tolist()
     bags, padding = len(starts) - a["include_last_offset"], a.get("padding_idx")
@@ -173,6 +178,13 @@ def _one_hot(node: Node) -> Replacement | None:
     classes = aten.shape_of(node)[-1]
     is_known = is_computed(node.args[0])
     return (lambda ids, _: (ids[..., None] == torch.arange(classes)).long()) if is_known else None
+
+
+@rule("logical_and", "logical_or", "logical_xor", "any", "all")
+def _logic_on_numbers(node: Node) -> Replacement | None:
+    if all(x.meta["val"].dtype == torch.bool for x in node.all_input_nodes):
+        return None
+    return lambda *given: node.target(*tree_map_only(Tensor, lambda x: x != 0, given))
 
 
 @rule("bucketize")

@@ -30,6 +30,14 @@ def _group_norm(node: Node) -> Replacement:
     return lambda *arguments: _in_groups(*arguments[:5])
 
 
+@rule("native_group_norm")
+def _decomposed_group_norm(node: Node) -> Replacement | None:
+    a = aten.arguments_of(node)
+    if not roles.first_result_only(node):
+        return None
+    return lambda x, weight, bias, *_: [_in_groups(x, a["group"], weight, bias, a["eps"])] * 3
+
+
 @rule("instance_norm")
 def _instance_norm(node: Node) -> Replacement:
     a = aten.arguments_of(node)

@@ -56,7 +56,9 @@ ADVICE = {
     "conv3d": "fold the depth into the channels and use Conv2d",
     "embedding": "only cortex_m.compile takes integer inputs",
     "embedding_renorm": "max_norm changes a table that something else reads; leave it out",
-    "max_pool2d_with_indices": "pooling cannot return indices",
+    **dict.fromkeys(
+        ("max_pool2d_with_indices", "adaptive_max_pool2d"), "pooling cannot return indices"
+    ),
     "cummax": "use its values, and not their indices",
     "cummin": "use its values, and not their indices",
     "index_add": _REPEATS,
@@ -73,8 +75,18 @@ ADVICE = {
 }
 
 
+def first_result_only(node: Node) -> bool:
+    return all(user.args[1] == 0 or not user.users for user in node.users)
+
+
+def _returns_indices(node: Node) -> bool:
+    return aten.name_of(node) == "adaptive_max_pool2d" and not first_result_only(node)
+
+
 def role_of(node: Node) -> Role | None:
     """None for an operator that is not supported in this form."""
+    if _returns_indices(node):
+        return None
     role = _ROLE_OF.get(aten.name_of(node), Role.POINTWISE if aten.is_pointwise(node) else None)
     data = {Role.RECURRENT: 3, Role.MOVEMENT: 1, Role.WEIGHTED: 1}.get(role)  # type: ignore[arg-type]
     if aten.name_of(node) in ("layer_norm", "batch_norm", "float_prelu"):
@@ -88,7 +100,7 @@ def role_of(node: Node) -> Role | None:
 
 def advice_for(node: Node) -> str:
     written = aten.origin_of(node)["operator"]
-    if aten.name_of(node) in _ROLE_OF and role_of(node) is None:
+    if aten.name_of(node) in _ROLE_OF and role_of(node) is None and not _returns_indices(node):
         return "its weights and indices must be constant"
     return ADVICE.get(written) or ADVICE.get(aten.name_of(node), "")
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.fx import Node
 
 from cortex_m.ops import aten
-from cortex_m.quantizer.spellings import Replacement, first_result_only, rule
+from cortex_m.quantizer.roles import first_result_only
+from cortex_m.quantizer.spellings import Replacement, rule
 
 # A triangle's flash and cycles grow with the square of its side.
 _LONGEST_TRIANGLE = 64

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map
 
 from cortex_m.ops import aten, float_operators
 from cortex_m.quantizer.editing import is_constant
+from cortex_m.quantizer.roles import first_result_only
 
 Replacement = Callable[..., Any]
 Rule = Callable[[Node], Replacement | None]
@@ -47,6 +48,10 @@ _always(lambda x, other, alpha: other - (x if alpha == 1 else x * alpha), "rsub"
 _always(lambda x, end, weight: x + (end - x) * weight, "lerp")
 _always(lambda x, a, b, value: x + (a * b if value == 1 else a * b * value), "addcmul")
 _always(lambda x, a, b, value: x + (a / b if value == 1 else a / b * value), "addcdiv")
+_always(torch.maximum, "fmax")
+_always(torch.minimum, "fmin")
+_always(lambda a, b: torch.maximum(a, b) + F.softplus(-(a - b).abs()), "logaddexp")
+_always(lambda a, b, power: torch.linalg.vector_norm(a - b, power), "dist")
 
 
 @rule("view", "_unsafe_view", "view_as", "reshape_as", "ravel")
@@ -76,10 +81,6 @@ def _filled(node: Node) -> Replacement:
     name = aten.name_of(node)
     value = aten.arguments_of(node).get("fill_value", int("ones" in name))
     return lambda *_: torch.full(aten.shape_of(node), value, dtype=node.meta["val"].dtype)
-
-
-def first_result_only(node: Node) -> bool:
-    return all(user.args[1] == 0 or not user.users for user in node.users)
 
 
 @rule("native_layer_norm", "max_pool2d_with_indices", "_native_batch_norm_legit_no_training")
@@ -143,10 +144,20 @@ def _unusual_linear(node: Node) -> Replacement | None:
     return None
 
 
-@rule("addmm", "baddbmm")
+@rule("addmm", "addmv", "baddbmm")
 def _product_plus(node: Node) -> Replacement:
     def compute(bias: Tensor, x: Tensor, y: Tensor, beta: float, alpha: float) -> Tensor:
         return (x @ y if alpha == 1 else x @ y * alpha) + (bias if beta == 1 else bias * beta)
+
+    return compute
+
+
+@rule("bilinear")
+def _bilinear(node: Node) -> Replacement:
+    def compute(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        rows = F.linear(b, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
+        y = (rows @ a.unsqueeze(-1)).squeeze(-1)
+        return y if bias is None else y + bias
 
     return compute
 

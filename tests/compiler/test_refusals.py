@@ -123,6 +123,12 @@ CASES = {
         {},
         "^1 operator.*pooling cannot return indices",
     ),
+    "adaptive pooling's indices": (
+        lambda: Lambda(lambda _, x: F.adaptive_max_pool2d(x, 2, return_indices=True)),
+        IMAGES,
+        {},
+        "^1 operator.*pooling cannot return indices",
+    ),
     "prepared, not converted": (
         lambda: prepare_pt2e(exported().module(check_guards=False), CortexMQuantizer()),
         IMAGES,

@@ -315,6 +315,40 @@ def test_integers_that_cannot_be_kept_are_refused():
         cortex_m.compile(model, [(torch.tensor([i]),) for i in (1, 2)])
 
 
+def test_operators_on_pairs():
+    def forward(m, x):
+        a, b = x.chunk(2, 1)
+        some, others = (a > 0).float(), (b > 0).long()
+        logic = some.logical_or(others), some.logical_xor(others), some.any(1), others.all(1)
+        rows, product = F.embedding(torch.tensor([[2, 0]]), x.T), a[0].addmv(m.matrix, b[0])
+        return (
+            a.fmax(b),
+            a.fmin(b),
+            a.logaddexp(b),
+            a.dist(b)[None],
+            m.pair(a, b),
+            *logic,
+            rows,
+            product,
+        )
+
+    torch.manual_seed(0)
+    model = Lambda(forward, pair=nn.Bilinear(4, 4, 3), matrix=torch.randn(4, 4))
+    assert_close(compiled_results(model, [(x * 4,) for x in far_apart(24, 1, 8)])[1], 28)
+
+
+def test_group_normalisation_that_was_decomposed():
+    model, x = nn.GroupNorm(2, 4).eval(), torch.randn(24, 4, 5)
+    program = torch.export.export(model, (x[:1],)).run_decompositions()
+    assert support.decibels(model(x), cortex_m.compile(program, x)(x)) > 30
+
+
+def test_a_function_with_no_derivative_is_judged_too():
+    model = Lambda(lambda _, x: x.heaviside(torch.tensor(0.5)) + x)
+    with pytest.warns(cortex_m.AccuracyWarning, match="far from float"):
+        cortex_m.compile(model, torch.randn(64, 50), min_snr_db=60)
+
+
 def test_similarity_to_several_prototypes():
     def forward(m, x):
         pairs = (x[:, None], m.known, 2), (x, m.known, -1), (x[:, :1] + 9, x, 1)
