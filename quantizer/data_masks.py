@@ -26,6 +26,7 @@ from cortex_m.quantizer.mask_terms import (
 from cortex_m.quantizer.masks import MASKED
 from cortex_m.quantizer.sums import scalar
 
+_NO_OFFSET = -1e9  # what is added may be a sensor's offset, unless it is as low as this
 _MAXIMA = {"amax", "argmax", "max_pool2d", "float_ranking", "float_take"}
 
 
@@ -98,7 +99,8 @@ def _sink_fill(fill: Node) -> None:
         value = float(_on(step, before, torch.tensor(value))) if aten.is_pointwise(step) else value
     readers = _readers(last)
     is_softmax = readers == {"softmax"}
-    is_low = value <= (MASKED if is_softmax else BELOW_ALL)
+    below_all = _NO_OFFSET if is_plain_sum(fill) else BELOW_ALL
+    is_low = value <= (MASKED if is_softmax else below_all)
     if not is_low or readers <= {"float_take"} or (is_softmax and is_constant(mask)):
         return
 

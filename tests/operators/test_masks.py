@@ -83,6 +83,12 @@ def test_an_added_mask_hides_from_a_maximum_too():
     check(Lambda(lambda _, x: (x + ADDED).amax(-1)), LOGITS)
 
 
+def test_a_large_offset_before_a_maximum_is_no_mask():
+    offset, x = torch.tensor([[-2e4], [0]]), torch.rand(40, 2, 6) * 4e4
+    model = Lambda(lambda _, x: (x + offset).amax(-1))
+    assert decibels(model(x), cortex_m.compile(model, x, **NO_SEARCH)(x)) > 35
+
+
 def test_a_mask_that_hides_nothing_costs_nothing():
     none = torch.zeros(6, dtype=torch.bool)
     model = Lambda(lambda _, x: x.masked_fill(none, -torch.inf).where(~none, -torch.inf).softmax(2))
