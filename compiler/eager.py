@@ -1,6 +1,5 @@
 """The model as the user wrote it, which every result is judged by."""
 
-import copy
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -18,36 +17,53 @@ from cortex_m.errors import CompileError
 
 FloatModel = Callable[[Call], list[Tensor]]
 
+OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 # Enough for a cache with an object for each layer, and too little to reach a trainer's data.
 _DEEPEST_HELPER = 2
+_LIBRARIES = {"torch", "numpy", *sys.stdlib_module_names} - {"__main__"}
+
+_Container = list | dict | set | deque
 
 
 def _is_helper(item: Any) -> bool:
     """An object of the user's that is no module, such as a cache."""
-    package = type(item).__module__.partition(".")[0]
-    is_own = package == "__main__" or package not in ("torch", "numpy", *sys.stdlib_module_names)
-    is_plain = hasattr(item, "__dict__") and not isinstance(item, nn.Module | Tensor | type)
-    return is_plain and (is_own or isinstance(item, SimpleNamespace))
+    is_own = type(item).__module__.partition(".")[0] not in _LIBRARIES
+    if not (is_own or isinstance(item, SimpleNamespace)):
+        return False
+    return hasattr(item, "__dict__") and not isinstance(item, nn.Module | Tensor | type)
 
 
 def holders(model: nn.Module) -> list[tuple[str, Any]]:
     """What may have attributes that `forward` changes, each with its path."""
-    found = {id(module): (path, module) for path, module in model.named_modules()}
+    found, searched = {id(x): (path, x) for path, x in model.named_modules()}, 0
     for _ in range(_DEEPEST_HELPER):
-        for path, holder in list(found.values()):
-            for name, value in vars(holder).items():
+        waiting, searched = list(found.values())[searched:], len(found)
+        for path, holder in waiting:
+            own = {name: x for name, x in vars(holder).items() if name not in OF_EVERY_MODULE}
+            for name, value in own.items():
                 for i, item in enumerate(filter(_is_helper, tree_leaves(value))):
                     inner = f"{path}.{name}".lstrip(".") + ("" if item is value else f"[{i}]")
                     found.setdefault(id(item), (inner, item))
     return list(found.values())
 
 
-def _held_by(holder: Any) -> dict[str, Any]:
-    """Its attributes, with containers copied, as `forward` may change those in place."""
-    return {
-        name: copy.copy(value) if isinstance(value, list | dict | set | deque) else value
-        for name, value in vars(holder).items()
-    }
+def _contents(container: Any) -> list[Any]:
+    is_mapping = isinstance(container, dict)
+    return [*container, *container.values()] if is_mapping else list(container)
+
+
+def _refill(container: Any, contents: list[Any]) -> None:
+    """One that is as it was is left alone: it may be frozen, or another thread may read it."""
+    if list(map(id, _contents(container))) == list(map(id, contents)):
+        return
+    container.clear()
+    if isinstance(container, dict):
+        count = len(contents) // 2
+        container.update(dict(zip(contents[:count], contents[count:], strict=True)))
+    elif isinstance(container, set):
+        container.update(contents)
+    else:
+        container.extend(contents)
 
 
 @contextmanager
@@ -57,25 +73,21 @@ def unchanged(model: nn.Module) -> Iterator[None]:
     This stands in for a deep copy, which many modules do not survive: a closure still reaches the
     original's layers, and a cached activation cannot be copied at all.
     """
-    saved = [(x, dict(vars(x)), _held_by(x)) for _, x in holders(model)]
-    tensors = [x for x in tree_leaves([held for _, _, held in saved]) if isinstance(x, Tensor)]
-    contents = [(x, x.detach().clone()) for x in tensors if not isinstance(x, nn.Parameter)]
+    attributes = [vars(holder) for _, holder in holders(model)]
+    containers = [
+        x for own in attributes for x in (own, *own.values()) if isinstance(x, _Container)
+    ]
+    saved = [(container, _contents(container)) for container in containers]
+    tensors = {id(x): x for x in tree_leaves([held for _, held in saved]) if isinstance(x, Tensor)}
+    values = [(x, x.detach().clone()) for x in tensors.values() if not isinstance(x, nn.Parameter)]
     try:
         yield
     finally:
-        for holder, attributes, held in saved:
-            vars(holder).clear()
-            vars(holder).update(attributes)
-            for name, container in attributes.items():
-                if isinstance(container, list | deque):
-                    container.clear()
-                    container.extend(held[name])
-                elif isinstance(container, dict | set):
-                    container.clear()
-                    container.update(held[name])
-        for tensor, content in contents:
-            if not tensor.equal(content):
-                tensor.data.copy_(content)
+        for container, contents in saved:
+            _refill(container, contents)
+        for tensor, value in values:
+            if not tensor.equal(value):
+                tensor.data.copy_(value)
 
 
 def flat_results(function: Callable[..., Any], arguments: Any) -> list[Tensor]:

@@ -25,12 +25,11 @@ from torch.utils._pytree import (
     tree_unflatten,
 )
 
-from cortex_m.compiler.eager import agree, flat_results, holders, unchanged
+from cortex_m.compiler.eager import OF_EVERY_MODULE, agree, flat_results, holders, unchanged
 from cortex_m.errors import CompileError
 
 Example = tuple[tuple[Any, ...], dict[str, Any]]  # a call's arguments, by position and by name
 
-_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _MOST_CALLS_TO_SETTLE = 8
 
 
@@ -88,7 +87,7 @@ def _held_by(model: nn.Module) -> OwnState:
         _Attribute(holder, name, f"{path}.{name}".lstrip("."))
         for path, holder in holders(model)
         for name in (*vars(holder), *_buffers_of(holder))
-        if name not in _OF_EVERY_MODULE
+        if name not in OF_EVERY_MODULE
     ]
     return {attribute: Held.of(attribute.get()) for attribute in attributes}
 

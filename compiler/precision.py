@@ -57,6 +57,10 @@ def _aim(now: float, best: float) -> float:
     return 0 if now >= 0 else now - _SPARE_DB
 
 
+def _raised(aim: float, missed_db: float, best: float) -> float:
+    return max(aim, min(aim + missed_db + _SPARE_DB, best - _SPARE_DB))
+
+
 class Search:
     """`fixed` holds the upgrades that the options ask for, and the `narrowed` weights.
 
@@ -234,11 +238,10 @@ class Search:
                 if min(finest.values()) > least + _SPARE_DB:
                     given, best = fine, finest
             aims = {figure: _aim(now[figure], best.get(figure, 0)) for figure in now}
-            if missed_db and min(best.values()) < 0:
-                return []
-            for figure in aims.keys() & best.keys() if missed_db else ():
-                higher = min(aims[figure] + missed_db + _SPARE_DB, best[figure] - _SPARE_DB)
-                aims[figure] = max(aims[figure], higher)
+            if missed_db:
+                if min(best.values()) < 0:
+                    return []
+                aims = {x: _raised(aim, missed_db, best.get(x, 0)) for x, aim in aims.items()}
 
             def meets_aims(chosen: Collection[Upgrade]) -> bool:
                 count_trial()
