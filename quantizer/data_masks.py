@@ -123,7 +123,12 @@ def _refuse_fill(log_softmax: Node) -> None:
     logits = log_softmax.args[0]
     while only_moves(logits):
         logits = logits.args[0]
-    if (found := _fill_of(logits)) and (lowest := found[2]) <= BELOW_ALL:
+    if is_plain_sum(logits):  # its lowest value counts here, where `_fill_of` gives its mildest
+        added = [values_of(x) for x in logits.args[:2] if is_added_mask(x)]
+        fills = [float(values.min()) for values in added if values is not None]
+    else:
+        fills = [found[2]] if (found := _fill_of(logits)) else []
+    if (lowest := min(fills, default=0)) <= BELOW_ALL:
         advice = f"no integer scale holds both a mask of {lowest:g} and the other results"
         raise aten.unsupported([(log_softmax, f"{advice}; use softmax, or fill with about -30")])
 

@@ -276,6 +276,7 @@ def test_a_cast_and_back_leaves_the_port_in_int8(most):
         lambda x: x.masked_fill(x > 1, -1e9),
         lambda x: x + (x.flip(1) > 1) * -1e9,
         lambda x: x + (torch.arange(8) > 5) * -1e9,
+        lambda x: x + torch.tensor([0] * 6 + [-100, -1e9]),
     ],
 )
 def test_a_huge_fill_before_log_softmax_is_refused(masked):
