@@ -202,6 +202,8 @@ class Search:
 
     def _buildable(self, candidates: list[Upgrade], given: list[Upgrade]) -> list[Upgrade]:
         """Leaves out those that a limit of 16-bit operators rules out, by halving."""
+        if frozenset([*given, *candidates]) in self._scores:  # it has been built, and run
+            return candidates
         try:
             self._tried_graph([*given, *candidates])
         except CompileError:
