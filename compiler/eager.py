@@ -47,23 +47,20 @@ def holders(model: nn.Module) -> list[tuple[str, Any]]:
     return list(found.values())
 
 
-def _contents(container: Any) -> list[Any]:
-    is_mapping = isinstance(container, dict)
-    return [*container, *container.values()] if is_mapping else list(container)
+def _identities(container: Any) -> list[int]:
+    values = container.values() if isinstance(container, dict) else ()
+    return [id(item) for item in (*container, *values)]
 
 
-def _refill(container: Any, contents: list[Any]) -> None:
+def _refill(container: Any, contents: list[Any] | dict[Any, Any]) -> None:
     """One that is as it was is left alone: it may be frozen, or another thread may read it."""
-    if list(map(id, _contents(container))) == list(map(id, contents)):
+    if _identities(container) == _identities(contents):
         return
     container.clear()
-    if isinstance(container, dict):
-        count = len(contents) // 2
-        container.update(dict(zip(contents[:count], contents[count:], strict=True)))
-    elif isinstance(container, set):
-        container.update(contents)
-    else:
+    if isinstance(container, list | deque):
         container.extend(contents)
+    else:
+        container.update(contents)
 
 
 @contextmanager
@@ -77,7 +74,7 @@ def unchanged(model: nn.Module) -> Iterator[None]:
     containers = [
         x for own in attributes for x in (own, *own.values()) if isinstance(x, _Container)
     ]
-    saved = [(container, _contents(container)) for container in containers]
+    saved = [(x, dict(x) if isinstance(x, dict) else list(x)) for x in containers]
     tensors = {id(x): x for x in tree_leaves([held for _, held in saved]) if isinstance(x, Tensor)}
     values = [(x, x.detach().clone()) for x in tensors.values() if not isinstance(x, nn.Parameter)]
     try:

@@ -56,11 +56,15 @@ PADDINGS = {
 }
 
 
+def padded_logits():
+    x, pads = torch.randn(24, 6, 6, generator=torch.manual_seed(0)), MASK.repeat(4, 1)
+    return x, pads, list(zip(x.split(1), pads.split(1), strict=True))
+
+
 @pytest.mark.parametrize("name", PADDINGS)
 def test_padding_that_is_an_input_does_not_leak(name):
     model = Lambda(lambda _, x, pad: PADDINGS[name](x, pad).softmax(-1))
-    x, pads = torch.randn(24, 6, 6, generator=torch.manual_seed(0)), MASK.repeat(4, 1)
-    calls = list(zip(x.split(1), pads.split(1), strict=True))
+    x, pads, calls = padded_logits()
     compiled = cortex_m.compile(model, calls, **NO_SEARCH)
     assert decibels(float_outputs(model, calls)[0][:, 0], compiled(x, pads)) > 28
     assert not (compiled(torch.where(pads[:, None], 1e3, -1e3) + x, pads) * pads[:, None]).any()
@@ -71,8 +75,7 @@ def test_a_padded_query_weighs_all_alike(width):
     def hiding(fill):
         return Lambda(lambda _, x, pad: x.masked_fill(pad[..., None] | pad, fill).softmax(-1))
 
-    x, pads = torch.randn(24, 6, 6, generator=torch.manual_seed(0)), MASK.repeat(4, 1)
-    calls = list(zip(x.split(1), pads.split(1), strict=True))
+    x, pads, calls = padded_logits()
     compiled = cortex_m.compile(hiding(-1e9), calls, activations=width, io=width, **NO_SEARCH)
     assert decibels(float_outputs(hiding(-1e9), calls)[0][:, 0], compiled(x, pads)) > 30
     with pytest.warns(cortex_m.AccuracyWarning, match="far from float"):  # which has NaN there
